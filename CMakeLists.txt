@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.24...4.0)
+project(domainshift LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Link-time optimisation could move code between instruction sets.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+option(DOMAINSHIFT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+include_directories(cpp)
+link_libraries(OpenMP::OpenMP_CXX)
+if(NOT MSVC)
+  # Without trapping, comparisons may be vectorised; results are unchanged.
+  add_compile_options(-Wall -Wextra -fno-trapping-math -fno-math-errno)
+endif()
+if(DOMAINSHIFT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS cpp/bindings/*.cpp cpp/kernels/*.cpp cpp/support/*.cpp)
+list(FILTER sources EXCLUDE REGEX "vector_loops.cpp$")
+pybind11_add_module(_core ${sources})
+
+function(add_instruction_set name)
+  add_library(loops_${name} OBJECT cpp/support/vector_loops.cpp)
+  target_compile_definitions(loops_${name} PRIVATE INSTRUCTION_SET=${name})
+  target_compile_options(loops_${name} PRIVATE ${ARGN})
+  target_link_libraries(_core PRIVATE loops_${name})
+endfunction()
+
+include(CheckCXXSourceCompiles)
+add_instruction_set(baseline)
+check_cxx_source_compiles("int main() { return __builtin_cpu_supports(\"avx512f\"); }" HAS_X86_DISPATCH)
+if(HAS_X86_DISPATCH)
+  add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+  target_compile_definitions(_core PRIVATE HAS_X86_DISPATCH)
+endif()
+
+set(CMAKE_REQUIRED_LIBRARIES OpenMP::OpenMP_CXX)
+check_cxx_source_compiles(
+  "#include <omp.h>
+   #include <pthread.h>
+   int main() { return pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, 0, 0); }"
+  HAS_OMP_PAUSE)
+if(HAS_OMP_PAUSE)
+  target_compile_definitions(_core PRIVATE HAS_OMP_PAUSE)
+endif()
+
+install(TARGETS _core DESTINATION domainshift)

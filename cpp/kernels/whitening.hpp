@@ -1,0 +1,77 @@
+// Powers of a covariance plus a ridge, from its eigenvalues and eigenvectors.
+#pragma once
+#include "kernels/products.hpp"
+#include <limits>
+#include <span>
+#include <vector>
+
+namespace domainshift {
+
+// Overwrites each symmetric matrix with its eigenvectors, as rows, by ascending eigenvalue.
+// LAPACK gains little from threads on these, so all but the largest run side by side.
+inline void eigendecompose(std::span<const View<double>> matrices,
+                           std::span<double *const> values) {
+  std::vector<Index> small;
+  double work = 0;
+  for (Index k = 0; k < std::ssize(matrices); ++k) {
+    if (const double n = matrices[k].rows; n > 1500) {
+      blas::syevd(matrices[k], values[k]);
+    } else {
+      small.push_back(k);
+      work += 10 * n * n * n;
+    }
+  }
+  parallel_for(std::ssize(small), work,
+               [&](Index task) { blas::syevd(matrices[small[task]], values[small[task]]); });
+}
+
+// (C + ridge I)^exponent = identity I + vectors' diag(weights) vectors. Without a ridge, the
+// directions in which C is zero to rounding are dropped, as in a pseudo-inverse.
+struct Power {
+  double identity;
+  std::vector<double> weights;
+
+  Power(std::span<const double> values, Index width, double ridge, double exponent) {
+    const double largest = values.empty() ? 0 : *std::max_element(values.begin(), values.end());
+    const double rounding = largest * width * std::numeric_limits<double>::epsilon();
+    identity = ridge > 0 && std::ssize(values) < width ? std::pow(ridge, exponent) : 0;
+    for (const double value : values) {
+      const double shifted = (value > rounding ? value : 0) + ridge;
+      weights.push_back((shifted > 0 ? std::pow(shifted, exponent) : 0) - identity);
+    }
+  }
+};
+
+// The d x d matrix of a power. Its weights all have one sign, so it is a rank update.
+inline void power_matrix(const Power &power, Input<double> vectors, View<double> out) {
+  Buffer<double> storage;
+  const View<double> scaled = storage.shaped(vectors.rows, vectors.cols);
+  double sum = 0;
+  for (Index k = 0; k < scaled.rows; ++k) {
+    sum += power.weights[k];
+    const double root = std::sqrt(std::abs(power.weights[k]));
+    for (Index j = 0; j < scaled.cols; ++j)
+      scaled.row(k)[j] = root * vectors.row(k)[j];
+  }
+  rank_update<double>(sum < 0 ? -1 : 1, scaled.t(), 0, out);
+  mirror_lower(out);
+  for (Index j = 0; j < out.rows; ++j)
+    out(j, j) += power.identity;
+}
+
+// Multiplies rows by a power in place, without its d x d matrix.
+template <class T> void apply_power(const Power &power, Input<T> vectors, View<T> rows) {
+  Buffer<T> storage;
+  const Blocks batches(rows.rows, 4 * product_tile);
+  for (Index batch = 0; batch < batches.count; ++batch) {
+    const View<T> part = rows.take_rows(batches[batch]);
+    const View<T> inner = storage.shaped(part.rows, vectors.rows);
+    multiply<T>(1, part, vectors.t(), 0, inner);
+    for_each_row(inner.rows, inner.cols, [&](Index i) {
+      for (Index k = 0; k < inner.cols; ++k)
+        inner.row(i)[k] *= T(power.weights[k]);
+    });
+    multiply<T>(1, inner, vectors, power.identity, part);
+  }
+}
+} // namespace domainshift

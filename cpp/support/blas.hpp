@@ -1,0 +1,33 @@
+// Single calls into SciPy's BLAS and LAPACK, on views. Outputs have contiguous rows.
+#pragma once
+#include "support/matrix.hpp"
+#include <functional>
+#include <string>
+
+namespace domainshift::blas {
+
+// `find(name, signature)` returns the routine. A signature has one letter per argument: c for
+// char, i for 32-bit int, and f for the routine's floating-point type.
+void load(const std::function<void *(const std::string &, const std::string &)> &find);
+
+// c = alpha a b + beta c. Each input has contiguous rows or contiguous columns.
+template <class T> void gemm(double alpha, Input<T> a, Input<T> b, double beta, View<T> c);
+
+// The lower triangle of c = alpha a a' + beta c.
+template <class T> void syrk(double alpha, Input<T> a, double beta, View<T> c);
+
+// b = inverse(l) b for a lower-triangular l, or inverse(l') b when `transposed`.
+template <class T> void trsm(Input<T> l, bool transposed, View<T> b);
+
+// b = b l' for a lower-triangular l.
+template <class T> void trmm_transposed(Input<T> l, View<T> b);
+
+// Overwrites the lower triangle with its Cholesky factor; false if not positive definite.
+template <class T> bool potrf(View<T> a);
+
+// Inverts a lower triangle in place.
+template <class T> void trtri(View<T> a);
+
+// Overwrites a symmetric matrix with its eigenvectors, as rows, by ascending eigenvalue.
+void syevd(View<double> a, double *eigenvalues);
+} // namespace domainshift::blas

@@ -1,0 +1,43 @@
+// The inner loops that are compiled once per instruction set, and the choice among them.
+#pragma once
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace domainshift {
+
+template <class T> struct Loops {
+  using Index = std::ptrdiff_t;
+  // out = a - centre, row by row; they may be the same memory.
+  void (*subtract)(const T *a, Index a_stride, Index rows, Index cols, const T *centre, T *out,
+                   Index out_stride);
+  // norms[i] += |a_i|^2
+  void (*add_squared_norms)(const T *a, Index stride, Index rows, Index cols, T *norms);
+  // dots[j] = max(0, x_norm + y_norms[j] - 2 dots[j])
+  void (*dots_to_distances)(T *dots, Index n, T x_norm, const T *y_norms);
+  // out = exp(-gamma distances) - offset, to full relative accuracy for an offset of 0 or 1.
+  void (*decay)(const T *distances, Index n, T gamma, T offset, T *out);
+  void (*tanh)(T *values, Index n);
+  // values = (gamma values + constant)^degree
+  void (*polynomial)(T *values, Index n, T gamma, T constant, int degree);
+  // out[j] += sum over k of |x[k] - y_transposed[k, j]|
+  void (*add_l1_distances)(const T *x, Index depth, const T *y_transposed, Index n, T *out);
+  // out += sum over e of values[e] times row columns[e] of the matrix
+  void (*add_combination)(const T *values, const int *columns, Index count, const T *matrix,
+                          Index stride, Index n, T *out);
+  // sums += x - centre, or its square
+  void (*add_deviations)(const T *x, const double *centre, Index n, bool squared, double *sums);
+};
+
+struct InstructionSet {
+  const char *name;
+  Loops<float> float32;
+  Loops<double> float64;
+};
+
+template <class T> const Loops<T> &loops();
+
+// The sets that this processor runs, best last. The best is in use unless a test picks another.
+std::vector<std::string> instruction_sets();
+void use_instruction_set(const std::string &name);
+} // namespace domainshift

@@ -1,0 +1,87 @@
+// Parallel loops that hold BLAS to one thread, stop on Ctrl-C and carry exceptions out.
+#pragma once
+#include "support/matrix.hpp"
+#include <atomic>
+#include <exception>
+#include <omp.h>
+
+namespace domainshift {
+
+// What the embedding program does for the kernels. All are called on the calling thread.
+struct Host {
+  void (*throw_if_interrupted)();
+  void (*hold_blas)();
+  void (*release_blas)();
+};
+void install(Host host);
+
+// Below this many floating-point operations, starting threads costs more than it saves.
+inline constexpr double parallel_work = 4e6;
+// The operations that a core does in the time it takes to stream one value through memory.
+inline constexpr double work_per_value = 16;
+
+// Holds BLAS to one thread while `work` is large. Scopes nest; only the outermost costs anything.
+class SerialBlas {
+public:
+  explicit SerialBlas(double work);
+  ~SerialBlas();
+  SerialBlas(const SerialBlas &) = delete;
+  int threads() const;
+
+private:
+  bool active_;
+};
+
+// One per thread of a loop. Long tasks ask it now and then whether to give up.
+class Worker {
+public:
+  Worker(std::atomic<bool> &failed, bool leader) : failed_(failed), leader_(leader) {}
+  bool cancelled();
+
+private:
+  std::atomic<bool> &failed_;
+  bool leader_;
+};
+
+// Runs tasks 0 to count - 1. Each thread gets its own body from make_body(), so a body may keep
+// scratch memory, and is called as body(task, worker).
+template <class MakeBody> void parallel_with_state(Index count, double work, MakeBody make_body) {
+  const SerialBlas scope(work);
+  const int threads = int(std::clamp<Index>(count, 1, scope.threads()));
+  std::atomic<bool> failed{false};
+  std::atomic<Index> next{0};
+  std::exception_ptr error;
+  const auto run = [&](bool leader) {
+    try {
+      Worker worker(failed, leader && work >= parallel_work);
+      auto body = make_body();
+      for (Index task; !worker.cancelled() && (task = next++) < count;)
+        body(task, worker);
+    } catch (...) {
+      if (!failed.exchange(true))
+        error = std::current_exception();
+    }
+  };
+  if (threads == 1) {
+    run(true);
+  } else {
+#pragma omp parallel num_threads(threads)
+    run(omp_get_thread_num() == 0);
+  }
+  if (error)
+    std::rethrow_exception(error);
+}
+
+template <class Body> void parallel_for(Index count, double work, Body body) {
+  parallel_with_state(count, work, [&] { return [&](Index task, Worker &) { body(task); }; });
+}
+
+// Calls body(i) for each row of a matrix whose rows are streamed through memory.
+template <class Body> void for_each_row(Index rows, Index cols, Body body) {
+  const Blocks blocks(rows, std::max<Index>(16, (1 << 18) / std::max<Index>(cols, 1)));
+  parallel_for(blocks.count, work_per_value * rows * cols, [&](Index block) {
+    for (auto [i, end] = blocks[block]; i < end; ++i)
+      body(i);
+  });
+}
+} // namespace domainshift
