@@ -3,19 +3,19 @@
 Every function returns a :class:`~sklearn.utils.Bunch` with ``X``, ``y`` and ``domains``.
 """
 
-from ._amazon_reviews import fetch_amazon_reviews
-from ._amazon_text import fetch_amazon_text
-from ._colored_digits import make_colored_digits
-from ._heart_disease import fetch_heart_disease
-from ._linear_gaussian import make_linear_gaussian
-from ._mnist_sample import fetch_mnist_sample
-from ._mnist_usps import fetch_mnist_usps
-from ._office_caltech import fetch_office_caltech
-from ._parkinsons import fetch_parkinsons
-from ._part_of_speech import fetch_part_of_speech
-from ._rotated_digits import load_rotated_digits
-from ._shifted_gaussians import make_shifted_gaussians
-from ._spurious import make_spurious
+from domainshift.datasets._amazon_reviews import fetch_amazon_reviews
+from domainshift.datasets._amazon_text import fetch_amazon_text
+from domainshift.datasets._colored_digits import make_colored_digits
+from domainshift.datasets._heart_disease import fetch_heart_disease
+from domainshift.datasets._linear_gaussian import make_linear_gaussian
+from domainshift.datasets._mnist_sample import fetch_mnist_sample
+from domainshift.datasets._mnist_usps import fetch_mnist_usps
+from domainshift.datasets._office_caltech import fetch_office_caltech
+from domainshift.datasets._parkinsons import fetch_parkinsons
+from domainshift.datasets._part_of_speech import fetch_part_of_speech
+from domainshift.datasets._rotated_digits import load_rotated_digits
+from domainshift.datasets._shifted_gaussians import make_shifted_gaussians
+from domainshift.datasets._spurious import make_spurious
 
 __all__ = [
     "fetch_amazon_reviews",

@@ -12,9 +12,11 @@ from xml.etree import ElementTree
 import numpy as np
 from sklearn.utils import Bunch
 
-from ._amazon_text_sources import LABELLED_FILES, POOL_FILES
-from ._arguments import check_flag
-from ._cache import DataHome, fetch_files, read_prepared, resolve_data_home
+from domainshift._inputs.parameters import (
+    check_flag,
+)
+from domainshift.datasets._amazon_text_sources import LABELLED_FILES, POOL_FILES
+from domainshift.datasets._cache import DataHome, fetch_files, read_prepared, resolve_data_home
 
 _N_UNLABELLED_PER_SENTIMENT = 1500
 

@@ -1,6 +1,6 @@
 """Where the text of the Amazon reviews comes from."""
 
-from ._cache import RemoteFile
+from domainshift.datasets._cache import RemoteFile
 
 _LABELLED_URL = (
     "https://raw.githubusercontent.com/yftah89/structural-correspondence-learning-SCL/"

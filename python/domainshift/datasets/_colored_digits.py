@@ -6,8 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch, check_array
 
-from ._arguments import Seed, as_generator, as_probabilities, check_probability
-from ._domain_names import sources_then_target
+from domainshift._inputs.parameters import (
+    check_number,
+    check_numbers,
+    check_seed,
+)
+from domainshift._inputs.types import Seed
+from domainshift.datasets._domain_names import sources_then_target
 
 
 def make_colored_digits(
@@ -46,13 +51,16 @@ def make_colored_digits(
         ``X`` of shape (n_images, 2 * n_pixels), channel 0 and then channel 1; ``y``, 0 or 1;
         ``domains``, source1, source2, ... and target; and each row's ``colors`` and ``digits``.
     """
-    check_probability("label_noise", label_noise)
-    check_probability("target_color_flip", target_color_flip)
-    flips = np.append(as_probabilities("source_color_flips", source_color_flips), target_color_flip)
+    check_number("label_noise", label_noise, at_least=0, at_most=1)
+    check_number("target_color_flip", target_color_flip, at_least=0, at_most=1)
+    flips = np.append(
+        check_numbers("source_color_flips", source_color_flips, at_least=0, at_most=1),
+        target_color_flip,
+    )
     pixels = _as_pixel_rows(images, n_domains=len(flips))
     n_images = len(pixels)
     digits = _as_digits(digits, n_images)
-    rng = as_generator(random_state)
+    rng = check_seed(random_state)
 
     order = rng.permutation(n_images)
     domain = np.arange(n_images) * len(flips) // n_images

@@ -5,16 +5,16 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import ortho_group
 from sklearn.utils import Bunch
 
-from ._arguments import (
-    Seed,
-    as_generator,
-    as_vector,
+from domainshift._inputs.parameters import (
     check_choice,
     check_count,
     check_flag,
-    check_non_negative,
+    check_number,
+    check_numbers,
+    check_seed,
 )
-from ._domain_names import sources_then_target
+from domainshift._inputs.types import Seed
+from domainshift.datasets._domain_names import sources_then_target
 
 
 def make_linear_gaussian(
@@ -60,13 +60,13 @@ def make_linear_gaussian(
         domain's true coefficients for `X`; ``invariant_coef``, those without the spurious part.
     """
     check_count("n_per_source", n_per_source)
-    check_count("n_target", n_target, minimum=0)
+    check_count("n_target", n_target, at_least=0)
     check_count("n_sources", n_sources)
     check_count("n_invariant", n_invariant)
     check_count("n_spurious", n_spurious)
-    check_non_negative("noise", noise)
+    check_number("noise", noise, at_least=0)
     check_flag("mix", mix)
-    rng = as_generator(random_state)
+    rng = check_seed(random_state)
     names = sources_then_target(n_sources)
     n_features = n_invariant + n_spurious
 
@@ -99,7 +99,7 @@ def _target_coefficients(
         named = {"zero": np.zeros_like(fresh), "opposite": -sources.mean(axis=0), "fresh": fresh}
         check_choice("target_spurious", choice, named)
         return named[choice]
-    given = as_vector("target_spurious", choice)
+    given = check_numbers("target_spurious", choice)
     if len(given) != len(fresh):
         raise ValueError(
             f"target_spurious must have n_spurious={len(fresh)} values; got {len(given)}."

@@ -6,8 +6,14 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
-from ._cache import DataHome, RemoteFile, fetch_files, read_prepared, resolve_data_home
-from ._npz import npz_bytes, read_npz
+from domainshift.datasets._cache import (
+    DataHome,
+    RemoteFile,
+    fetch_files,
+    read_prepared,
+    resolve_data_home,
+)
+from domainshift.datasets._npz import npz_bytes, read_npz
 
 _URL = "https://raw.githubusercontent.com/chamwen/JPDA/b056e5eca625fc480aa605242348809f9199d5f8/"
 _FILE = RemoteFile(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.io import loadmat
 from sklearn.utils import Bunch
 
-from ._cache import DataHome, RemoteFile, fetch_files, resolve_data_home
+from domainshift.datasets._cache import DataHome, RemoteFile, fetch_files, resolve_data_home
 
 _URL = "https://raw.githubusercontent.com/chamwen/JPDA/b056e5eca625fc480aa605242348809f9199d5f8/"
 _SHA256 = {

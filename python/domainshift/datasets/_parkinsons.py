@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ._arguments import check_choice, check_flag
-from ._cache import DataHome, RemoteFile, fetch_files, resolve_data_home
+from domainshift._inputs.parameters import (
+    check_choice,
+    check_flag,
+)
+from domainshift.datasets._cache import DataHome, RemoteFile, fetch_files, resolve_data_home
 
 _URL = (
     "https://raw.githubusercontent.com/behnazrzf/Parkinson-s_Telemonitoring/"

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
-from ._arguments import check_choice
-from ._cache import DataHome, read_prepared, resolve_data_home
-from ._treebanks import fetch_craft, fetch_ewt
+from domainshift._inputs.parameters import (
+    check_choice,
+)
+from domainshift.datasets._cache import DataHome, read_prepared, resolve_data_home
+from domainshift.datasets._treebanks import fetch_craft, fetch_ewt
 
 _TREEBANKS: dict[str, Callable[[Path], bytes]] = {"ewt": fetch_ewt, "craft": fetch_craft}
 

@@ -6,7 +6,9 @@ from scipy import ndimage
 from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
-from ._arguments import as_vector
+from domainshift._inputs.parameters import (
+    check_numbers,
+)
 
 _FULL_INK = 16
 
@@ -28,7 +30,7 @@ def load_rotated_digits(*, angles: ArrayLike = (0, 15, 30, 45)) -> Bunch:
         ``X`` of shape (1797, 64), from 0 to 1; ``y``, the digits; ``domains``, named like
         ``"15deg"``; ``image_shape``.
     """
-    degrees = as_vector("angles", angles)
+    degrees = check_numbers("angles", angles)
     names = [f"{angle:g}deg" for angle in degrees]
     if len(set(names)) < len(names):
         raise ValueError(f"angles must differ from each other; got {angles!r}. Drop the repeats.")

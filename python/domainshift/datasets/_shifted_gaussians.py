@@ -3,8 +3,13 @@
 import numpy as np
 from sklearn.utils import Bunch
 
-from ._arguments import Seed, as_generator, check_count, check_non_negative
-from ._domain_names import sources_then_target
+from domainshift._inputs.parameters import (
+    check_count,
+    check_number,
+    check_seed,
+)
+from domainshift._inputs.types import Seed
+from domainshift.datasets._domain_names import sources_then_target
 
 
 def make_shifted_gaussians(
@@ -48,14 +53,14 @@ def make_shifted_gaussians(
         ``X``; ``y``, from 0; ``domains``, source1, source2, ... and target; and the true
         ``class_means``, ``scales`` and ``offsets``.
     """
-    check_count("n_classes", n_classes, minimum=2)
-    check_count("n_per_domain", n_per_domain, minimum=n_classes)
-    check_count("n_features", n_features, minimum=2)
+    check_count("n_classes", n_classes, at_least=2)
+    check_count("n_per_domain", n_per_domain, at_least=n_classes)
+    check_count("n_features", n_features, at_least=2)
     check_count("n_sources", n_sources)
-    check_non_negative("separation", separation)
-    check_non_negative("shift", shift)
-    check_non_negative("stretch", stretch)
-    rng = as_generator(random_state)
+    check_number("separation", separation, at_least=0)
+    check_number("shift", shift, at_least=0)
+    check_number("stretch", stretch, at_least=0)
+    rng = check_seed(random_state)
     names = sources_then_target(n_sources)
 
     turns = 2 * np.pi * np.arange(n_classes) / n_classes

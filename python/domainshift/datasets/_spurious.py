@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch
 
-from ._arguments import (
-    Seed,
-    as_generator,
-    as_probabilities,
+from domainshift._inputs.parameters import (
     check_choice,
     check_count,
-    check_probability,
+    check_number,
+    check_numbers,
+    check_seed,
 )
-from ._domain_names import sources_then_target
+from domainshift._inputs.types import Seed
+from domainshift.datasets._domain_names import sources_then_target
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,12 @@ def make_spurious(
     if target_agreement is None:
         target_agreement = defaults.target_agreement
     check_count("n_per_source", n_per_source)
-    check_count("n_target", n_target, minimum=0)
-    check_probability("target_agreement", target_agreement)
-    agreement = np.append(as_probabilities("source_agreement", source_agreement), target_agreement)
-    rng = as_generator(random_state)
+    check_count("n_target", n_target, at_least=0)
+    check_number("target_agreement", target_agreement, at_least=0, at_most=1)
+    agreement = np.append(
+        check_numbers("source_agreement", source_agreement, at_least=0, at_most=1), target_agreement
+    )
+    rng = check_seed(random_state)
 
     n_sources = len(agreement) - 1
     domain = np.repeat(np.arange(n_sources + 1), [n_per_source] * n_sources + [n_target])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ._cache import RemoteFile, fetch_concatenation, fetch_files
+from domainshift.datasets._cache import RemoteFile, fetch_concatenation, fetch_files
 
 _EWT_URL = (
     "https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/"

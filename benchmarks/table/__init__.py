@@ -1,0 +1,1 @@
+"""The speed table. Each module here with a `cases()` function adds its rows."""

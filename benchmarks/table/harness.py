@@ -1,0 +1,69 @@
+"""Timing one piece of work beside its peer and the BLAS limit."""
+
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+# Idle BLAS threads spin for a while and would slow whatever is timed next.
+SETTLE_SECONDS = 0.25
+BUDGET_SECONDS = 1.0
+
+
+@dataclass
+class Case:
+    """Ours and the peer's way to do the same work. `flops` is the least that products need."""
+
+    work: str
+    ours: Callable[[], object]
+    against: str
+    peer: Callable[[], object]
+    target: float = 1.0
+    flops: float = 0.0
+    dtype: type = np.float64
+
+
+def best_seconds(call: Callable[[], object]) -> float:
+    """The fastest of the calls that fit in the budget: three at least, unless they are long."""
+    time.sleep(SETTLE_SECONDS)
+    times: list[float] = []
+    while sum(times) < BUDGET_SECONDS or (len(times) < 3 and sum(times) < 5 * BUDGET_SECONDS):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peer_seconds(call: Callable[[], object]) -> float:
+    """A peer's time at its better thread count. Long runs are not tried on one thread."""
+    threaded = best_seconds(call)
+    if threaded > 10 * BUDGET_SECONDS:
+        return threaded
+    with threadpool_limits(1):
+        return min(threaded, best_seconds(call))
+
+
+@functools.cache
+def blas_flops(dtype: type) -> float:
+    """Floating-point operations a second in a large matrix product on all threads."""
+    side = 2500
+    a, b, out = (np.ones((side, side), dtype) for _ in range(3))
+    return 2 * side**3 / best_seconds(lambda: np.matmul(a, b, out=out))
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def table_row(case: Case) -> str:
+    ours, peer = best_seconds(case.ours), peer_seconds(case.peer)
+    limit = duration(case.flops / blas_flops(case.dtype)) if case.flops else ""
+    verdict = "" if peer / ours >= case.target else " (short)"
+    return (
+        f"| {case.work} | {duration(ours)} | {limit} | {case.against} | {duration(peer)} "
+        f"| {peer / ours:.1f}× | {case.target:g}×{verdict} |"
+    )

@@ -1,0 +1,79 @@
+"""What our estimators have in common, and how they tell a pipeline which rows they take."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+
+from domainshift._inputs.types import Column, Data
+
+_Arguments = ParamSpec("_Arguments")
+_Estimator = TypeVar("_Estimator")
+_Result = TypeVar("_Result")
+
+
+class DomainEstimator(BaseEstimator):
+    """An estimator with `fit(X, y=None, *, domains=None)` on dense or sparse rows."""
+
+    # If so, a pipeline gives it all rows, with `y` masked where there is no label.
+    takes_unlabelled_rows = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class DomainTransformer(TransformerMixin, DomainEstimator):
+    """A transformer that keeps float32, and whose `transform` takes `domains`."""
+
+    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
+        """Fit, and transform the same rows."""
+        return self.fit(X, y, domains=domains).transform(X, domains=domains)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def all_or_nothing(
+    fit: Callable[Concatenate[_Estimator, _Arguments], _Result],
+) -> Callable[Concatenate[_Estimator, _Arguments], _Result]:
+    """Make a failed or interrupted fit leave the estimator as it was."""
+
+    @functools.wraps(fit)
+    def guarded(
+        self: _Estimator, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return guarded
+
+
+def accepts(method: Callable[..., Any], argument: str) -> bool:
+    """Whether a method has an argument of this name."""
+    return _has_argument(getattr(method, "__func__", method), argument)
+
+
+@functools.lru_cache(maxsize=256)
+def _has_argument(function: Callable[..., Any], argument: str) -> bool:
+    return argument in inspect.signature(function).parameters
+
+
+def call_with_domains(
+    method: Callable[..., Any], *args: Any, domains: Column, **kwargs: Any
+) -> Any:
+    """Call a method of any estimator, with `domains` if it takes them."""
+    if accepts(method, "domains"):
+        kwargs["domains"] = domains
+    return method(*args, **kwargs)

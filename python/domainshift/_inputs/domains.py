@@ -1,0 +1,96 @@
+"""Domain names: one a row, or one for all rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.frames import listing
+from domainshift._inputs.labels import factorize, read_column
+from domainshift._inputs.types import Array, Column, Integers, Mask, Name
+
+SOURCE = "source"
+
+
+class Domains(NamedTuple):
+    """Sorted names, as plain Python values, and each row's position among them."""
+
+    names: list[Any]
+    codes: Integers
+
+    def per_row(self) -> Array:
+        return name_array(self.names)[self.codes]
+
+    def rows_of(self, name: Name) -> Mask:
+        return self.codes == (self.names.index(name) if name in self.names else -1)
+
+    def groups(self) -> Iterator[Integers]:
+        """The row numbers of each domain, in the order of the names."""
+        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.names)))
+        return iter(np.split(np.argsort(self.codes, kind="stable"), ends[:-1]))
+
+    def take(self, rows: Array | slice) -> "Domains":
+        """The domains of some rows, without the names that none of them has."""
+        kept, codes = factorize(self.codes[rows])
+        return Domains([self.names[code] for code in kept], codes)
+
+
+def name_array(names: Sequence[Any]) -> Array:
+    """Names as objects, so that numbers among text stay numbers."""
+    return np.fromiter(names, dtype=object, count=len(names))
+
+
+def is_single_name(domains: Column) -> bool:
+    return domains is None or np.isscalar(domains)
+
+
+def check_domains(
+    domains: Column, n_rows: int, *, default: Name = SOURCE, name: str = "domains"
+) -> Domains:
+    """Code the domain of each row. Without `domains`, all rows are in `default`."""
+    if isinstance(domains, Domains):
+        return domains
+    if is_single_name(domains):
+        single = default if domains is None else domains
+        if single != single:
+            raise ValueError(f"{name} is NaN; every row needs the name of its domain.")
+        plain = single.item() if isinstance(single, np.generic) else single
+        return Domains([plain], np.zeros(n_rows, np.int64))
+    values, missing = read_column(domains, n_rows, name)
+    if missing is not None:
+        raise ValueError(f"{name} is missing for row {missing.argmax()}; every row needs a domain.")
+    names, codes = factorize(values)
+    return Domains(list(names) if names.dtype.kind in "mM" else names.tolist(), codes)
+
+
+def find_target(names: Sequence[Any], target_domain: Name) -> int:
+    """The target's position among the names, beside which there must be a source."""
+    if target_domain not in names:
+        raise ValueError(
+            f"No rows are in the target domain {target_domain!r}; the domains are "
+            f"{listing(names)}. Name the target's rows in domains and set target_domain to that "
+            "name, or pass X_target to a pipeline or predictor."
+        )
+    if len(names) == 1:
+        raise ValueError(f"All rows are in the target domain {target_domain!r}; add source rows.")
+    return list(names).index(target_domain)
+
+
+def check_fitted_domains(
+    estimator: Any, domains: Column, n_rows: int, *, default: Name | None = None
+) -> Integers:
+    """Each new row's position in `estimator.domains_`. Others are refused by name."""
+    fitted, owner = list(estimator.domains_), type(estimator).__name__
+    if domains is None and default is None:
+        raise ValueError(
+            f"{owner} treats each domain differently, so pass domains= with one of "
+            f"{listing(fitted)}, or with one name a row."
+        )
+    given = check_domains(domains, n_rows, default=default)
+    position = {name: code for code, name in enumerate(fitted)}
+    if unknown := [name for name in given.names if name not in position]:
+        raise ValueError(
+            f"{owner} was not fitted on the domain {listing(unknown)}; it knows "
+            f"{listing(fitted)}. Fit it again with rows from there."
+        )
+    return np.array([position[name] for name in given.names])[given.codes]

@@ -1,0 +1,148 @@
+"""Labels: which rows have one, and their classes or numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from domainshift._inputs.frames import is_frame, is_polars, listing
+from domainshift._inputs.types import Array, Column, Floats, Integers, Mask
+
+UNLABELLED = -1
+
+
+class Classes(NamedTuple):
+    """Sorted classes, and each row's position among them, or `UNLABELLED`."""
+
+    names: Array
+    codes: Integers
+
+    @property
+    def labelled(self) -> Mask:
+        return self.codes != UNLABELLED
+
+
+def as_column(values: Column, n_rows: int | None, name: str) -> np.ma.MaskedArray[Any, Any]:
+    """One value a row in its own dtype, masked where it is missing."""
+    array, missing = read_column(values, n_rows, name)
+    return np.ma.MaskedArray(array, np.zeros(len(array), bool) if missing is None else missing)
+
+
+def read_column(values: Column, n_rows: int | None, name: str) -> tuple[Array, Mask | None]:
+    """The values, with a stand-in where one is missing, and where that is (None for nowhere)."""
+    array, missing = _raw_values(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array, missing = column_or_1d(array, warn=not is_frame(values)), missing.ravel()
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array, one value a row; got shape {array.shape}.")
+    if n_rows is not None and len(array) != n_rows:
+        raise ValueError(f"{name} has {len(array)} values for {n_rows} rows; give one a row.")
+    if array.dtype == object:
+        array = _natural_dtype(array, missing)
+    elif array.dtype.kind == "U" and (array == "nan").any():
+        raise ValueError(
+            f"{name} holds the text 'nan', which NumPy makes of a missing value among strings. "
+            "Pass a list, a Series or an array with dtype=object instead."
+        )
+    return array, missing if missing.any() else None
+
+
+def _raw_values(values: Column) -> tuple[Array, Mask]:
+    if isinstance(values, np.ma.MaskedArray):
+        return values.data, np.ma.getmaskarray(values) | pd.isna(values.data)
+    if is_polars(values):
+        is_series = not is_frame(values)
+        values = values.to_list() if is_series and values.has_nulls() else values.to_numpy()
+    if isinstance(values, list | tuple):
+        # As objects, so that NumPy turns neither NaN nor numbers into text.
+        array = np.array(values, dtype=object)
+    elif isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
+        array = np.asarray(values.astype(object))
+    else:
+        array = np.asarray(values)
+    if array.dtype.kind == "T":
+        array = array.astype(object)
+    return array, np.zeros(array.shape, bool) if array.dtype.kind in "biu" else np.asarray(
+        pd.isna(array)
+    )
+
+
+def _natural_dtype(array: Array, missing: Mask) -> Array:
+    """Objects that are all numbers, or all Booleans, as an array of that type."""
+    known = array[~missing]
+    if pd.api.types.infer_dtype(known) not in (
+        "integer",
+        "floating",
+        "mixed-integer-float",
+        "boolean",
+    ):
+        return array
+    typed = np.array(known.tolist())
+    result = np.zeros(len(array), typed.dtype)
+    result[~missing] = typed
+    return result
+
+
+def factorize(values: Array) -> tuple[Array, Integers]:
+    """Sorted distinct values, numbers before text, and each value's position among them."""
+    if values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 4096:
+        values_ = values.astype(np.intp, copy=False)
+        present = np.bincount(values_) > 0
+        return present.nonzero()[0].astype(values.dtype), (present.cumsum() - 1)[values_]
+    if values.dtype == object or (values.dtype.kind == "f" and len(values) > 1000):
+        codes, names = pd.factorize(values, sort=True)
+        return names, codes
+    names = np.unique(values)
+    return names, np.searchsorted(names, values)
+
+
+def read_classes(y: Column, n_rows: int | None, name: str = "y") -> Classes:
+    """Code class labels, however few there are."""
+    values, missing = read_column(require_labels(y), n_rows, name)
+    names, codes = factorize(values if missing is None else values[~missing])
+    if names.dtype.kind in "fc" and not (np.isfinite(names) & (names == np.round(names))).all():
+        raise ValueError(
+            f"Unknown label type: continuous. {name} holds values such as {listing(names[-3:])}, "
+            "but this method needs classes. Bin them, or use a regressor."
+        )
+    if names.dtype == object and len({isinstance(label, str) for label in names}) > 1:
+        raise ValueError(f"{name} mixes text and other labels: {listing(names)}. Use one kind.")
+    if missing is not None:
+        known_codes, codes = codes, np.full(len(values), UNLABELLED)
+        codes[~missing] = known_codes
+    return Classes(names, codes)
+
+
+def check_classes(y: Column, n_rows: int | None, name: str = "y") -> Classes:
+    """Code class labels, of which there must be two or more."""
+    classes = read_classes(y, n_rows, name)
+    require_two_classes(classes.names, name)
+    return classes
+
+
+def require_two_classes(names: Any, name: str = "y") -> None:
+    if len(names) < 2:
+        found = f"only one class, {listing(names)}" if len(names) else "no labels"
+        raise ValueError(f"{name} has {found}; at least two classes are needed.")
+
+
+def check_responses(y: Column, n_rows: int | None, name: str = "y") -> Floats:
+    """Regression targets as float64, with NaN for the rows that have none."""
+    values, missing = read_column(require_labels(y), n_rows, name)
+    known = slice(None) if missing is None else ~missing
+    if values.dtype.kind not in "biuf" and len(values[known]):
+        raise ValueError(
+            f"{name} must be numbers; got values such as {listing(values[known][:3])}."
+        )
+    responses = np.full(len(values), np.nan)
+    responses[known] = values[known]
+    if np.isinf(responses).any():
+        raise ValueError(f"{name} contains infinity. Replace it, or mark it as missing with NaN.")
+    return responses
+
+
+def require_labels(y: Column) -> Column:
+    if y is None:
+        raise ValueError("This method requires y to be passed, but the target y is None.")
+    return y

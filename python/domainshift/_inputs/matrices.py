@@ -1,0 +1,200 @@
+"""Checks that turn a user's `X` into a matrix that the kernels can read."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from domainshift._inputs.frames import (
+    column_names,
+    is_frame,
+    listing,
+    match_columns,
+    non_numeric_columns,
+)
+from domainshift._inputs.types import Array, Data, Floats, Matrix
+
+FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+# Larger values leave no room to add up their squares.
+_LARGEST = {4: 1e16, 8: 1e150}
+
+
+def check_matrix(X: Data, name: str = "X", *, min_rows: int = 1) -> Matrix:
+    """Return `X` as a finite float matrix, dense or CSR, without a copy where it is one already."""
+    matrix = X if is_float_array(X) else _convert(X, name)
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"{name} must have rows and columns; got shape {matrix.shape}. Reshape your data with "
+            "reshape(-1, 1) if it is one feature, or reshape(1, -1) if it is one row."
+        )
+    n_rows, n_columns = matrix.shape
+    if n_rows < min_rows or n_columns == 0:
+        found = f"{n_rows} sample(s)" if n_rows < min_rows else "0 feature(s)"
+        raise ValueError(
+            f"{name} has {found} (shape={matrix.shape}) while a minimum of "
+            f"{min_rows if n_rows < min_rows else 1} is required."
+        )
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data[None]
+    # One pass with no temporary, and no BLAS threads woken.
+    if not math.sqrt(np.einsum("ij,ij->", values, values)) < _LARGEST[values.itemsize]:
+        _refuse_extreme_values(matrix, name, column_names(X))
+    return matrix
+
+
+def is_float_array(X: Data) -> bool:
+    return type(X) is np.ndarray and X.dtype in FLOAT_TYPES and X.flags.aligned
+
+
+def check_pair(
+    X: Data, Y: Data, names: tuple[str, str] = ("X", "Y"), *, min_rows: int = 1
+) -> tuple[Matrix, Matrix]:
+    """Check two sets of rows with the same columns, and give them one dtype."""
+    first = check_matrix(X, names[0], min_rows=min_rows)
+    if Y is X:
+        return first, first
+    if type(Y) is not np.ndarray:
+        Y = match_columns(Y, column_names(X), names[1], names[0])
+    second = check_matrix(Y, names[1], min_rows=min_rows)
+    require_same_width(first, second, names)
+    return with_common_dtype(first, second)
+
+
+def require_same_width(first: Data, second: Data, names: tuple[str, str]) -> None:
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(
+            f"{names[0]} has {first.shape[1]} features, but {names[1]} has {second.shape[1]}; "
+            "give both the same columns."
+        )
+
+
+def with_common_dtype(first: Matrix, second: Matrix) -> tuple[Matrix, Matrix]:
+    if first.dtype == second.dtype:
+        return first, second
+    return first.astype(np.float64, copy=False), second.astype(np.float64, copy=False)
+
+
+def check_fit_matrix(estimator: Any, X: Data, *, min_rows: int = 1) -> Matrix:
+    """Check the rows given to `fit`, and record their columns on the estimator."""
+    matrix = check_matrix(X, min_rows=min_rows)
+    record_columns(estimator, matrix.shape[1], column_names(X))
+    return matrix
+
+
+def record_columns(estimator: Any, n_features: int, names: list[str] | None) -> None:
+    estimator.n_features_in_ = n_features
+    if names is None:
+        estimator.__dict__.pop("feature_names_in_", None)
+    else:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
+def check_new_matrix(estimator: Any, X: Data, name: str = "X") -> Matrix:
+    """Check rows for a fitted estimator: the same columns as in `fit`, in that order."""
+    if not hasattr(estimator, "n_features_in_"):
+        check_is_fitted(estimator, "n_features_in_")
+    fitted_names = getattr(estimator, "feature_names_in_", None)
+    matrix = check_matrix(match_columns(X, fitted_names, name, "the fitted data"), name)
+    if matrix.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"{name} has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+    return matrix
+
+
+def to_dense(X: Matrix) -> Floats:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def _convert(X: Data, name: str) -> Matrix:
+    if sp.issparse(X):
+        return _canonical_csr(X, name) if X.ndim == 2 else X
+    if X is None or isinstance(X, str):
+        raise ValueError(f"{name} must be an array, a sparse matrix or a frame; got {X!r:.60}.")
+    if is_frame(X):
+        return _frame_values(X, name)
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(_float_type(X.dtype)), np.nan)
+    try:
+        array = np.asarray(X)
+        if array.dtype.kind in "mMV":
+            raise ValueError(f"its dtype is {array.dtype}")
+        if array.dtype == object:
+            array = np.where(pd.isna(array), np.nan, array)
+        if array.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        return np.require(array, _float_type(array.dtype), "A")
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must be a table of numbers ({error!s:.120}). Encode text first, for example "
+            "with a vectoriser or a one-hot encoder in the pipeline."
+        ) from error
+
+
+def _float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    return np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64
+
+
+def _frame_values(X: Data, name: str) -> Matrix:
+    if columns := non_numeric_columns(X):
+        raise ValueError(
+            f"{name} has columns that are not numbers: {listing(columns)}. Encode or drop them, "
+            "or name the one that holds the domains with domain_column."
+        )
+    if 0 in X.shape:
+        return np.empty(X.shape)
+    if not isinstance(X, pd.DataFrame):
+        return _convert(X.to_numpy(), name)
+    dtypes = set(X.dtypes)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return _convert(X.to_numpy(_float_type(np.result_type(*dtypes))), name)
+    if any(pd.api.types.is_object_dtype(dtype) for dtype in dtypes):
+        return _convert(X.to_numpy(), name)
+    values = check_array(X, accept_sparse=True, dtype=list(FLOAT_TYPES), ensure_all_finite=False)
+    return _convert(values, name)
+
+
+def _canonical_csr(X: Any, name: str) -> sp.csr_array:
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    if X.shape[1] >= 2**31:
+        raise ValueError(f"{name} has {X.shape[1]} columns; the limit is {2**31 - 1}.")
+    try:
+        if X.format in ("csr", "csc"):
+            # A new object on the same arrays, because the check may rebind them.
+            kind = sp.csr_array if X.format == "csr" else sp.csc_array
+            X = kind((X.data, X.indices, X.indptr), shape=X.shape)
+            X.check_format(full_check=True)
+        matrix = sp.csr_array(X)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}") from error
+    # Not astype, which would sort the caller's indices in place.
+    matrix.data = np.require(matrix.data, _float_type(matrix.dtype), ["A", "C"])
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _refuse_extreme_values(matrix: Matrix, name: str, names: list[str] | None) -> None:
+    values: Array = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    largest = _LARGEST[values.itemsize]
+    if -largest < values.min() and values.max() < largest:
+        return
+    position = np.unravel_index(np.argmin(np.abs(values) < largest), values.shape)
+    value = values[position]
+    if values.ndim == 1:
+        row = np.searchsorted(matrix.indptr, position[0], side="right") - 1
+        position = (row, matrix.indices[position[0]])
+    place = f"row {position[0]}, column {repr(names[position[1]]) if names else position[1]}"
+    if np.isnan(value):
+        raise ValueError(
+            f"{name} contains NaN, first in {place}. Drop or impute missing values, for example "
+            "with SimpleImputer in the pipeline."
+        )
+    found = "infinity" if np.isinf(value) else f"{value:g}, too large to square in {values.dtype},"
+    raise ValueError(f"{name} contains {found} in {place}. Rescale or replace such values.")

@@ -1,0 +1,119 @@
+"""Source and target rows as one stack."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.domains import Domains, check_domains, find_target, name_array
+from domainshift._inputs.labels import Classes, as_column, factorize, read_classes
+from domainshift._inputs.matrices import check_fit_matrix
+from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
+from domainshift._inputs.types import Array, Column, Data, Mask, Matrix, Name
+
+
+class Stack(NamedTuple):
+    """Rows with their labels, masked where there is none, and their domains."""
+
+    X: Data
+    y: np.ma.MaskedArray[Any, Any] | None
+    domains: Domains
+
+    @property
+    def labelled(self) -> Mask:
+        if self.y is None:
+            return np.zeros(len(self.domains.codes), bool)
+        return ~np.ma.getmaskarray(self.y)
+
+    def take(self, rows: Array) -> "Stack":
+        y = None if self.y is None else self.y[rows]
+        return Stack(take_rows(self.X, rows), y, self.domains.take(rows))
+
+
+def stack(
+    X: Data,
+    y: Column,
+    domains: Column,
+    X_target: Data = None,
+    y_target: Column = None,
+    target_domain: Name = "target",
+) -> Stack:
+    """Put `X_target` below `X`. The rows may be of any kind, and their values are not checked."""
+    X = as_rows(X)
+    n_source = count_rows(X)
+    if n_source == 0:
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    labels = None if y is None else as_column(y, n_source, "y")
+    source = check_domains(domains, n_source)
+    if X_target is None:
+        if y_target is not None:
+            raise ValueError("y_target was given without X_target; pass the rows that it labels.")
+        return Stack(X, labels, source)
+
+    X_target = as_rows(X_target, "X_target")
+    n_target = count_rows(X_target)
+    if n_target == 0:
+        raise ValueError("X_target has no rows; pass some, or leave it out.")
+    if target_domain in source.names:
+        raise ValueError(
+            f"A source domain is named {target_domain!r}, as the rows of X_target are. Rename it "
+            "or choose another target_domain."
+        )
+    names, position = factorize(name_array([*source.names, target_domain]))
+    codes = np.concatenate([position[source.codes], np.full(n_target, position[-1])])
+    if y_target is not None or labels is not None:
+        given = None if y_target is None else as_column(y_target, n_target, "y_target")
+        labels = _join_labels((labels, given), (n_source, n_target))
+    return Stack(join_rows(X, X_target), labels, Domains(names.tolist(), codes))
+
+
+def _join_labels(parts: tuple[Any, Any], sizes: tuple[int, int]) -> np.ma.MaskedArray[Any, Any]:
+    known = [None if part is None else part.compressed() for part in parts]
+    present = [values for values in known if values is not None and len(values)]
+    if len({isinstance(values[0], str) for values in present}) > 1:
+        raise ValueError("One of y and y_target is text and the other is not; use one kind.")
+    dtype = np.result_type(*present) if present else np.dtype(float)
+    # NaN among the target's labels makes floats of them, which should not change the classes.
+    if len(present) == 2 and present[0].dtype.kind in "biu" and present[1].dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            same = (present[1].astype(present[0].dtype) == present[1]).all()
+        dtype = present[0].dtype if same else dtype
+    missing = np.concatenate(
+        [
+            np.ones(size, bool) if part is None else np.ma.getmaskarray(part)
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+    )
+    values = np.zeros(len(missing), dtype)
+    if present:
+        values[~missing] = np.concatenate(present)
+    return np.ma.MaskedArray(values, missing)
+
+
+def check_source_and_target(
+    estimator: Any,
+    X: Data,
+    y: Column,
+    domains: Column,
+    X_target: Data = None,
+    y_target: Column = None,
+    *,
+    needs_target: bool = True,
+) -> tuple[Stack, Mask]:
+    """The checked rows of a `fit` that uses target rows, and which of them are the target's."""
+    rows = stack(X, y, domains, X_target, y_target, estimator.target_domain)
+    rows = rows._replace(X=check_fit_matrix(estimator, rows.X))
+    if needs_target:
+        find_target(rows.domains.names, estimator.target_domain)
+    return rows, rows.domains.rows_of(estimator.target_domain)
+
+
+def labelled_rows(X: Matrix, y: Column, domains: Column) -> tuple[Matrix, Classes, Domains]:
+    """The checked rows that have a class, with their classes and domains."""
+    classes, names = read_classes(y, X.shape[0]), check_domains(domains, X.shape[0])
+    if (labelled := classes.labelled).all():
+        return X, classes, names
+    return (
+        take_rows(X, labelled),
+        Classes(classes.names, classes.codes[labelled]),
+        names.take(labelled),
+    )

@@ -1,0 +1,132 @@
+"""One layer of a marginalised denoising autoencoder."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.parameters import check_number
+from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.types import Data, Floats, Matrix
+from domainshift.primitives.algebra import NotPositiveDefinite, affine, multiply
+from domainshift.primitives.memory import require_memory
+from domainshift.primitives.moments import group_means
+from domainshift.primitives.native import core, native
+
+# With less noise than this, the system can be too ill-conditioned for float32.
+_FLOAT32_NOISE = 0.05
+_BATCH_ROWS = 4096
+_REMEDY = "Use fewer features, float32, or MSDA with a block_size."
+
+
+class Layer(NamedTuple):
+    """A fitted layer: its weights with the bias last, or a smaller factor of them."""
+
+    matrix: Floats
+    is_factor: bool
+    # The mean of each input column, above the inverse root of its penalty.
+    statistics: Floats
+    noise: float
+
+    def weights(self) -> Floats:
+        if not self.is_factor:
+            return self.matrix
+        width = self.matrix.shape[1]
+        require_memory(self.matrix.itemsize * width**2, "The denoiser", _REMEDY)
+        weights = np.empty((width + 1, width), self.matrix.dtype)
+        core.expand_factor(np.ascontiguousarray(self.matrix), self.noise, self.statistics, weights)
+        return weights
+
+    def expanded_for(self, n_rows: int) -> "Layer":
+        """The form of this layer that is cheaper for so many rows."""
+        rank, width = self.matrix.shape
+        if not self.is_factor or n_rows * (4 * rank - 2 * width) <= rank * width:
+            return self
+        return self._replace(matrix=self.weights(), is_factor=False)
+
+    def apply(self, X: Matrix, out: Floats) -> None:
+        """Write the hidden features of `X` to `out`, which has its dtype and shape."""
+        if not self.is_factor:
+            affine(X, self.matrix[:-1], offset=self.matrix[-1], squash=True, out=out)
+        else:
+            factor = np.ascontiguousarray(self.matrix, X.dtype)
+            core.denoise_by_factor(native(X), factor, self.noise, self.statistics, out)
+
+
+def check_denoiser(noise: float, ridge: float) -> tuple[float, float]:
+    noise = check_number("noise", noise, at_least=0, below=1)
+    if noise == 0:
+        return noise, check_number("Without noise, ridge", ridge, above=0)
+    return noise, check_number("ridge", ridge, at_least=0)
+
+
+def fit_layer(X: Matrix, noise: float, ridge: float, hidden: Floats | None = None) -> Layer:
+    """Fit a layer in its cheaper form, and write its output on `X` to `hidden` if given."""
+    if X.dtype == np.float32 and noise < _FLOAT32_NOISE:
+        layer = fit_layer(X.astype(np.float64), noise, ridge)
+        layer = layer._replace(matrix=layer.matrix.astype(np.float32))
+        if hidden is not None:
+            layer.apply(X, hidden)
+        return layer
+
+    n_rows, width = X.shape
+    stored = X.size if isinstance(X, np.ndarray) else min(8 * X.nnz, n_rows * width)
+    by_factor = 3 * n_rows**2 * width + n_rows**3 / 3 < 3 * stored * width + width**3
+    side = n_rows if by_factor else width
+    require_memory(X.dtype.itemsize * side * (side + width), "The denoiser", _REMEDY)
+    statistics, scratch = np.empty((2, width)), np.empty((side, side), X.dtype)
+    matrix = np.empty((n_rows if by_factor else width + 1, width), X.dtype)
+    try:
+        if by_factor:
+            core.denoiser_factor(native(X), noise, ridge, statistics, scratch, matrix, hidden)
+            return Layer(matrix, True, statistics, noise)
+        core.denoiser_weights(native(X), noise, ridge, statistics, scratch, matrix)
+    except NotPositiveDefinite:
+        raise ValueError(
+            f"noise={noise:g} and ridge={ridge:g} leave the denoiser singular on features of this "
+            "size. Raise either, or scale the features down."
+        ) from None
+    layer = Layer(matrix, False, statistics, noise)
+    if hidden is not None:
+        layer.apply(X, hidden)
+    return layer
+
+
+def fit_block(block: Matrix, targets: Matrix, noise: float, ridge: float, out: Floats) -> Floats:
+    """Write the weights that rebuild `targets` from a corrupted `block`, and return their bias."""
+    layer = fit_layer(block, noise, ridge)
+    (mean, scale), keep = layer.statistics, 1 - noise
+    # The block's own weights are (I - inverse penalty) / keep, which gives the inverse needed here.
+    inverse = layer.weights()[:-1]
+    inverse *= -keep
+    inverse[np.diag_indices(len(mean))] += 1
+    inverse *= (scale**2 / keep).astype(inverse.dtype)
+    out[...] = 0
+    for rows in row_slices(block.shape[0], _BATCH_ROWS):
+        solved = affine(take_rows(block, rows), inverse, centre=mean)
+        columns = take_rows(targets, rows).T
+        out += affine(columns if isinstance(columns, np.ndarray) else columns.tocsr(), solved).T
+    return group_means(targets)[0] - keep * multiply(mean[None].astype(out.dtype), out)[0]
+
+
+def marginalized_denoiser(X: Data, *, noise: float = 0.5, ridge: float = 1e-5) -> Floats:
+    """The linear map that best rebuilds rows whose features are zeroed at random.
+
+    It is averaged over all such corruptions in closed form (Chen et al. 2012). A layer of mSDA is
+    `tanh(X @ W[:-1] + W[-1])`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, d)
+    noise : float in [0, 1)
+        The probability that a feature is zeroed.
+    ridge : float
+        The penalty on the weights, but not on the bias.
+
+    Returns
+    -------
+    W : ndarray of shape (d + 1, d)
+        The bias is the last row.
+    """
+    noise, ridge = check_denoiser(noise, ridge)
+    return fit_layer(check_matrix(X), noise, ridge).weights()

@@ -1,0 +1,93 @@
+"""Gram matrices, stored or multiplied."""
+
+import numpy as np
+
+from domainshift._inputs.matrices import check_matrix, check_pair, to_dense
+from domainshift._inputs.types import Data, Floats, Matrix
+from domainshift.primitives.kernels import make_kernel
+
+
+def gram(
+    X: Data,
+    Y: Data = None,
+    *,
+    kernel: str = "rbf",
+    gamma: float | str = "median",
+    degree: int = 3,
+    coef0: float = 1.0,
+    out: Floats | None = None,
+) -> Floats:
+    """The kernel between each row of `X` and each row of `Y`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, d)
+    Y : array, sparse matrix or frame of shape (m, d), optional
+        By default `X`, and then the result is exactly symmetric.
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}
+        With scikit-learn's formulas.
+    gamma : float or "median"
+        `"median"` is 1 / the median non-zero distance among at most 1,000 rows of `Y`: squared
+        for `rbf`, L1 for `laplacian`. For `polynomial` it means 1 / d.
+    degree : int
+        The power in the polynomial kernel, `(gamma x.y + coef0) ** degree`.
+    coef0 : float
+        Its constant.
+    out : ndarray of shape (n, m), optional
+        Where to write the result: C-contiguous, and of the result's dtype.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+        float32 if both inputs are, or else float64.
+    """
+    X, Y = check_pair(X, X if Y is None else Y)
+    if out is not None:
+        _check_out(out, X, Y)
+    return make_kernel(Y, kernel, gamma, degree, coef0).matrix(X, Y, out=out)
+
+
+def gram_dot(
+    X: Data,
+    Y: Data,
+    V: Data,
+    *,
+    kernel: str = "rbf",
+    gamma: float | str = "median",
+    degree: int = 3,
+    coef0: float = 1.0,
+) -> Floats:
+    """`gram(X, Y) @ V`, without storing the Gram matrix.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, d)
+    Y : array, sparse matrix or frame of shape (m, d), or None for `X`
+    V : array of shape (m,) or (m, k)
+    kernel, gamma, degree, coef0
+        As in `gram`.
+
+    Returns
+    -------
+    ndarray of shape (n,) or (n, k)
+        In the dtype of `gram(X, Y)`.
+    """
+    X, Y = check_pair(X, X if Y is None else Y)
+    is_vector = np.ndim(V) == 1
+    V = to_dense(check_matrix(np.asanyarray(V)[:, None] if is_vector else V, "V"))
+    if len(V) != Y.shape[0]:
+        raise ValueError(f"V has {len(V)} rows, but Y has {Y.shape[0]}; give one for each.")
+    product = make_kernel(Y, kernel, gamma, degree, coef0).dot(X, Y, V)
+    return product[:, 0] if is_vector else product
+
+
+def _check_out(out: Floats, X: Matrix, Y: Matrix) -> None:
+    shape = (X.shape[0], Y.shape[0])
+    if not (isinstance(out, np.ndarray) and out.shape == shape and out.dtype == X.dtype):
+        found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise ValueError(f"out must be a {X.dtype} array of shape {shape}; got {found}.")
+    if not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
+        raise ValueError("out must be C-contiguous and writeable; make it with numpy.empty.")
+    inputs = (rows if isinstance(rows, np.ndarray) else rows.data for rows in (X, Y))
+    if any(np.may_share_memory(out, values) for values in inputs):
+        raise ValueError("out shares memory with X or Y; pass a separate array.")

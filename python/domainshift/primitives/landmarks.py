@@ -1,0 +1,65 @@
+"""Nyström features: each row's kernel values against a fixed set of landmark rows."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from domainshift._inputs.labels import factorize
+from domainshift._inputs.matrices import check_new_matrix
+from domainshift._inputs.parameters import check_count, is_option
+from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.primitives.kernels import Kernel
+from domainshift.primitives.moments import Cell, Moments, cell_moments
+from domainshift.primitives.sampling import sample_rows
+
+EXACT_ROWS = 10_000
+AUTO_LANDMARKS = 2_000
+_BLOCK_BYTES = 1 << 27
+
+
+def choose_landmarks(estimator: Any, X: Matrix) -> Matrix | None:
+    """A copy of the rows that `estimator.n_landmarks` asks for, or None for the exact method."""
+    wanted = estimator.n_landmarks
+    if wanted is None or (is_option(wanted, "auto") and X.shape[0] <= EXACT_ROWS):
+        return None
+    if not np.isscalar(wanted):
+        return check_new_matrix(estimator, wanted, "n_landmarks").astype(X.dtype, copy=True)
+    if is_option(wanted, "auto"):
+        wanted = AUTO_LANDMARKS
+    count = check_count("n_landmarks", wanted, otherwise='"auto", None or an array of rows')
+    return sample_rows(X, count).copy()
+
+
+def landmark_penalty(kernel: Kernel, landmarks: Matrix) -> Floats:
+    """P, such that the direction with coefficients b on the landmarks has squared norm b' P b."""
+    penalty = kernel._replace(offset=0.0).matrix(landmarks.astype(np.float64, copy=False))
+    # Repeated landmarks make it singular, and rounding then makes it indefinite.
+    jitter = 4 * len(penalty) * np.finfo(np.float64).eps * (penalty.diagonal().max() or 1)
+    penalty.flat[:: len(penalty) + 1] += jitter
+    return penalty
+
+
+def feature_blocks(n_rows: int, width: int, itemsize: int) -> list[slice]:
+    """Runs of rows whose features take a bounded amount of memory."""
+    return list(row_slices(n_rows, min(1 << 18, max(1024, _BLOCK_BYTES // (width * itemsize)))))
+
+
+def feature_moments(
+    X: Matrix,
+    features: Callable[[Matrix], Matrix],
+    cells: list[Cell],
+    codes: Integers,
+    blocks: Iterable[slice | Integers],
+) -> Moments:
+    """The pooled moments of `features(X)` over the blocks of rows, which are never held at once."""
+
+    def measure(rows: slice | Integers) -> Moments:
+        present, block_codes = factorize(codes[rows])
+        block = features(take_rows(X, rows))
+        return cell_moments(block, [cells[k] for k in present], block_codes, "pooled")
+
+    return reduce(operator.add, map(measure, blocks))

@@ -1,0 +1,53 @@
+"""Refusing a job that cannot fit, before it allocates and the system kills the process."""
+
+import math
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from domainshift._inputs.types import Floats
+
+# Smaller requests are not worth the look at the system.
+_LARGE = 1 << 28
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Raise a `MemoryError` that names the size and the way out, if `n_bytes` cannot be had."""
+    if n_bytes >= _LARGE and n_bytes > (free := _free_bytes()):
+        raise MemoryError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, but {max(free, 0) / 1e9:,.1f} GB are free. "
+            f"{remedy}"
+        )
+
+
+def allocate(shape: tuple[int, ...], dtype: Any, what: str, remedy: str) -> Floats:
+    """An empty array, or the error of `require_memory`."""
+    if (size := math.prod(shape)) >= _LARGE // 8:
+        dimensions = " x ".join(f"{side:,}" for side in shape)
+        require_memory(size * np.dtype(dtype).itemsize, f"{what} ({dimensions})", remedy)
+    return np.empty(shape, dtype)
+
+
+def _free_bytes() -> float:
+    # Only Linux grants memory that it does not have and then kills the process.
+    if sys.platform != "linux":
+        return math.inf
+    import resource
+
+    system, process = _kilobyte_fields("/proc/meminfo"), _kilobyte_fields("/proc/self/status")
+    limits = [system["MemAvailable"] + system["SwapFree"]]
+    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(address_space - process["VmSize"])
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()) - process.get("RssAnon", 0))
+    return min(limits)
+
+
+def _kilobyte_fields(path: str) -> dict[str, int]:
+    lines = (line.split() for line in Path(path).read_text().splitlines() if line.endswith(" kB"))
+    return {name.rstrip(":"): int(size) * 1024 for name, size, _ in lines}

@@ -1,0 +1,301 @@
+"""Counts, means and scatter matrices that merge."""
+
+import operator
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from domainshift._inputs.domains import SOURCE, Domains, check_domains, is_single_name
+from domainshift._inputs.frames import column_names, listing
+from domainshift._inputs.labels import Classes, factorize, read_classes
+from domainshift._inputs.matrices import FLOAT_TYPES, check_matrix
+from domainshift._inputs.rows import count_rows, row_slices, take_rows
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
+from domainshift.primitives.algebra import outer_product
+from domainshift.primitives.memory import allocate
+from domainshift.primitives.moments_file import read_moments, write_moments
+from domainshift.primitives.native import core, native
+
+# How much of the spread is kept: a scatter matrix for each cell (g, d, d), their sum (1, d, d), or
+# the diagonal of each (g, d).
+Detail: TypeAlias = Literal["full", "pooled", "diagonal"]
+Cell: TypeAlias = tuple[Any, Any]
+
+_BLOCK_ROWS = 1 << 18
+_BLOCK_VALUES = 1 << 22
+
+
+@dataclass(eq=False, repr=False)
+class Moments:
+    """Counts, means and centred scatter matrices, kept for each (domain, class) cell.
+
+    Made by `moments`. `a + b` gives the moments of the rows of both.
+
+    Attributes
+    ----------
+    cells : list of (domain, class)
+        Sorted. The class is None for rows without a label.
+    counts : ndarray of shape (g,)
+    means : ndarray of shape (g, d)
+    scatters : ndarray of shape (g, d, d)
+        The sum of outer products of each cell's rows about their mean.
+    feature_names : list of str or None
+    """
+
+    cells: list[Cell]
+    counts: Integers
+    means: Floats
+    scatters: Floats
+    feature_names: list[str] | None = None
+    detail: Detail = "full"
+    single_precision: bool = False
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return int(self.counts.sum())
+
+    @property
+    def mean(self) -> Floats:
+        """The mean of all rows."""
+        return self._in_input_precision(self.overall().means[0].copy())
+
+    @property
+    def covariance(self) -> Floats:
+        """The covariance of all rows, divided by `count - 1`."""
+        if (count := self.count) < 2:
+            raise ValueError("A covariance needs at least two rows, but these moments hold one.")
+        return self._in_input_precision(self.overall().scatters[0] / (count - 1))
+
+    @property
+    def domains(self) -> list[Any]:
+        """The sorted names of the domains."""
+        return list(dict.fromkeys(domain for domain, _ in self.cells))
+
+    def split(self) -> list["Moments"]:
+        """The moments of each cell by itself."""
+        return [
+            replace(
+                self,
+                cells=[cell],
+                counts=self.counts[k, None],
+                means=self.means[k, None],
+                scatters=self.scatters[k, None],
+            )
+            for k, cell in enumerate(self.cells)
+        ]
+
+    def overall(self) -> "Moments":
+        """The moments with all cells merged into one."""
+        return self if len(self.cells) == 1 else _merge([self], [(None, None)] * len(self.cells))
+
+    def by_domain(self) -> "Moments":
+        """The moments with the classes of each domain merged."""
+        return _merge([self], [(domain, None) for domain, _ in self.cells])
+
+    def reduced(self, detail: Detail) -> "Moments":
+        """Full moments with only the sum of the scatter matrices, or only their diagonals."""
+        if detail == self.detail:
+            return self
+        if detail == "pooled":
+            return replace(self, scatters=self.scatters.sum(axis=0, keepdims=True), detail=detail)
+        return replace(self, scatters=np.einsum("gjj->gj", self.scatters).copy(), detail=detail)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        return _merge([self, other._with_columns_of(self)], self.cells + other.cells)
+
+    def __radd__(self, other: object) -> "Moments":
+        """Let the built-in `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return (
+            f"Moments({self.count} rows, {self.means.shape[1]} features, {len(self.cells)} cells, "
+            f"domains {listing(self.domains)})"
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a versioned file without pickle. An existing file is replaced only on success."""
+        write_moments(path, vars(self))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Moments":
+        """Read a file written by `save`. A damaged one raises `ValueError`."""
+        return cls(**read_moments(path))
+
+    def _in_input_precision(self, values: Floats) -> Floats:
+        return values.astype(np.float32) if self.single_precision else values
+
+    def _with_columns_of(self, other: "Moments") -> "Moments":
+        mine, theirs = self.feature_names, other.feature_names
+        if mine and theirs and mine != theirs:
+            if sorted(mine) != sorted(theirs) or len(set(mine)) < len(mine):
+                different = listing(sorted(set(mine) ^ set(theirs)))
+                raise ValueError(f"Moments must have the same columns; they differ in {different}.")
+            position = {name: j for j, name in enumerate(mine)}
+            order = [position[name] for name in theirs]
+            scatters = self.scatters[:, order]
+            scatters = scatters if self.detail == "diagonal" else scatters[:, :, order]
+            return replace(self, means=self.means[:, order], scatters=scatters)
+        if self.means.shape[1] != other.means.shape[1]:
+            raise ValueError(
+                f"Moments of {other.means.shape[1]} and {self.means.shape[1]} features cannot be "
+                "merged; give both the same columns."
+            )
+        return self
+
+
+def _merge(parts: Sequence[Moments], cells: Sequence[Cell]) -> Moments:
+    """Merge the cells of all parts, each into the cell named at its position in `cells`."""
+    first = parts[0]
+    merged = sorted(set(cells), key=lambda cell: tuple(map(_sort_key, cell)))
+    position = {cell: k for k, cell in enumerate(merged)}
+    into = np.array([position[cell] for cell in cells])
+    counts = np.concatenate([part.counts for part in parts])
+    means = np.concatenate([part.means for part in parts])
+
+    totals = np.zeros(len(merged), np.int64)
+    np.add.at(totals, into, counts)
+    # About one of the means, so that a constant column stays exactly constant.
+    centres = means[np.unique(into, return_index=True)[1]]
+    np.add.at(centres, into, (means - centres[into]) * (counts / totals[into])[:, None])
+    gaps = (means - centres[into]) * np.sqrt(counts)[:, None]
+
+    slots = into * (first.detail != "pooled")
+    scatters = np.zeros((slots.max() + 1, *first.scatters.shape[1:]))
+    for slot, scatter in zip(slots, (s for part in parts for s in part.scatters), strict=False):
+        scatters[slot] += scatter
+    if first.detail == "diagonal":
+        np.add.at(scatters, into, gaps**2)
+    else:
+        for slot in np.flatnonzero(np.bincount(slots) > 1):
+            scatters[slot] += outer_product(gaps[slots == slot].T)
+    names = next((part.feature_names for part in parts if part.feature_names), None)
+    single = all(part.single_precision for part in parts)
+    return Moments(merged, totals, centres, scatters, names, first.detail, single)
+
+
+def _sort_key(name: Any) -> tuple[bool, bool, Any]:
+    return name is None, isinstance(name, str), 0 if name is None else name
+
+
+def find_cells(domains: Domains, classes: Classes | None) -> tuple[list[Cell], Integers]:
+    """The sorted cells that have rows, and each row's position among them."""
+    if classes is None:
+        return [(domain, None) for domain in domains.names], domains.codes
+    labels = [*classes.names.tolist(), None]
+    present, codes = factorize(domains.codes * len(labels) + classes.codes % len(labels))
+    pairs = (divmod(code, len(labels)) for code in present.tolist())
+    return [(domains.names[domain], labels[label]) for domain, label in pairs], codes
+
+
+def cell_moments(
+    X: Matrix,
+    cells: list[Cell] | None = None,
+    codes: Integers | None = None,
+    detail: Detail = "full",
+) -> Moments:
+    """The moments of checked rows, in one cell by default. An empty cell has a mean of zero."""
+    cells = cells or [(SOURCE, None)]
+    n_cells, width = len(cells), X.shape[1]
+    counts, means = np.empty(n_cells, np.int64), np.empty((n_cells, width))
+    if detail == "diagonal":
+        scatters = np.empty((n_cells, width))
+        core.moments(native(X), codes, counts, means, scatters, None)
+    else:
+        shape = (n_cells if detail == "full" else 1, width, width)
+        remedy = "Use fewer features, or fewer domains and classes."
+        scatters = allocate(shape, np.float64, "The scatter matrices", remedy)
+        core.moments(native(X), codes, counts, means, None, scatters.reshape(-1, width))
+    return Moments(cells, counts, means, scatters, None, detail, X.dtype.itemsize == 4)
+
+
+def group_means(X: Matrix, codes: Integers | None = None, n_groups: int = 1) -> Floats:
+    """The float64 mean of each group of checked rows; zero for an empty group."""
+    means = np.empty((n_groups, X.shape[1]))
+    core.moments(native(X), codes, np.empty(n_groups, np.int64), means, None, None)
+    return means
+
+
+def moments(X: Data, y: Column = None, *, domains: Column = None) -> Moments:
+    """Count, mean and covariance in one pass, kept for each (domain, class) so that they merge.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, d)
+        Long input, such as a memory-mapped array, is read in blocks.
+    y : array of shape (n,), optional
+        Classes. Rows with a missing one form a cell of their own.
+    domains : array of shape (n,) or one name, optional
+        By default `"source"`.
+
+    Returns
+    -------
+    Moments
+    """
+    return read_in_blocks(X, y, domains, cell_moments)
+
+
+def read_in_blocks(
+    X: Data,
+    y: Column,
+    domains: Column,
+    measure: Callable[[Matrix, list[Cell], Integers | None], Moments],
+) -> Moments:
+    """Check a user's rows a block at a time, `measure` each block's cells, and merge."""
+
+    def measure_block(rows: Data, labels: Column, names: Column, name: str = "X") -> Moments:
+        matrix = check_matrix(rows, name)
+        n_rows = matrix.shape[0]
+        if labels is None and names is None:
+            result = measure(matrix, [(SOURCE, None)], None)
+        else:
+            classes = None if labels is None else read_classes(labels, n_rows)
+            result = measure(matrix, *find_cells(check_domains(names, n_rows), classes))
+        result.feature_names = None if rows is matrix else column_names(rows)
+        return result
+
+    size = _rows_per_block(X)
+    if size is None:
+        return measure_block(X, y, domains)
+    columns = {"y": y, "domains": domains.per_row() if isinstance(domains, Domains) else domains}
+    for name, column in columns.items():
+        if not is_single_name(column) and count_rows(column) != X.shape[0]:
+            raise ValueError(
+                f"{name} has {count_rows(column)} values for {X.shape[0]} rows; give one a row."
+            )
+    blocks = (
+        measure_block(
+            take_rows(X, rows),
+            _part_of(y, rows),
+            _part_of(columns["domains"], rows),
+            f"X[{rows.start}:{rows.stop}]",
+        )
+        for rows in row_slices(X.shape[0], size)
+    )
+    return reduce(operator.add, blocks)
+
+
+def _part_of(column: Column, rows: slice) -> Column:
+    return column if is_single_name(column) else take_rows(column, rows)
+
+
+def _rows_per_block(X: Data) -> int | None:
+    """Few enough for labels and converted copies to stay small; None if all fit in one block."""
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) != 2 or shape[0] <= 4096:
+        return None
+    if sp.issparse(X):
+        size = _BLOCK_ROWS if X.format == "csr" else shape[0]
+    elif isinstance(X, np.ndarray) and X.dtype in FLOAT_TYPES:
+        size = _BLOCK_ROWS
+    else:
+        size = min(_BLOCK_ROWS, max(4096, _BLOCK_VALUES // max(shape[1], 1)))
+    return size if size < shape[0] else None

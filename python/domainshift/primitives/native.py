@@ -1,0 +1,78 @@
+"""The compiled core, with what it needs from Python."""
+
+import os
+import threading
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from domainshift import _core as core
+from domainshift._inputs.types import Matrix
+
+__all__ = ["core", "native", "serial_blas"]
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread for as long as any Python thread asks for it.
+
+    The kernels use it around their parallel loops. Use it, as a context manager, around NumPy or
+    scikit-learn work between kernels: BLAS threads spin when idle and slow what comes next.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._holders: list[int] = []
+        self._libraries: list[Any] | None = None
+        self._counts: list[tuple[Any, int]] = []
+
+    def hold(self) -> None:
+        with self._lock:
+            if self._libraries is None:
+                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+            try:
+                self._holders.append(threading.get_ident())
+                if len(self._holders) == 1:
+                    self._counts = [(blas, blas.num_threads) for blas in self._libraries]
+                    for blas in self._libraries:
+                        blas.set_num_threads(1)
+            except KeyboardInterrupt:
+                self.release()
+                raise
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders.remove(threading.get_ident())
+            self._restore_if_free()
+
+    def _restore_if_free(self) -> None:
+        while self._counts and not self._holders:
+            blas, count = self._counts.pop()
+            blas.set_num_threads(count)
+
+    def forget_other_threads(self) -> None:
+        """In a forked child, they no longer exist to release their hold."""
+        self._lock = threading.RLock()
+        self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
+        self._restore_if_free()
+
+    __enter__ = hold
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+serial_blas = _SerialBlas()
+core.set_blas_guard(serial_blas)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
+
+
+def native(X: Matrix) -> Any:
+    """A checked matrix in the form that the core reads."""
+    if isinstance(X, np.ndarray):
+        return X
+    if not X.has_sorted_indices:  # as after taking columns
+        X = X.sorted_indices()
+    columns = np.ascontiguousarray(X.indices, np.int32)
+    return X.data, columns, np.ascontiguousarray(X.indptr, np.int64), X.shape[1]

@@ -1,0 +1,134 @@
+"""The four scatter matrices of Multidomain Discriminant Analysis."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.labels import require_labels, require_two_classes
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
+from domainshift.primitives.algebra import multiply, outer_product
+from domainshift.primitives.memory import require_memory
+from domainshift.primitives.moments import Cell, Moments, cell_moments, read_in_blocks
+
+
+class ScatterMatrices(NamedTuple):
+    """Four (d, d) matrices, whose traces are the measures of Hu et al. (2019).
+
+    Attributes
+    ----------
+    between : ndarray
+        Of the class means about the overall mean, weighted by class size.
+    within : ndarray
+        Of the rows about their class mean, divided by the number of rows.
+    class_discrepancy : ndarray
+        The mean over pairs of classes of the outer product of the gap between their means.
+    domain_discrepancy : ndarray
+        The same for the means of one class in two domains; zero if there is no such pair.
+    """
+
+    between: Floats
+    within: Floats
+    class_discrepancy: Floats
+    domain_discrepancy: Floats
+
+
+class CellContrasts:
+    """The scatter matrices as contrasts of the (domain, class) means.
+
+    With those means as the rows of M, each matrix is `(C @ M).T @ (C @ M)` for its entry C of
+    `contrasts`; `within` also has the scatter of the rows about their cell's mean, over n.
+    """
+
+    def __init__(self, cells: Sequence[Cell], counts: Integers) -> None:
+        self.classes = sorted({label for _, label in cells})
+        require_two_classes(self.classes)
+        domain_of: dict[object, int] = {}
+        class_of = {label: j for j, label in enumerate(self.classes)}
+        domains = np.array([domain_of.setdefault(domain, len(domain_of)) for domain, _ in cells])
+        labels = np.array([class_of[label] for _, label in cells])
+        n_classes, n_rows = len(self.classes), counts.sum()
+
+        member = labels == np.arange(n_classes)[:, None]
+        shares = member * (counts / np.bincount(domains, counts)[domains])
+        class_means = shares / shares.sum(axis=1, keepdims=True)
+        overall_mean = shares.sum(axis=0) / len(domain_of)
+        siblings = member.sum(axis=1)[labels]
+        n_pairs = max((siblings.sum() - len(cells)) / 2, 1)
+        itself = np.eye(len(cells))
+
+        self.counts, self.class_means = counts, class_means
+        # The sum over pairs of k points is k times their scatter about their mean.
+        self.contrasts = ScatterMatrices(
+            between=np.sqrt(np.bincount(labels, counts) / n_rows)[:, None]
+            * (class_means - overall_mean),
+            within=np.sqrt(counts / n_rows)[:, None] * (itself - class_means[labels]),
+            class_discrepancy=np.sqrt(2 / (n_classes - 1))
+            * (class_means - class_means.sum(axis=0) / n_classes),
+            domain_discrepancy=np.sqrt(siblings / n_pairs)[:, None]
+            * (itself - member[labels] / siblings[:, None]),
+        )
+
+    def matrices(self, moments: Moments) -> ScatterMatrices:
+        """The matrices in float64, from the pooled moments of these cells."""
+        width = moments.means.shape[1]
+        require_memory(32 * width**2, "The scatter matrices", "Use fewer features.")
+        gaps = moments.means - moments.means[0]
+        result = ScatterMatrices(*(outer_product(multiply(c, gaps).T) for c in self.contrasts))
+        result.within[...] += moments.scatters[0] / moments.count
+        return result
+
+
+def pooled_moments(X: Matrix, cells: list[Cell], codes: Integers | None) -> Moments:
+    """Pooled moments of the labelled rows. Other cells get a count and no share of the scatter."""
+    unlabelled = [k for k, (_, label) in enumerate(cells) if label is None]
+    if not unlabelled or codes is None:
+        return cell_moments(X, cells, codes, "pooled")
+    labelled = ~np.isin(codes, unlabelled)
+    # A block without labels still reports its width: one row has no scatter.
+    kept = np.flatnonzero(labelled) if labelled.any() else np.arange(1)
+    result = cell_moments(X[kept], cells, codes[kept], "pooled")
+    result.counts = np.bincount(codes)
+    result.means[unlabelled] = 0
+    return result
+
+
+def labelled_cells(moments: Moments) -> Moments:
+    """The pooled moments of the cells that have a class, from full or `pooled_moments` ones."""
+    kept = [k for k, (_, label) in enumerate(moments.cells) if label is not None]
+    if len(kept) == len(moments.cells):
+        return moments.reduced("pooled")
+    scatters = moments.scatters if moments.detail == "pooled" else moments.scatters[kept]
+    return Moments(
+        [moments.cells[k] for k in kept],
+        moments.counts[kept],
+        moments.means[kept],
+        scatters.sum(axis=0, keepdims=True),
+        moments.feature_names,
+        "pooled",
+        moments.single_precision,
+    )
+
+
+def scatter_matrices(X: Data, y: Column, *, domains: Column = None) -> ScatterMatrices:
+    """Scatter between and within classes, and the discrepancy of classes and of domains.
+
+    A class's mean weights each domain by that class's share of it, so that a large domain does not
+    outweigh a small one. Rows without a label are left out.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, d)
+    y : array of shape (n,)
+        Classes, two or more. A domain need not have them all.
+    domains : array of shape (n,), optional
+
+    Returns
+    -------
+    ScatterMatrices
+    """
+    moments = labelled_cells(read_in_blocks(X, require_labels(y), domains, pooled_moments))
+    result = CellContrasts(moments.cells, moments.counts).matrices(moments)
+    if moments.single_precision:
+        return ScatterMatrices(*(matrix.astype(np.float32) for matrix in result))
+    return result

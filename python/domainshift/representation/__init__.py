@@ -1,0 +1,1 @@
+"""Methods that give rows new features."""

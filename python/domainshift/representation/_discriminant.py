@@ -1,0 +1,146 @@
+"""The algebra that `MDA` and `MDAClassifier` share.
+
+Both need D^-1 applied to contrasts of the g (domain, class) means, where D = invariance G +
+compactness Q + I in the kernel's feature space. One Cholesky factorisation for each compactness
+reduces that to g x g work. It is n x n for all rows, or as wide as explicit features are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.types import Floats, Integers
+from domainshift.primitives.algebra import (
+    NotPositiveDefinite,
+    cholesky,
+    multiply,
+    solve_cholesky,
+    solve_triangular,
+)
+from domainshift.primitives.kernels import centred_ridge_system
+from domainshift.primitives.moments import Cell, Moments
+from domainshift.primitives.scatter import CellContrasts
+
+
+class Reduced(NamedTuple):
+    """The problem at one compactness. A direction is `basis @ weights` on the space's features."""
+
+    basis: Floats
+    # The projection of the centred cell means on the basis.
+    cell_means: Floats
+    fixed_part: Floats
+    invariance_part: Floats
+
+    def weights(self, invariance: float | Floats, contrasts: Floats) -> Floats:
+        """The weights of D^-1 applied to each row of `contrasts`, for each invariance given."""
+        system = self.fixed_part + np.multiply.outer(invariance, self.invariance_part)
+        return np.linalg.solve(system, contrasts.T)
+
+
+def _reduce(
+    cells: CellContrasts, compactness: float, basis: Floats, cell_means: Floats, base: Floats
+) -> Reduced:
+    within, domain = cells.contrasts.within, cells.contrasts.domain_discrepancy
+    cell_means = (cell_means + cell_means.T) / 2
+    fixed = base + compactness * within.T @ (within @ cell_means)
+    return Reduced(basis, cell_means, fixed, domain.T @ (domain @ cell_means))
+
+
+def _factorise(system: Floats, compactness: float) -> Floats:
+    try:
+        return cholesky(system)
+    except NotPositiveDefinite:
+        raise ValueError(
+            f"compactness={compactness:g} is too large for kernel values of this size. Lower it, "
+            "or standardise the features."
+        ) from None
+
+
+class KernelSpace:
+    """All training rows, through their Gram matrix. A row's features are its kernel values.
+
+    Given a `subset`, only those rows train, and `gram` is kept. Otherwise `reduce` overwrites it.
+    """
+
+    def __init__(
+        self, gram: Floats, cells: list[Cell], codes: Integers, subset: Integers | None = None
+    ) -> None:
+        counts = np.bincount(codes)
+        self.cells = CellContrasts(cells, counts)
+        self._gram, self._subset, self._codes = gram, subset, codes
+        self._system = gram if subset is None else np.empty((len(codes),) * 2, gram.dtype)
+        rows = np.arange(len(codes)) if subset is None else subset
+        averages = np.zeros((len(gram), len(cells)))
+        averages[rows, codes] = 1 / counts[codes]
+        self._averages = averages[rows]
+
+        sums = multiply(gram, averages)[rows].astype(np.float64, copy=False)
+        if not np.isfinite(sums).all():
+            raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
+        self.feature_mean = sums @ (counts / len(codes))
+        sums -= self.feature_mean[:, None]
+        self._centred_sums = sums - sums.mean(axis=0)
+        self.variance = float(gram.diagonal()[rows].mean(dtype=float) - self.feature_mean.mean())
+
+    def reduce(self, compactness: float) -> Reduced:
+        scale = compactness / len(self._codes)
+        centred_ridge_system(self._gram, self.feature_mean, scale, self._system, self._subset)
+        solved = solve_cholesky(_factorise(self._system, compactness), self._averages)
+        solved = solved.astype(np.float64, copy=False)
+        # This is I less the cells' own share of Q, without the cancellation of that difference.
+        base = self.cells.counts[:, None] * (self._averages.T @ solved)
+        basis = solved - solved.mean(axis=0)
+        return _reduce(self.cells, compactness, basis, self._centred_sums.T @ basis, base)
+
+    def spread(
+        self, reduced: Reduced | None = None, weights: Floats | None = None
+    ) -> tuple[Floats, float]:
+        """The inner products of the cell means, and the variance about them.
+
+        With the latest `reduce` and weights on it, the same after projection.
+        """
+        if reduced is None or weights is None:
+            products = self._averages.T @ self._centred_sums
+            between = self.cells.counts @ products.diagonal() / len(self._codes)
+            return products, self.variance - between
+        means = reduced.cell_means @ weights
+        rows = solve_cholesky(self._system, self._centred_sums @ weights)
+        return means @ means.T, float(((rows - means[self._codes]) ** 2).sum()) / len(rows)
+
+
+class MomentSpace:
+    """Explicit features, through their pooled moments. `penalty` gives the norm of a direction."""
+
+    def __init__(self, moments: Moments, penalty: Floats | None) -> None:
+        self.cells = CellContrasts(moments.cells, moments.counts)
+        self.feature_mean = moments.counts @ moments.means / moments.count
+        self._means = moments.means - self.feature_mean
+        self._within = moments.scatters[0] / moments.count
+        self._penalty = np.eye(len(self._within)) if penalty is None else penalty
+        self._is_plain = penalty is None
+        self._epsilon = float(np.finfo(np.float32 if moments.single_precision else float).eps)
+
+    def _system(self, compactness: float) -> Floats:
+        # Enough on the diagonal that rounding in the scatter cannot make the sum indefinite.
+        rounding = 4 * np.sqrt(len(self._within)) * self._epsilon * max(compactness, 1)
+        system = self._penalty + compactness * self._within
+        system.flat[:: len(system) + 1] += rounding * self._within.diagonal()
+        return _factorise(system, compactness)
+
+    def reduce(self, compactness: float) -> Reduced:
+        basis = solve_cholesky(self._system(compactness), self._means.T)
+        cell_means = multiply(self._means, basis)
+        return _reduce(self.cells, compactness, basis, cell_means, np.eye(len(cell_means)))
+
+    def spread(
+        self, reduced: Reduced | None = None, weights: Floats | None = None
+    ) -> tuple[Floats, float]:
+        """As `KernelSpace.spread`."""
+        if reduced is not None and weights is not None:
+            means, directions = reduced.cell_means @ weights, reduced.basis @ weights
+            return means @ means.T, float((directions * multiply(self._within, directions)).sum())
+        if self._is_plain:
+            return self._means @ self._means.T, float(np.trace(self._within))
+        factor = self._system(0)
+        whitened = solve_triangular(factor, self._means.T)
+        return whitened.T @ whitened, float(np.trace(solve_cholesky(factor, self._within)))

@@ -1,0 +1,168 @@
+"""The search behind `MDAClassifier`: every setting on every fold, from shared factorisations."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.labels import factorize
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.primitives.algebra import multiply
+from domainshift.primitives.kernels import Kernel
+from domainshift.primitives.landmarks import feature_blocks, feature_moments, landmark_penalty
+from domainshift.primitives.memory import require_memory
+from domainshift.primitives.moments import Cell, Moments
+from domainshift.representation._discriminant import KernelSpace, MomentSpace
+
+Space = KernelSpace | MomentSpace
+
+
+class Training(NamedTuple):
+    """Labelled rows, their cells (whose classes are codes) and folds, and the rows to score."""
+
+    X: Matrix
+    standardise: Callable[[Matrix], Matrix]
+    cells: list[Cell]
+    codes: Integers
+    folds: Integers
+    # Sorted by fold.
+    scored: Integers
+
+    def scored_by_fold(self) -> Iterator[tuple[int, Integers]]:
+        for fold in np.unique(self.folds[self.scored]):
+            yield fold, self.scored[self.folds[self.scored] == fold]
+
+
+class ExactSpaces:
+    """All rows span the directions. One matrix of distances serves every bandwidth and fold."""
+
+    def __init__(self, training: Training) -> None:
+        n_rows = training.X.shape[0]
+        require_memory(
+            3 * training.X.dtype.itemsize * n_rows**2,
+            f"The exact search on {n_rows:,} rows",
+            "Set n_landmarks to a few thousand.",
+        )
+        self._training = training
+        self.support = training.standardise(training.X)
+        self._distances = Kernel("squared_distance").matrix(self.support)
+        self._gram = np.empty_like(self._distances)
+
+    def folds(self, kernel: Kernel) -> Iterator[tuple[Space, Floats]]:
+        """For each fold, the space of the other rows, and the features of its scored rows."""
+        training = self._training
+        gram = kernel.from_distances(self._distances, self._gram)
+        for fold, scored in training.scored_by_fold():
+            rest = np.flatnonzero(training.folds != fold)
+            present, codes = factorize(training.codes[rest])
+            space = KernelSpace(gram, [training.cells[k] for k in present], codes, rest)
+            yield space, take_rows(gram, scored).take(rest, axis=1)
+
+    def whole(self, kernel: Kernel) -> Space:
+        """The space of all rows, good for one `reduce`."""
+        gram = kernel.from_distances(self._distances, self._gram)
+        return KernelSpace(gram, self._training.cells, self._training.codes)
+
+
+class LandmarkSpaces:
+    """Landmarks span the directions. One pass for each bandwidth gives the moments of all folds."""
+
+    def __init__(self, training: Training, landmarks: Matrix) -> None:
+        self._training = training
+        self.support = training.standardise(landmarks)
+        self._totals: dict[Kernel, Moments] = {}
+
+    def _features(self, kernel: Kernel, rows: Matrix) -> Floats:
+        return kernel.matrix(self._training.standardise(rows), self.support)
+
+    def _moments_by_fold(self, kernel: Kernel) -> dict[int, Moments]:
+        X, _, cells, codes, folds, _ = self._training
+        width = max(self.support.shape) if isinstance(X, np.ndarray) else self.support.shape[0]
+        parts = {}
+        for fold in np.unique(folds):
+            rows = np.flatnonzero(folds == fold)
+            blocks = (rows[block] for block in feature_blocks(len(rows), width, X.dtype.itemsize))
+            parts[fold] = feature_moments(
+                X, lambda block: self._features(kernel, block), cells, codes, blocks
+            )
+        self._totals[kernel] = reduce(operator.add, parts.values())
+        return parts
+
+    def folds(self, kernel: Kernel) -> Iterator[tuple[Space, Floats]]:
+        """As `ExactSpaces.folds`."""
+        parts, penalty = self._moments_by_fold(kernel), landmark_penalty(kernel, self.support)
+        for fold, scored in self._training.scored_by_fold():
+            rest = reduce(operator.add, (part for other, part in parts.items() if other != fold))
+            yield MomentSpace(rest, penalty), self._features(kernel, self._training.X[scored])
+
+    def whole(self, kernel: Kernel) -> Space:
+        """The space of all rows, once `folds` has run for this kernel."""
+        return MomentSpace(self._totals[kernel], landmark_penalty(kernel, self.support))
+
+
+class Heads(NamedTuple):
+    """For invariance r, the class scores are `features @ basis @ weights[r] + offsets[r]`."""
+
+    basis: Floats
+    weights: Floats
+    offsets: Floats
+
+
+def nearest_mean_heads(space: Space, stiffness: float, ratios: Floats, n_classes: int) -> Heads:
+    """Score a class by minus half the squared distance to its mean in MDA's full projection.
+
+    That needs no eigenproblem. `stiffness` is compactness over rows, and `ratios` invariance over
+    compactness. Scores are centred over the classes and divided by the spread of their means, so
+    that all folds and settings share a scale. A class that the space lacks scores zero.
+    """
+    cells = space.cells
+    compactness = stiffness * cells.counts.sum()
+    reduced = space.reduce(compactness)
+    centre = cells.class_means.mean(axis=0)
+    contrasts = cells.class_means - centre
+    weights = reduced.weights(compactness * ratios, contrasts)
+    norms = np.einsum("jg,rgj->rj", contrasts @ reduced.cell_means, weights)
+    origin = space.feature_mean @ reduced.basis + centre @ reduced.cell_means
+    offsets = -origin @ weights - norms / 2
+
+    n_present = len(cells.classes)
+    spread = norms.sum(axis=1) / (n_present - 1)
+    scale = 1 / np.where(spread > 1e-14, spread, np.inf)
+    place = (np.eye(n_present) - 1 / n_present) @ np.eye(n_classes)[cells.classes]
+    return Heads(
+        reduced.basis, scale[:, None, None] * weights @ place, scale[:, None] * offsets @ place
+    )
+
+
+def held_out_scores(
+    folds: Iterator[tuple[Space, Floats]],
+    stiffnesses: Sequence[float],
+    ratios: Floats,
+    n_classes: int,
+) -> Iterator[Floats]:
+    """For each stiffness, the (ratios, scored rows, classes) scores from the other folds."""
+    fitted: list[list[Heads]] = [[] for _ in stiffnesses]
+    for space, features in folds:
+        for heads, stiffness in zip(fitted, stiffnesses, strict=True):
+            head = nearest_mean_heads(space, stiffness, ratios, n_classes)
+            heads.append(head._replace(basis=multiply(features, head.basis)))
+    for heads in fitted:
+        parts = [projected @ weights + offsets[:, None] for projected, weights, offsets in heads]
+        yield np.concatenate([np.empty((len(ratios), 0, n_classes)), *parts], axis=1)
+
+
+def held_out_loss(scores: Floats, labels: Integers, folds: Integers) -> Floats:
+    """1 - r|r|, for the cosine r between the scores and the centred one-hot labels.
+
+    For r > 0 that is the relative squared error at the best scale. Folds count equally, and then
+    classes, so that a setting gains nothing from fitting the class mix.
+    """
+    weights = 1 / np.bincount(folds)[folds]
+    weights /= np.bincount(labels, weights)[labels]
+    weights /= weights.sum() or 1
+    power = np.einsum("rnc,rnc->rn", scores, scores) @ weights * (1 - 1 / scores.shape[-1])
+    cosine = scores[:, np.arange(len(labels)), labels] @ weights / np.sqrt(power + 1e-300)
+    return 1 - cosine * np.abs(cosine)

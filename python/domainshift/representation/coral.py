@@ -1,0 +1,140 @@
+"""Correlation alignment."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin
+
+from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._fitting.streaming import check_batch, check_moments
+from domainshift._inputs.domains import check_domains, check_fitted_domains, find_target, name_array
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, to_dense
+from domainshift._inputs.rows import as_run, take_rows
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
+from domainshift.primitives.algebra import IN_BATCHES
+from domainshift.primitives.memory import allocate
+from domainshift.primitives.moments import Moments, cell_moments, find_cells
+from domainshift.primitives.whitening import (
+    Spectrum,
+    align,
+    alignment_matrix,
+    check_ridge,
+    choose_ridge,
+    spectra,
+)
+
+
+class CORAL(OneToOneFeatureMixin, DomainTransformer):
+    """Give each source domain the mean and covariance of the target (Sun et al. 2016).
+
+    Target rows stay as they are. It assumes that all domains have the same mix of classes, and
+    can do harm when they do not.
+
+    Parameters
+    ----------
+    ridge : float or "auto"
+        Added to the diagonal of each covariance. `"auto"` is the domains' average feature variance.
+    target_domain : str or int
+        The name of the target among `domains`.
+
+    Attributes
+    ----------
+    domains_ : ndarray
+    counts_ : ndarray
+        The number of rows in each domain.
+    ridge_ : float
+    """
+
+    takes_unlabelled_rows = True
+
+    def __init__(self, *, ridge: float | str = "auto", target_domain: Name = "target") -> None:
+        self.ridge = ridge
+        self.target_domain = target_domain
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Learn a map for each source domain from the stacked rows of all domains."""
+        X = check_fit_matrix(self, X, min_rows=2)
+        names, _ = found = check_domains(domains, X.shape[0])
+        counts = np.bincount(found.codes)
+        self._require_enough(names, counts)
+        return self._fit_domains(names, counts, [take_rows(X, rows) for rows in found.groups()])
+
+    @all_or_nothing
+    def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Add a batch of rows from any domains. The target's may come in a later one."""
+        if (batch := check_batch(self, X)) is None:
+            return self
+        if check_ridge(self.ridge) is not None:
+            batch = batch.astype(np.float64, copy=False)
+        moments = cell_moments(batch, *find_cells(check_domains(domains, batch.shape[0]), None))
+        return self._fit_to_moments(
+            moments + self._moments() if hasattr(self, "spectra_") else moments
+        )
+
+    @all_or_nothing
+    def fit_moments(self, moments: Moments) -> Self:
+        """Fit from `moments(X, domains=...)` alone."""
+        moments = check_moments(self, moments, "full").by_domain()
+        self._require_enough(moments.domains, moments.counts)
+        return self._fit_to_moments(moments)
+
+    def transform(self, X: Data, *, domains: Column = None) -> Floats:
+        """Align each row by the map of its domain, which must be one seen in `fit`."""
+        X = check_new_matrix(self, X)
+        if self.target_ is None:
+            self._require_enough(list(self.domains_), self.counts_)
+        codes = check_fitted_domains(self, domains, X.shape[0])
+        out = allocate(X.shape, X.dtype, "The dense output", IN_BATCHES)
+        for code in np.flatnonzero(np.bincount(codes)):
+            rows = as_run(np.flatnonzero(codes == code))
+            if code == self.target_:
+                out[rows] = to_dense(take_rows(X, rows))
+                continue
+            source, target = Spectrum(*self.spectra_[code]), Spectrum(*self.spectra_[self.target_])
+            view = out[rows] if isinstance(rows, slice) else None
+            aligned = align(take_rows(X, rows), source, target, self.ridge_, self.maps_[code], view)
+            if aligned is not view:
+                out[rows] = aligned
+        return out
+
+    def _require_enough(self, names: Sequence[Any], counts: Integers) -> None:
+        find_target(names, self.target_domain)
+        if counts.min() < 2:
+            raise ValueError(
+                f"The domain {names[int(counts.argmin())]!r} has 1 sample, but a covariance needs two. "
+                "Add rows, or merge it with another domain."
+            )
+
+    def _fit_to_moments(self, moments: Moments) -> Self:
+        return self._fit_domains(moments.domains, moments.counts, moments.split())
+
+    def _fit_domains(
+        self, names: list[Any], counts: Integers, samples: Sequence[Matrix | Moments]
+    ) -> Self:
+        given = check_ridge(self.ridge)
+        fitted = spectra(samples, precise=given is not None)
+        self.domains_, self.counts_ = name_array(names), counts
+        self.spectra_ = [tuple(spectrum) for spectrum in fitted]
+        self.ridge_ = choose_ridge(given, fitted)
+        is_ready = self.target_domain in names and len(names) > 1 and counts.min() > 1
+        target = names.index(self.target_domain) if is_ready else 0
+        self.target_: Any = target if is_ready else None
+        self.maps_ = [
+            alignment_matrix(source, fitted[target], self.ridge_)
+            if is_ready and code != target
+            else None
+            for code, source in enumerate(fitted)
+        ]
+        return self
+
+    def _moments(self) -> Moments:
+        fitted = [Spectrum(*fields) for fields in self.spectra_]
+        covariances = np.array([spectrum.power(0, 1) for spectrum in fitted])
+        return Moments(
+            [(name, None) for name in self.domains_],
+            self.counts_,
+            np.array([spectrum.mean for spectrum in fitted]),
+            covariances * (self.counts_ - 1)[:, None, None],
+        )

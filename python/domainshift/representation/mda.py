@@ -1,0 +1,281 @@
+"""Multidomain Discriminant Analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._fitting.progress import progress
+from domainshift._fitting.streaming import check_batch, check_moments
+from domainshift._inputs.labels import require_two_classes
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
+from domainshift._inputs.parameters import check_count, check_number, is_option
+from domainshift._inputs.stacking import labelled_rows
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
+from domainshift.primitives.algebra import affine, rescale
+from domainshift.primitives.kernels import Kernel, make_kernel
+from domainshift.primitives.landmarks import (
+    EXACT_ROWS,
+    choose_landmarks,
+    feature_blocks,
+    feature_moments,
+    landmark_penalty,
+)
+from domainshift.primitives.memory import allocate
+from domainshift.primitives.moments import Cell, Moments, find_cells, group_means
+from domainshift.primitives.native import serial_blas
+from domainshift.primitives.scatter import CellContrasts, labelled_cells
+from domainshift.representation._discriminant import KernelSpace, MomentSpace
+
+# Above this penalty, or with an unbounded kernel, float32 cannot hold the exact system.
+_FLOAT32_PENALTY = 1e3
+
+
+class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
+    """Directions that separate the classes and look alike in every domain (Hu et al. 2019).
+
+    It needs no rows from the target. Rows without a label are left out of the fit.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        At most one less than the number of classes, which is the default. Directions in which the
+        classes do not differ are dropped.
+    kernel, gamma, degree, coef0
+        As in `gram`. A `"median"` bandwidth is fixed at `fit`.
+    compactness : float
+        The penalty on scatter within classes.
+    invariance : float
+        The penalty on gaps between one class's means in different domains.
+    balance : float in [0, 1]
+        The weight of the gaps between pairs of classes, against the between-class scatter.
+    n_landmarks : int, array of rows, "auto" or None
+        The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
+        10,000 rows and takes 2,000 landmarks above.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_components,)
+        Descending.
+    measures_ : dict
+        For `"before"` and `"after"` the projection, the trace of each of `ScatterMatrices`.
+    gamma_ : float
+    """
+
+    kernel_: tuple[Any, ...]
+    support_: Matrix
+    moments_: Moments | None
+    coef_: Floats
+    feature_mean_: Floats
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str = "rbf",
+        gamma: float | str = "median",
+        degree: int = 3,
+        coef0: float = 1.0,
+        compactness: float = 100.0,
+        invariance: float = 100.0,
+        balance: float = 0.5,
+        n_landmarks: Data = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.compactness = compactness
+        self.invariance = invariance
+        self.balance = balance
+        self.n_landmarks = n_landmarks
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Find the directions."""
+        self._check_parameters()
+        X, cells, codes = _rows_and_cells(check_fit_matrix(self, X), y, domains)
+        require_two_classes({label for _, label in cells})
+        self._choose_features(X, streaming=False)
+        with serial_blas:
+            if self.support_ is X:
+                self._fit_exactly(X, cells, codes)
+            else:
+                self._fit_to_moments(self._moments_of(X, cells, codes))
+        return self
+
+    def _can_stream(self) -> bool:
+        is_exact = self.n_landmarks is None or is_option(self.n_landmarks, "auto")
+        if is_exact and not is_option(self.kernel, "linear"):
+            raise AttributeError(
+                'partial_fit needs kernel="linear", or a number or array as n_landmarks.'
+            )
+        return True
+
+    @available_if(_can_stream)
+    @all_or_nothing
+    def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Add a batch of rows. Needs the linear kernel, or a number or array of landmarks.
+
+        The first batch gives the `"median"` bandwidth and, for a number, the landmarks.
+        """
+        self._check_parameters()
+        if (batch := check_batch(self, X)) is None:
+            return self
+        batch, cells, codes = _rows_and_cells(batch, y, domains)
+        if not cells:
+            return self
+        if not hasattr(self, "moments_"):
+            self._choose_features(batch, streaming=True)
+        elif self.moments_ is None:
+            raise ValueError("This MDA was fitted exactly and kept no moments; start from a clone.")
+        moments = self._moments_of(batch, cells, codes)
+        self.moments_ = moments if self.moments_ is None else self.moments_ + moments
+        if len({label for _, label in self.moments_.cells}) > (self.n_components or 1):
+            with serial_blas:
+                self._fit_to_moments(self.moments_)
+        return self
+
+    @all_or_nothing
+    def fit_moments(self, moments: Moments) -> Self:
+        """Fit the linear kernel from `moments(X, y, domains=...)` alone."""
+        self._check_parameters()
+        if not is_option(self.kernel, "linear"):
+            raise ValueError(f'Moments determine only kernel="linear"; got {self.kernel!r}.')
+        moments = labelled_cells(check_moments(self, moments, "pooled"))
+        self._choose_features(moments.means, streaming=True)
+        with serial_blas:
+            self._fit_to_moments(moments)
+        return self
+
+    def transform(self, X: Data, *, domains: Column = None) -> Floats:
+        """Project rows from any domain; `domains` is not needed."""
+        check_is_fitted(self, "coef_", msg="This %(name)s has not been fitted on enough classes.")
+        X = check_new_matrix(self, X)
+        if self.support_ is None:
+            return affine(X, self.coef_, centre=self.feature_mean_)
+        projected = Kernel(*self.kernel_).dot(X, self.support_, self.coef_)
+        projected -= (self.feature_mean_ @ self.coef_).astype(projected.dtype)
+        return projected.astype(X.dtype, copy=False)
+
+    def _check_parameters(self) -> None:
+        if self.n_components is not None:
+            check_count("n_components", self.n_components, otherwise="None")
+        check_number("compactness", self.compactness, at_least=0)
+        check_number("invariance", self.invariance, at_least=0)
+        check_number("balance", self.balance, at_least=0, at_most=1)
+        check_number("coef0", self.coef0, at_least=0)
+
+    def _choose_features(self, X: Matrix, streaming: bool) -> None:
+        """Set `support_` to X itself for the exact method, to landmarks, or to None for X's own."""
+        kernel = make_kernel(X, self.kernel, self.gamma, self.degree, self.coef0).up_to_a_constant()
+        self.kernel_, self.gamma_, self.moments_ = tuple(kernel), kernel.gamma, None
+        n_rows, width = X.shape
+        fits_moments = width < n_rows and (width <= EXACT_ROWS or self.n_landmarks is None)
+        if kernel.name == "linear" and (streaming or fits_moments):
+            self.support_ = None
+        elif (landmarks := choose_landmarks(self, X)) is None:
+            self.support_ = X
+        else:
+            self.support_ = landmarks.astype(X.dtype if kernel.decays else np.float64, copy=False)
+
+    def _moments_of(self, X: Matrix, cells: list[Cell], codes: Integers) -> Moments:
+        def features(rows: Matrix) -> Matrix:
+            if self.support_ is None:
+                return rows.astype(np.float64, copy=False)
+            return Kernel(*self.kernel_).matrix(rows, self.support_)
+
+        width = X.shape[1] if self.support_ is None else self.support_.shape[0]
+        blocks = progress(feature_blocks(X.shape[0], width, X.dtype.itemsize), "MDA")
+        return feature_moments(X, features, cells, codes, blocks)
+
+    def _fit_to_moments(self, moments: Moments) -> None:
+        self.moments_ = moments
+        is_linear = self.support_ is None
+        penalty = None if is_linear else landmark_penalty(Kernel(*self.kernel_), self.support_)
+        self._solve(MomentSpace(moments, penalty))
+
+    def _fit_exactly(self, X: Matrix, cells: list[Cell], codes: Integers) -> None:
+        kernel = Kernel(*self.kernel_)
+        keeps_dtype = kernel.decays and max(self.compactness, self.invariance) <= _FLOAT32_PENALTY
+        rows = self.support_ = X.astype(X.dtype if keeps_dtype else np.float64, copy=True)
+        if kernel.name == "linear":
+            mean = group_means(rows)[0]
+            rows = rescale(rows, mean) if isinstance(rows, np.ndarray) else rows
+        remedy = "Set n_landmarks to a few thousand."
+        gram = allocate((X.shape[0],) * 2, rows.dtype, "The Gram matrix", remedy)
+        self._solve(KernelSpace(kernel.matrix(rows, out=gram), cells, codes))
+        if kernel.name == "linear":
+            self.support_, self.feature_mean_, self.coef_ = None, mean, rows.T @ self.coef_
+
+    def _solve(self, space: KernelSpace | MomentSpace) -> None:
+        cells = space.cells
+        most = len(cells.classes) - 1
+        if self.n_components is not None and self.n_components > most:
+            raise ValueError(
+                f"n_components={self.n_components} is too many: {most + 1} classes differ in at "
+                f"most {most} directions."
+            )
+        before = _measures(cells, *space.spread())
+        numerator = np.vstack(
+            [
+                np.sqrt(self.balance) * cells.contrasts.class_discrepancy,
+                np.sqrt(1 - self.balance) * cells.contrasts.between,
+            ]
+        )
+        _, singular, directions = np.linalg.svd(numerator, full_matrices=False)
+        numerator = singular[:most, None] * directions[:most]
+
+        reduced = space.reduce(self.compactness)
+        weights = reduced.weights(self.invariance, numerator)
+        values, vectors = np.linalg.eigh(numerator @ reduced.cell_means @ weights)
+        is_single = self.support_ is not None and self.support_.dtype == np.float32
+        rounding = 1e-6 if is_single else 1e-12
+        if not values[-1] > 0 or before["between"] <= 1e-6 * rounding * before["within"]:
+            raise ValueError("The classes have the same mean, so no direction separates them.")
+        kept = np.flatnonzero(values > rounding * values[-1])[::-1][: self.n_components]
+        weights = weights @ (vectors[:, kept] / np.sqrt(values[kept]))
+        weights *= _signs(cells.contrasts.between @ reduced.cell_means @ weights)
+
+        self.eigenvalues_ = values[kept]
+        self.coef_ = reduced.basis @ weights
+        self.feature_mean_ = space.feature_mean
+        self.measures_ = {
+            "before": before,
+            "after": _measures(cells, *space.spread(reduced, weights)),
+        }
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.coef_.shape[1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _rows_and_cells(X: Matrix, y: Column, domains: Column) -> tuple[Matrix, list[Cell], Integers]:
+    X, classes, names = labelled_rows(X, y, domains)
+    return X, *find_cells(names, classes)
+
+
+def _measures(cells: CellContrasts, mean_products: Floats, variance: float) -> dict[str, Any]:
+    traces = {
+        name: float(((contrast @ mean_products) * contrast).sum())
+        for name, contrast in cells.contrasts._asdict().items()
+    }
+    traces["within"] += float(variance)
+    return traces
+
+
+def _signs(class_positions: Floats) -> Floats:
+    """Put the first class that is clearly off centre on the positive side of each direction."""
+    size = np.abs(class_positions)
+    first = np.argmax(size > 0.1 * size.max(axis=0), axis=0)
+    return np.where(class_positions[first, np.arange(len(first))] < 0, -1.0, 1.0)

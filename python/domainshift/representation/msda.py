@@ -1,0 +1,202 @@
+"""Marginalised stacked denoising autoencoders."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import OneToOneFeatureMixin
+
+from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._fitting.progress import progress
+from domainshift._inputs.domains import check_domains
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, to_dense
+from domainshift._inputs.parameters import check_count, is_option
+from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
+from domainshift.primitives.denoiser import Layer, check_denoiser, fit_block, fit_layer
+from domainshift.primitives.memory import allocate, require_memory
+
+_EXACT_FEATURES = 10_000
+_AUTO_BLOCK = 5_000
+_BATCH_VALUES = 1 << 24
+_REMEDY = "Use float32, fewer layers or a smaller block_size, or transform the rows in batches."
+
+
+class MSDA(OneToOneFeatureMixin, DomainTransformer):
+    """Features that domains share, learnt by undoing noise (Chen et al. 2012).
+
+    Fit it on the rows of all domains; it uses no labels. The output is the input followed by each
+    hidden layer, so give the classifier after it a strong penalty.
+
+    Parameters
+    ----------
+    n_layers : int
+    noise : float in [0, 1)
+        The probability that a feature is zeroed.
+    ridge : float
+    block_size : int, "auto" or None
+        With more features than this, the first layer rebuilds only the `block_size` most frequent
+        ones, from one block of features at a time, and sparse input gives sparse output. None is
+        exact. `"auto"` is exact up to 10,000 features and takes blocks of 5,000 above.
+
+    Attributes
+    ----------
+    hidden_features_ : ndarray
+        The input column that each column of a hidden layer rebuilds.
+    """
+
+    takes_unlabelled_rows = True
+
+    def __init__(
+        self,
+        n_layers: int = 5,
+        *,
+        noise: float = 0.5,
+        ridge: float = 1e-5,
+        block_size: int | str | None = "auto",
+    ) -> None:
+        self.n_layers = n_layers
+        self.noise = noise
+        self.ridge = ridge
+        self.block_size = block_size
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Fit each layer on the output of the one before."""
+        self._fit_layers(self._prepare(X, domains), None)
+        return self
+
+    @all_or_nothing
+    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
+        """Fit, and return the features that fitting computes anyway."""
+        X = self._prepare(X, domains)
+        output = _Output(X, self.n_layers, len(self.hidden_features_))
+        self._fit_layers(X, output)
+        return output.matrix
+
+    def transform(self, X: Data, *, domains: Column = None) -> Data:
+        """The rows followed by their hidden layers; `domains` is not needed."""
+        X = check_new_matrix(self, X)
+        width = len(self.hidden_features_)
+        output = _Output(X, len(self.layers_), width)
+        layers = [Layer(*fields) for fields in self.layers_]
+        for rows in progress(
+            list(row_slices(X.shape[0], max(2048, _BATCH_VALUES // width))), "mSDA"
+        ):
+            previous = take_rows(X, rows)
+            for depth, layer in enumerate(layers):
+                layers[depth] = layer.expanded_for(X.shape[0])
+                hidden = output.space(depth, rows)
+                layers[depth].apply(previous, hidden)
+                output.keep(depth, rows, previous := hidden)
+        return output.matrix
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The input's names, then `msda1_<name>` and so on for each layer."""
+        names = super().get_feature_names_out(input_features)
+        hidden = [
+            f"msda{depth + 1}_{name}"
+            for depth in range(len(self.layers_))
+            for name in names[self.hidden_features_]
+        ]
+        return np.array([*names, *hidden], dtype=object)
+
+    def _prepare(self, X: Data, domains: Column) -> Matrix:
+        check_count("n_layers", self.n_layers)
+        check_denoiser(self.noise, self.ridge)
+        X = check_fit_matrix(self, X)
+        check_domains(domains, X.shape[0])
+        width = size = X.shape[1]
+        if is_option(self.block_size, "auto"):
+            size = width if width <= _EXACT_FEATURES else _AUTO_BLOCK
+        elif self.block_size is not None:
+            size = check_count("block_size", self.block_size, otherwise='"auto" or None')
+        self.hidden_features_ = (
+            np.sort(_by_frequency(X)[:size]) if size < width else np.arange(width)
+        )
+        return X
+
+    def _fit_layers(self, X: Matrix, output: "_Output | None") -> None:
+        shape, everything = (X.shape[0], len(self.hidden_features_)), slice(0, X.shape[0])
+        kept = X.dtype.itemsize * self.n_layers * min(shape) * shape[1]
+        require_memory(kept, "The fitted layers", _REMEDY)
+        self.layers_: list[tuple[Any, ...]] = []
+        for depth in progress(range(self.n_layers), "mSDA"):
+            hidden = None
+            if output is not None:
+                hidden = output.space(depth, everything)
+            elif depth + 1 < self.n_layers:
+                hidden = allocate(shape, X.dtype, "A hidden layer", _REMEDY)
+            if X.shape[1] > shape[1]:
+                layer = self._fit_in_blocks(X)
+                if hidden is not None:
+                    layer.apply(X, hidden)
+            else:
+                layer = fit_layer(X, self.noise, self.ridge, hidden)
+            self.layers_.append(tuple(layer))
+            if output is not None:
+                output.keep(depth, everything, hidden)
+            X = hidden
+
+    def _fit_in_blocks(self, X: Matrix) -> Layer:
+        """The mean of one map from each block of features to the most frequent ones."""
+        targets = X[:, self.hidden_features_]
+        blocks = list(_blocks(X, targets.shape[1]))
+        weights = allocate((X.shape[1] + 1, targets.shape[1]), X.dtype, "The first layer", _REMEDY)
+        weights[-1] = 0
+        for columns in progress(blocks, "mSDA blocks"):
+            part = np.empty((len(columns), targets.shape[1]), X.dtype)
+            weights[-1] += fit_block(X[:, columns], targets, self.noise, self.ridge, part)
+            weights[columns] = part
+        weights /= len(blocks)
+        return Layer(weights, False, np.empty((2, 0)), self.noise)
+
+
+def _by_frequency(X: Matrix) -> Integers:
+    """The columns, from the one that is non-zero in the most rows."""
+    return np.argsort(-(X != 0).sum(axis=0), kind="stable")
+
+
+def _blocks(X: Matrix, size: int) -> Iterator[Integers]:
+    order, n_blocks = _by_frequency(X), -(-X.shape[1] // size)
+    return (np.sort(order[start::n_blocks]) for start in range(n_blocks))
+
+
+class _Output:
+    """The input joined to the hidden layers, filled in place: sparse if the input is wide too."""
+
+    def __init__(self, X: Matrix, n_layers: int, width: int) -> None:
+        self._start, self._width, self._dtype = X.shape[1], width, X.dtype
+        n_rows, n_hidden = X.shape[0], n_layers * width
+        shape = (n_rows, X.shape[1] + n_hidden)
+        if isinstance(X, np.ndarray) or X.shape[1] == width:
+            self.matrix: Matrix = allocate(shape, X.dtype, "The output", _REMEDY)
+            for rows in row_slices(n_rows, _BATCH_VALUES // 16 // X.shape[1]):
+                self.matrix[rows, : X.shape[1]] = to_dense(take_rows(X, rows))
+            return
+        total = X.nnz + n_rows * n_hidden
+        index = np.dtype(np.int32 if max(total, shape[1]) < 2**31 else np.int64)
+        require_memory(total * (X.dtype.itemsize + index.itemsize), "The output", _REMEDY)
+        starts = (X.indptr + n_hidden * np.arange(n_rows + 1)).astype(index)
+        values, columns = np.empty(total, X.dtype), np.empty(total, index)
+        self._hidden_starts = starts[1:] - n_hidden
+        given = np.arange(X.nnz) + n_hidden * np.repeat(np.arange(n_rows), np.diff(X.indptr))
+        values[given], columns[given] = X.data, X.indices
+        hidden_columns = np.arange(X.shape[1], shape[1], dtype=index)
+        for start in self._hidden_starts:
+            columns[start : start + n_hidden] = hidden_columns
+        self.matrix = sp.csr_array((values, columns, starts), shape=shape)
+
+    def space(self, depth: int, rows: slice) -> Floats:
+        """Where to compute one layer of some rows, before `keep`."""
+        if isinstance(self.matrix, np.ndarray):
+            first = self._start + depth * self._width
+            return self.matrix[rows, first : first + self._width]
+        return np.empty((rows.stop - rows.start, self._width), self._dtype)
+
+    def keep(self, depth: int, rows: slice, hidden: Any) -> None:
+        if not isinstance(self.matrix, np.ndarray):
+            starts = self._hidden_starts[rows] + depth * self._width
+            for start, row in zip(starts, hidden, strict=True):
+                self.matrix.data[start : start + self._width] = row
