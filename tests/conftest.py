@@ -1,7 +1,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from domainshift.primitives.native import core
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +14,21 @@ def real_data():
     if not folder:
         pytest.skip("DOMAINSHIFT_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=[np.float64, np.float32], ids=["float64", "float32"])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(params=core.instruction_sets())
+def instruction_set(request):
+    """Run a test on each set of vector instructions that this processor has."""
+    core.use_instruction_set(request.param)
+    yield request.param
+    core.use_instruction_set(core.instruction_sets()[-1])

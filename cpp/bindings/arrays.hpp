@@ -11,6 +11,8 @@ void bind_algebra(py::module_ &module);
 void bind_denoiser(py::module_ &module);
 void bind_gram(py::module_ &module);
 void bind_moments(py::module_ &module);
+void bind_linear(py::module_ &module);
+void bind_sampler(py::module_ &module);
 void bind_whitening(py::module_ &module);
 
 inline void require(bool condition, const char *message) {

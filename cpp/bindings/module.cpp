@@ -72,6 +72,8 @@ PYBIND11_MODULE(_core, module) {
   bind_denoiser(module);
   bind_gram(module);
   bind_moments(module);
+  bind_linear(module);
+  bind_sampler(module);
   bind_whitening(module);
 }
 } // namespace domainshift::bindings

@@ -1,5 +1,5 @@
-#include "kernels/moments.hpp"
 #include "bindings/arrays.hpp"
+#include "kernels/scatter.hpp"
 
 namespace domainshift::bindings {
 

@@ -36,8 +36,9 @@ template <class T> void cholesky(View<T> a) {
   }
 }
 
-// b = inverse(l) b, or inverse(l') b, on one thread and mostly by products.
-template <class T> void substitute(Input<T> l, bool transposed, View<T> b, Worker &worker) {
+// b = inverse(l) b, or inverse(l') b, mostly by products. With a worker it stays on that thread;
+// without, the products are shared out.
+template <class T> void substitute(Input<T> l, bool transposed, View<T> b, Worker *worker) {
   if (l.rows <= 64)
     return blas::trsm<T>(l, transposed, b);
   const Index middle = (l.rows / 2 + 15) / 16 * 16;
@@ -45,9 +46,11 @@ template <class T> void substitute(Input<T> l, bool transposed, View<T> b, Worke
   const Range first = transposed ? bottom : top, second = transposed ? top : bottom;
   substitute<T>(l.block(first, first), transposed, b.take_rows(first), worker);
   const View<const T> link = transposed ? l.block(bottom, top).t() : l.block(bottom, top);
+  if (!worker)
+    multiply<T>(-1, link, b.take_rows(first), 1, b.take_rows(second));
   const Blocks strips(second.size(), 2 * product_tile);
-  for (Index s = 0; s < strips.count; ++s) {
-    if (worker.cancelled())
+  for (Index s = 0; worker && s < strips.count; ++s) {
+    if (worker->cancelled())
       return;
     blas::gemm<T>(-1, link.take_rows(strips[s]), b.take_rows(first), 1,
                   b.take_rows(second).take_rows(strips[s]));
@@ -58,11 +61,13 @@ template <class T> void substitute(Input<T> l, bool transposed, View<T> b, Worke
 template <class T> void solve_triangular(Input<T> l, bool transposed, View<T> b) {
   const double work = double(l.rows) * l.rows * std::max<double>(b.cols, work_per_value);
   const SerialBlas scope(work);
+  if (b.cols < 64 * scope.threads())
+    return substitute<T>(l, transposed, b, nullptr);
   const Index rounds = b.cols / (640 * scope.threads()) + 1;
   const Blocks panels = Blocks::at_most(b.cols, rounds * scope.threads());
   parallel_with_state(panels.count, work, [&] {
     return [&](Index panel, Worker &worker) {
-      substitute<T>(l, transposed, b.take_cols(panels[panel]), worker);
+      substitute<T>(l, transposed, b.take_cols(panels[panel]), &worker);
     };
   });
 }
@@ -79,7 +84,7 @@ template <class T> void invert_factor(View<T> l, View<T> scratch) {
       fill(part, 0);
       for (Index j = 0; j < part.cols; ++j)
         part(j, j) = 1;
-      substitute<T>(l.block(below, below), false, part, worker);
+      substitute<T>(l.block(below, below), false, part, &worker);
     };
   });
   parallel_for(tiles.count(), work, [&](Index tile) {

@@ -5,8 +5,8 @@
 // A = L^(-1/2) B L^(1/2) and B = I - inverse(I + Z'Z) = Z' inverse(I + ZZ') Z.
 #pragma once
 #include "kernels/cholesky.hpp"
-#include "kernels/moments.hpp"
 #include "kernels/row_maps.hpp"
+#include "kernels/scatter.hpp"
 
 namespace domainshift {
 

@@ -4,50 +4,74 @@
 
 namespace domainshift {
 
-// Calls body(rows, cols, lane, tile maker, scratch) for each tile, or each on and below the
-// diagonal. One task takes a block of rows along one of the `lanes` that divide the columns.
-template <class T, class Body>
-void for_each_gram_tile(const GramProblem<T> &problem, bool lower, Index lanes, Body body) {
-  const Index side = problem.tile_side();
-  const Index height = std::clamp<Index>(problem.x.rows / (lower ? 6 : 4), 128, side);
-  const Blocks rows(problem.x.rows, height), cols(problem.y.rows, lower ? height : side);
-  parallel_with_state(rows.count * lanes, problem.work(), [&] {
-    return [&, maker = GramTile<T>(problem), scratch = Buffer<T>()](Index task,
-                                                                    Worker &worker) mutable {
-      // The longest rows of a triangle go first.
-      const Index block = rows.count - 1 - task / lanes, lane = task % lanes;
-      const Index count = lower ? block + 1 : cols.count;
-      for (Index j = lane * count / lanes; j < (lane + 1) * count / lanes && !worker.cancelled();
-           ++j)
-        body(rows[block], cols[j], lane, maker, scratch);
-    };
-  });
-}
+// The division of a Gram matrix into tasks. Each takes one block of columns down one of the lanes
+// that divide the rows; a triangle has a single lane.
+template <class T> struct GramTasks {
+  enum Part { whole, lower, upper };
+  const GramProblem<T> &problem;
+  Part part;
+  Blocks cols, rows;
+  Index lanes;
 
-// A few rows against many columns give the threads too few blocks, so the columns are divided.
-template <class T> Index lanes_for(const GramProblem<T> &problem) {
-  return problem.x.rows > 2048 ? 1 : std::clamp<Index>(problem.y.rows / 1024, 1, 8);
+  GramTasks(const GramProblem<T> &problem, Part part, Index lanes)
+      : problem(problem), part(part),
+        cols(problem.y.rows, std::clamp<Index>(problem.y.rows / (part == whole ? 2 : 6), 128,
+                                               problem.by_index ? 1024 : GramTile<T>::width)),
+        rows(part == whole ? Blocks(problem.x.rows, 384) : cols), lanes(lanes) {
+    // Whole panels waste no lanes of a vector.
+    if (part == whole && cols.count > 1) {
+      cols.size = (cols.size + 63) / 64 * 64;
+      cols.count = (cols.total + cols.size - 1) / cols.size;
+    }
+  }
+
+  // Calls body(rows, cols, lane, tile maker, scratch) for each tile.
+  template <class Body> void run(Body body) const {
+    parallel_with_state(cols.count * lanes, problem.work(), [&] {
+      return [&, maker = GramTile<T>(problem), scratch = Buffer<T>()](Index task,
+                                                                      Worker &worker) mutable {
+        // The longest columns of a triangle go first.
+        const Index lane = task % lanes, j = part == upper ? cols.count - 1 - task : task / lanes;
+        const Index first = part == lower ? j : lane * rows.count / lanes;
+        const Index end = part == upper ? j + 1 : (lane + 1) * rows.count / lanes;
+        for (Index i = first; i < end && !worker.cancelled(); ++i)
+          body(rows[i], cols[j], lane, maker, scratch);
+      };
+    });
+  }
+};
+
+// Lets each thread take the page faults of its own rows of a fresh output, rather than have all
+// queue for the same page as they go down their columns.
+template <class T> void touch_pages(View<T> out) {
+  for_each_row(out.rows, out.cols, [&](Index i) { out(i, 0) = 0; });
 }
 
 // out = k(x, y). With `symmetric`, y is x and half of the matrix is mirrored.
 template <class T> void gram(const GramProblem<T> &problem, bool symmetric, View<T> out) {
+  using Tasks = GramTasks<T>;
   const Kernel &kernel = problem.kernel;
-  for_each_gram_tile(problem, symmetric, symmetric ? 1 : lanes_for(problem),
-                     [&](Range rows, Range cols, Index, GramTile<T> &maker, Buffer<T> &) {
-                       maker.compute(rows, cols, out.block(rows, cols));
-                       if (!symmetric)
-                         return;
-                       mirror_tile(out, rows, cols);
-                       for (Index i = rows.begin; kernel.decays() && rows == cols && i < rows.end;
-                            ++i)
-                         out(i, i) = T(1 - kernel.offset);
-                     });
+  touch_pages(out);
+  const Index lanes = symmetric ? 1 : (out.rows + 2047) / 2048;
+  Tasks(problem, symmetric ? Tasks::lower : Tasks::whole, lanes)
+      .run([&](Range rows, Range cols, Index, GramTile<T> &maker, Buffer<T> &) {
+        maker.compute(rows, cols, out.block(rows, cols));
+        if (!symmetric)
+          return;
+        mirror_tile(out, rows, cols);
+        for (Index i = rows.begin; kernel.decays() && rows == cols && i < rows.end; ++i)
+          out(i, i) = T(1 - kernel.offset);
+      });
 }
 
-// out = k(x, y) v. With `lower`, y is x and only entries below the diagonal count.
+// out = k(x, y) v. With `lower`, y is x and only entries below the diagonal count. Tiles are made
+// transposed, so that a task holds a block of x and owns its rows of the output.
 template <class T>
 void gram_dot(const GramProblem<T> &problem, bool lower, Input<T> v, View<T> out) {
-  const Index lanes = lower || out.rows * out.cols > (1 << 18) ? 1 : lanes_for(problem);
+  using Tasks = GramTasks<T>;
+  // A few rows of x give the threads too few blocks, so y is divided too.
+  const bool few = !lower && out.rows <= 2048 && out.rows * out.cols <= (1 << 18);
+  const Index lanes = few ? std::clamp<Index>(v.rows / 1024, 1, 8) : 1;
   Buffer<T> storage;
   const View<T> partial = storage.shaped((lanes - 1) * out.rows, out.cols);
   const auto sums_of = [&](Index lane) {
@@ -55,14 +79,14 @@ void gram_dot(const GramProblem<T> &problem, bool lower, Input<T> v, View<T> out
   };
   fill(partial, 0);
   fill(out, 0);
-  for_each_gram_tile(
-      problem, lower, lanes,
-      [&](Range rows, Range cols, Index lane, GramTile<T> &maker, Buffer<T> &scratch) {
-        const View<T> tile = scratch.shaped(rows.size(), cols.size());
-        maker.compute(rows, cols, tile);
-        for (Index i = 0; lower && rows == cols && i < tile.rows; ++i)
-          std::fill(tile.row(i) + i, tile.row(i) + tile.cols, T(0));
-        blas::gemm<T>(1, tile, v.take_rows(cols), 1, sums_of(lane).take_rows(rows));
+  const GramProblem<T> transposed = problem.transposed();
+  Tasks(transposed, lower ? Tasks::upper : Tasks::whole, lanes)
+      .run([&](Range of_y, Range of_x, Index lane, GramTile<T> &maker, Buffer<T> &scratch) {
+        const View<T> tile = scratch.shaped(of_y.size(), of_x.size());
+        maker.compute(of_y, of_x, tile);
+        for (Index j = 0; lower && of_y == of_x && j < tile.rows; ++j)
+          std::fill_n(tile.row(j), j + 1, T(0));
+        blas::gemm<T>(1, tile.t(), v.take_rows(of_y), 1, sums_of(lane).take_rows(of_x));
       });
   for (Index lane = 1; lane < lanes; ++lane)
     for (Index i = 0; i < out.rows; ++i)

@@ -49,82 +49,114 @@ template <class T> struct GramProblem {
     const double depth = by_index ? 16 * x.density() * y.density() * x.cols : 2.0 * x.cols;
     return double(std::max<Index>(x.rows, 8)) * std::max<Index>(y.rows, 8) * (depth + 48);
   }
-  // Shallow tiles are bound by the cache, deep ones by the cost of packing.
-  Index tile_side() const {
-    if (by_index)
-      return 512;
-    return x.cols <= 128 || kernel.manhattan() ? 256 : 640;
+
+  // The same problem with x and y swapped, and the same centre.
+  GramProblem transposed() const {
+    GramProblem result = *this;
+    std::swap(result.x, result.y);
+    return result;
   }
 };
 
-// Each thread has one, for its scratch memory.
+// Each thread has one. It packs or indexes a block of y once, and then streams rows of x past it.
 template <class T> class GramTile {
 public:
-  explicit GramTile(const GramProblem<T> &problem) : p_(problem) {}
+  // A packed block of this width and depth fills half of a second-level cache.
+  static constexpr Index width = 2048 / sizeof(T), depth = 256;
+
+  explicit GramTile(const GramProblem<T> &problem) : p_(problem), depths_(problem.x.cols, depth) {}
 
   void compute(Range rows, Range cols, View<T> out) {
     x_norms_.assign(rows.size(), 0);
-    y_norms_.assign(cols.size(), 0);
     if (p_.by_index)
-      sparse_terms(rows, cols, out);
+      sparse_tile(rows, cols, out);
     else
-      dense_terms(rows, cols, out);
-    finish(rows, cols, out);
+      dense_tile(rows, cols, out);
+    held_ = cols;
   }
 
 private:
   // A distance below this share of the two norms has lost too many digits.
   static constexpr T cancellation = sizeof(T) == 4 ? T(4e-3) : T(1e-5);
+  // Rows longer than this are packed again for each tile, to bound the memory.
+  static constexpr Index longest_held = 4096;
 
   const GramProblem<T> &p_;
-  Buffer<T> x_packed_, y_packed_, y_transposed_;
+  const Blocks depths_;
+  Range held_{0, 0};
+  Buffer<T> x_scratch_, y_scratch_, panels_;
   std::vector<T> x_norms_, y_norms_;
-  // The sparse rows of the current row block, listed by column.
+  T largest_y_norm_ = 0;
+  // The sparse rows of the held block, listed by column.
   struct Entry {
     std::int32_t row;
     T value;
   };
-  Range indexed_{0, 0};
   std::vector<Index> column_starts_;
   std::vector<Entry> entries_;
   std::vector<double> sums_;
 
-  void dense_terms(Range rows, Range cols, View<T> out) {
-    const Kernel &kernel = p_.kernel;
-    const T *centre = p_.centre.empty() ? nullptr : p_.centre.data();
-    const Blocks depths(p_.x.cols, kernel.manhattan() ? 128 : 512);
-    if (kernel.manhattan())
-      fill(out, 0);
-    for (Index k = 0; k < depths.count; ++k) {
-      const auto a = p_.x.tile(rows, depths[k], centre, x_packed_);
-      const auto b = p_.y.tile(cols, depths[k], centre, y_packed_);
-      if (kernel.manhattan()) {
-        const View<T> columns = y_transposed_.shaped(b.cols, b.rows);
-        copy_transposed<T>(b, columns);
-        for (Index i = 0; i < a.rows; ++i)
-          loops<T>().add_l1_distances(a.row(i), a.cols, columns.data, b.rows, out.row(i));
-        continue;
-      }
-      blas::gemm<T>(1, a, b.t(), k ? 1 : 0, out);
-      if (kernel.euclidean() || kernel.kind == KernelKind::cosine) {
-        loops<T>().add_squared_norms(a.data, a.row_stride, a.rows, a.cols, x_norms_.data());
-        loops<T>().add_squared_norms(b.data, b.row_stride, b.rows, b.cols, y_norms_.data());
+  View<const T> centred(const Rows<T> &z, Range block, Range part, Buffer<T> &scratch, T *norms) {
+    const auto tile = z.tile(block, part, p_.centre.empty() ? nullptr : p_.centre.data(), scratch);
+    if (p_.kernel.euclidean() || p_.kernel.kind == KernelKind::cosine)
+      loops<T>().add_squared_norms(tile.data, tile.row_stride, tile.rows, tile.cols, norms);
+    return tile;
+  }
+
+  void pack_panels(Range cols, Range part, Index panel_width, T *panels) {
+    for (Index j = 0; j < cols.size(); j += panel_width) {
+      const Range some{cols.begin + j, std::min(cols.end, cols.begin + j + panel_width)};
+      const View<T> panel{panels + j * part.size(), part.size(), panel_width, panel_width, 1};
+      if (some.size() < panel_width)
+        fill(panel, 0);
+      copy_transposed<T>(centred(p_.y, some, part, y_scratch_, &y_norms_[j]),
+                         panel.take_cols({0, some.size()}));
+    }
+  }
+
+  void dense_tile(Range rows, Range cols, View<T> out) {
+    const Loops<T> &loop = loops<T>();
+    const bool holds = p_.x.cols <= longest_held, packs = !holds || cols != held_;
+    const Index padded = (cols.size() + loop.panel_width - 1) / loop.panel_width * loop.panel_width;
+    const View<T> slots = panels_.shaped(holds ? depths_.count : 1, padded * depths_.size);
+    if (packs)
+      y_norms_.assign(cols.size(), 0);
+    for (Index k = 0; k < depths_.count; ++k) {
+      const bool last = k + 1 == depths_.count;
+      T *panels = slots.row(holds ? k : 0);
+      if (packs)
+        pack_panels(cols, depths_[k], loop.panel_width, panels);
+      if (packs && last)
+        finish_y_norms();
+      for (Index i = 0; i < out.rows; i += strip_height) {
+        const Range strip{rows.begin + i, std::min(rows.end, rows.begin + i + strip_height)};
+        const auto a = centred(p_.x, strip, depths_[k], x_scratch_, &x_norms_[i]);
+        const T *starts[strip_height];
+        for (Index r = 0; r < a.rows; ++r)
+          starts[r] = a.row(r);
+        loop.strip_sums(p_.kernel.manhattan(), starts, 1, a.rows, a.cols, panels, out.cols, k > 0,
+                        out.row(i), out.row_stride);
+        for (Index r = i; last && r < i + a.rows; ++r)
+          finish_row(rows.begin + r, x_norms_[r], cols, out.row(r));
       }
     }
   }
 
-  void index_columns(Range rows) {
-    const Rows<T> &x = p_.x;
-    column_starts_.assign(x.cols + 2, 0);
-    for (Index e = x.starts[rows.begin]; e < x.starts[rows.end]; ++e)
-      ++column_starts_[Index(x.columns[e]) + 2];
-    for (Index k = 2; k < x.cols + 2; ++k)
+  void index_columns(Range block) {
+    const Rows<T> &y = p_.y;
+    column_starts_.assign(y.cols + 2, 0);
+    for (Index e = y.starts[block.begin]; e < y.starts[block.end]; ++e)
+      ++column_starts_[Index(y.columns[e]) + 2];
+    for (Index k = 2; k < y.cols + 2; ++k)
       column_starts_[k] += column_starts_[k - 1];
     entries_.resize(column_starts_.back());
-    for (Index i = 0; i < rows.size(); ++i)
-      for (auto [e, end] = x.entries(rows.begin + i); e < end; ++e)
-        entries_[column_starts_[Index(x.columns[e]) + 1]++] = {std::int32_t(i), x.values[e]};
-    indexed_ = rows;
+    y_norms_.resize(block.size());
+    for (Index j = 0; j < block.size(); ++j) {
+      y_norms_[j] = sparse_norm(y, block.begin + j);
+      for (auto [e, end] = y.entries(block.begin + j); e < end; ++e)
+        entries_[column_starts_[Index(y.columns[e]) + 1]++] = {std::int32_t(j), y.values[e]};
+    }
+    finish_y_norms();
   }
 
   T sparse_norm(const Rows<T> &z, Index i) const {
@@ -136,19 +168,15 @@ private:
 
   // An L1 distance is the two L1 norms less twice the overlap, as a squared distance is the two
   // squared norms less twice the product, so both finish alike.
-  void sparse_terms(Range rows, Range cols, View<T> out) {
-    if (rows != indexed_)
-      index_columns(rows);
-    for (Index i = 0; i < rows.size(); ++i)
-      x_norms_[i] = sparse_norm(p_.x, rows.begin + i);
-    const View<T> columns = y_transposed_.shaped(cols.size(), rows.size());
-    for (Index j = 0; j < cols.size(); ++j) {
-      y_norms_[j] = sparse_norm(p_.y, cols.begin + j);
-      sums_.assign(rows.size(), 0);
-      for (auto [e, end] = p_.y.entries(cols.begin + j); e < end; ++e) {
-        const double v = p_.y.values[e];
-        const Entry *entry = entries_.data() + column_starts_[p_.y.columns[e]];
-        const Entry *last = entries_.data() + column_starts_[Index(p_.y.columns[e]) + 1];
+  void sparse_tile(Range rows, Range cols, View<T> out) {
+    if (cols != held_)
+      index_columns(cols);
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      sums_.assign(cols.size(), 0);
+      for (auto [e, end] = p_.x.entries(i); e < end; ++e) {
+        const double v = p_.x.values[e];
+        const Entry *entry = entries_.data() + column_starts_[p_.x.columns[e]];
+        const Entry *last = entries_.data() + column_starts_[Index(p_.x.columns[e]) + 1];
         if (p_.kernel.manhattan())
           for (; entry < last; ++entry)
             sums_[entry->row] +=
@@ -157,9 +185,9 @@ private:
           for (; entry < last; ++entry)
             sums_[entry->row] += entry->value * v;
       }
-      std::copy(sums_.begin(), sums_.end(), columns.row(j));
+      std::copy(sums_.begin(), sums_.end(), out.row(i - rows.begin));
+      finish_row(i, sparse_norm(p_.x, i), cols, out.row(i - rows.begin));
     }
-    copy_transposed<T>(columns, out);
   }
 
   T distance_by_differences(Index i, Index j) {
@@ -177,42 +205,43 @@ private:
       return T(sum);
     }
     const Range all{0, x.cols};
-    const T *other = y.tile({j, j + 1}, all, nullptr, y_packed_).data;
-    const auto gaps = x.tile({i, i + 1}, all, other, x_packed_);
+    const T *other = y.tile({j, j + 1}, all, nullptr, y_scratch_).data;
+    const auto gaps = x.tile({i, i + 1}, all, other, x_scratch_);
     T distance = 0;
     loops<T>().add_squared_norms(gaps.data, 0, 1, gaps.cols, &distance);
     return distance;
   }
 
-  void finish(Range rows, Range cols, View<T> out) {
+  static T inverse_root(T norm) { return norm > 0 ? 1 / std::sqrt(norm) : 0; }
+
+  void finish_y_norms() {
+    largest_y_norm_ = *std::max_element(y_norms_.begin(), y_norms_.end());
+    if (p_.kernel.kind == KernelKind::cosine)
+      std::transform(y_norms_.begin(), y_norms_.end(), y_norms_.begin(), inverse_root);
+  }
+
+  void finish_row(Index i, T x_norm, Range cols, T *row) {
     const Kernel &kernel = p_.kernel;
     const Loops<T> &loop = loops<T>();
-    const bool from_norms = kernel.euclidean() || (kernel.manhattan() && p_.by_index);
-    // With smaller norms than this, the error that cancellation leaves in the kernel is harmless.
-    const T harmless = kernel.decays() ? T(1 / (kernel.gamma * cancellation)) : 0;
-    const T largest = *std::max_element(y_norms_.begin(), y_norms_.end());
-    if (kernel.kind == KernelKind::cosine)
-      for (auto *norms : {&x_norms_, &y_norms_})
-        for (T &norm : *norms)
-          norm = norm > 0 ? 1 / std::sqrt(norm) : 0;
-
-    for (Index i = 0; i < out.rows; ++i) {
-      T *row = out.row(i);
-      const T x_norm = x_norms_[i];
-      if (from_norms) {
-        loop.dots_to_distances(row, out.cols, x_norm, y_norms_.data());
-        for (Index j = 0; x_norm + largest > harmless && j < out.cols; ++j)
-          if (const T norms = x_norm + y_norms_[j];
-              row[j] < cancellation * norms && norms > harmless)
-            row[j] = distance_by_differences(rows.begin + i, cols.begin + j);
-      }
-      if (kernel.decays())
-        loop.decay(row, out.cols, T(kernel.gamma), T(kernel.offset), row);
-      else if (kernel.kind == KernelKind::polynomial)
-        loop.polynomial(row, out.cols, T(kernel.gamma), T(kernel.coef0), kernel.degree);
-      else if (kernel.kind == KernelKind::cosine)
-        for (Index j = 0; j < out.cols; ++j)
-          row[j] *= x_norm * y_norms_[j];
+    const Index n = cols.size();
+    if (kernel.euclidean() || (kernel.manhattan() && p_.by_index)) {
+      // With smaller norms than this, what cancellation does to the kernel is harmless.
+      const T harmless = kernel.decays() ? T(1 / (kernel.gamma * cancellation)) : 0;
+      const T most = x_norm + largest_y_norm_;
+      const bool close =
+          loop.dots_to_distances(row, n, x_norm, y_norms_.data(), cancellation * most);
+      for (Index j = 0; close && most > harmless && j < n; ++j)
+        if (const T norms = x_norm + y_norms_[j]; row[j] < cancellation * norms && norms > harmless)
+          row[j] = distance_by_differences(i, cols.begin + j);
+    }
+    if (kernel.decays()) {
+      loop.decay(row, n, T(kernel.gamma), T(kernel.offset), row);
+    } else if (kernel.kind == KernelKind::polynomial) {
+      loop.polynomial(row, n, T(kernel.gamma), T(kernel.coef0), kernel.degree);
+    } else if (kernel.kind == KernelKind::cosine) {
+      const T scale = inverse_root(x_norm);
+      for (Index j = 0; j < n; ++j)
+        row[j] = row[j] * scale * y_norms_[j];
     }
   }
 };

@@ -39,7 +39,7 @@ void affine(const Rows<T> &x, const double *centre, Input<T> matrix, const doubl
   const double work = (by_index ? 8 * x.stored() : 2.0 * x.rows * x.cols) * (out.cols + 8);
   const SerialBlas scope(work);
   // Narrow products go in short tiles, which stay in cache from packing to output.
-  const Index tallest = std::clamp<Index>(4 * std::max(x.cols, out.cols), 256, product_tile);
+  const Index tallest = std::clamp<Index>(3 * std::max(x.cols, out.cols) / 2, 192, product_tile);
   const Tiling tiles(x.rows, out.cols, by_index ? 4096 : tallest,
                      by_index ? Index(1024 / sizeof(T)) : product_tile, scope.threads());
   const Blocks depths(x.cols, product_tile);

@@ -6,6 +6,8 @@
 
 namespace domainshift {
 
+inline constexpr int strip_height = 6;
+
 template <class T> struct Loops {
   using Index = std::ptrdiff_t;
   // out = a - centre, row by row; they may be the same memory.
@@ -13,15 +15,22 @@ template <class T> struct Loops {
                    Index out_stride);
   // norms[i] += |a_i|^2
   void (*add_squared_norms)(const T *a, Index stride, Index rows, Index cols, T *norms);
-  // dots[j] = max(0, x_norm + y_norms[j] - 2 dots[j])
-  void (*dots_to_distances)(T *dots, Index n, T x_norm, const T *y_norms);
+  // dots[j] = max(0, x_norm + y_norms[j] - 2 dots[j]); returns whether any is below `close`.
+  bool (*dots_to_distances)(T *dots, Index n, T x_norm, const T *y_norms, T close);
   // out = exp(-gamma distances) - offset, to full relative accuracy for an offset of 0 or 1.
   void (*decay)(const T *distances, Index n, T gamma, T offset, T *out);
   void (*tanh)(T *values, Index n);
   // values = (gamma values + constant)^degree
   void (*polynomial)(T *values, Index n, T gamma, T constant, int degree);
-  // out[j] += sum over k of |x[k] - y_transposed[k, j]|
-  void (*add_l1_distances)(const T *x, Index depth, const T *y_transposed, Index n, T *out);
+  // For up to `strip_height` rows of x and n rows of y, out[i, j] = or += the sum over k of
+  // x[i, k] y[j, k], or with `manhattan` of |x[i, k] - y[j, k]|. y comes in panels of `panel_width`
+  // rows, each transposed and padded with zeros. x[i, k] is x[i][k * step].
+  void (*strip_sums)(bool manhattan, const T *const *x, Index step, Index rows, Index depth,
+                     const T *panels, Index n, bool accumulate, T *out, Index out_stride);
+  Index panel_width;
+  // Copies `count` runs of `panel_width` values to places `stride` apart.
+  void (*spread)(const T *values, Index count, Index stride, T *out);
+  void (*add_to)(const T *values, Index n, double *sums);
   // out += sum over e of values[e] times row columns[e] of the matrix
   void (*add_combination)(const T *values, const int *columns, Index count, const T *matrix,
                           Index stride, Index n, T *out);

@@ -7,41 +7,46 @@ namespace domainshift {
 namespace {
 using Index = std::ptrdiff_t;
 
+// `series` interpolates (2^r - 1) / r at Chebyshev points of [-1/2, 1/2], from the constant up.
 template <class T> struct Format;
 template <> struct Format<double> {
   using Bits = std::uint64_t;
-  static constexpr int mantissa = 52, bias = 1023, terms = 12;
-  static constexpr double underflow = -708, rounder = 0x1.8p52;
-  static constexpr double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
+  static constexpr int mantissa = 52, bias = 1023;
+  static constexpr double rounder = 0x1.8p52;
+  static constexpr double series[] = {0.6931471805599462,     0.24022650695910075,
+                                      0.05550410866465167,    0.009618129107618665,
+                                      0.0013333558200794592,  0.00015403530424776529,
+                                      1.5252672924850737e-05, 1.3215451633221434e-06,
+                                      1.0205905413765595e-07, 7.070977866508138e-09};
 };
 template <> struct Format<float> {
   using Bits = std::uint32_t;
-  static constexpr int mantissa = 23, bias = 127, terms = 6;
-  static constexpr float underflow = -87, rounder = 0x1.8p23f;
-  static constexpr float ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
+  static constexpr int mantissa = 23, bias = 127;
+  static constexpr float rounder = 0x1.8p23f;
+  static constexpr float series[] = {0.693147188f,   0.240226508f,   0.0555035711f,
+                                     0.00961808256f, 0.00133908634f, 0.000154531629f};
 };
 
-consteval double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
+constexpr double log2_e = 1.4426950408889634;
 
-// (e^r - 1) / r by Horner's rule.
-template <class T, int term = 1> inline T series(T r) {
-  constexpr T coefficient = T(1 / factorial(term));
-  if constexpr (term == Format<T>::terms)
+template <class T, unsigned term = 0> inline T horner(T r) {
+  constexpr T coefficient = Format<T>::series[term];
+  if constexpr (term + 1 == sizeof(Format<T>::series) / sizeof(T))
     return coefficient;
   else
-    return coefficient + r * series<T, term + 1>(r);
+    return coefficient + r * horner<T, term + 1>(r);
 }
 
-// e^x - offset for x <= 0, as 2^n e^r with |r| <= ln(2) / 2.
-template <class T> inline T exp_less(T x, T offset) {
+// 2^x - offset for x <= 0, as 2^n 2^r with |r| <= 1/2. The lowest n has the bits of zero.
+template <class T> inline T exp2_less(T x, T offset) {
   using F = Format<T>;
-  const T shifted = x * T(1.4426950408889634) + F::rounder; // leaves n in the low bits
-  const T n = shifted - F::rounder;
-  const T r = x - n * F::ln2_high - n * F::ln2_low;
-  const auto bits = (__builtin_bit_cast(typename F::Bits, shifted) + F::bias) << F::mantissa;
-  const T power = __builtin_bit_cast(T, bits);
-  const T result = power * (r * series(r)) + (power - offset);
-  return x < F::underflow ? T(0) - offset : result;
+  constexpr T rounder = F::rounder + F::bias;
+  x = x > -F::bias ? x : -F::bias;
+  const T shifted = x + rounder; // leaves n's exponent field in the low bits
+  const T r = x - (shifted - rounder);
+  const T power =
+      __builtin_bit_cast(T, __builtin_bit_cast(typename F::Bits, shifted) << F::mantissa);
+  return power * (r * horner(r)) + (power - offset);
 }
 
 inline float magnitude(float x) { return __builtin_fabsf(x); }
@@ -75,24 +80,28 @@ void add_squared_norms(const T *a, Index stride, Index rows, Index cols, T *norm
   }
 }
 
-template <class T> void dots_to_distances(T *dots, Index n, T x_norm, const T *y_norms) {
-#pragma omp simd
+template <class T> bool dots_to_distances(T *dots, Index n, T x_norm, const T *y_norms, T close) {
+  typename Format<T>::Bits any_close = 0;
+#pragma omp simd reduction(| : any_close)
   for (Index j = 0; j < n; ++j) {
     const T distance = (x_norm + y_norms[j]) - 2 * dots[j];
     dots[j] = distance > 0 ? distance : 0;
+    any_close |= __builtin_bit_cast(typename Format<T>::Bits, distance - close);
   }
+  return any_close >> (8 * sizeof(T) - 1);
 }
 
 template <class T> void decay(const T *distances, Index n, T gamma, T offset, T *out) {
+  const T rate = T(-log2_e) * gamma;
 #pragma omp simd
   for (Index j = 0; j < n; ++j)
-    out[j] = exp_less(-gamma * distances[j], offset);
+    out[j] = exp2_less(rate * distances[j], offset);
 }
 
 template <class T> void tanh(T *values, Index n) {
 #pragma omp simd
   for (Index j = 0; j < n; ++j) {
-    const T e = exp_less(-2 * magnitude(values[j]), T(1));
+    const T e = exp2_less(T(-2 * log2_e) * magnitude(values[j]), T(1));
     const T negative = e / (e + 2);
     values[j] = values[j] < 0 ? negative : T(0) - negative;
   }
@@ -116,38 +125,114 @@ template <class T> void polynomial(T *values, Index n, T gamma, T constant, int 
   }
 }
 
-// out[j] += sum over k of term(k, j), with a strip of sums held in registers.
-template <class T, class Term> inline void add_terms(Index depth, Index n, T *out, Term term) {
-  constexpr Index strip = 256 / sizeof(T);
-  Index start = 0;
-  for (; start + strip <= n; start += strip) {
-    T sums[strip] = {};
-    for (Index k = 0; k < depth; ++k) {
-#pragma omp simd
-      for (Index j = 0; j < strip; ++j)
-        sums[j] += term(k, start + j);
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64, panel_vectors = 4;
+#elif defined(__AVX2__)
+constexpr int vector_bytes = 32, panel_vectors = 2;
+#elif defined(__aarch64__)
+constexpr int vector_bytes = 16, panel_vectors = 4;
+#else
+constexpr int vector_bytes = 16, panel_vectors = 2;
+#endif
+
+template <class T> struct Simd {
+  typedef T Vector __attribute__((vector_size(vector_bytes), aligned(sizeof(T)), may_alias));
+  typedef typename Format<T>::Bits Bits __attribute__((vector_size(vector_bytes)));
+  static constexpr Index lanes = vector_bytes / sizeof(T), panel = panel_vectors * lanes;
+  static Vector magnitude(Vector v) { return Vector(Bits(v) & (~Bits{} >> 1)); }
+  static Vector &at(const T *values) { return *(Vector *)values; }
+};
+
+// The sums of one strip with the first n rows of one panel, held in registers throughout. Unlike
+// BLAS, this reuses a panel that is already packed and centred, and serves L1 distances too.
+template <class T, bool manhattan, int vectors = panel_vectors>
+inline void panel_sums(const T *const *x, Index step, Index rows, Index depth, const T *panel,
+                       Index n, bool accumulate, T *out, Index out_stride) {
+  using S = Simd<T>;
+  if constexpr (vectors > 1)
+    if (n <= (vectors - 1) * S::lanes)
+      return panel_sums<T, manhattan, vectors - 1>(x, step, rows, depth, panel, n, accumulate, out,
+                                                   out_stride);
+  for (Index i = 0; i < rows; ++i)
+    for (int v = 0; v < vectors; ++v)
+      __builtin_prefetch(out + i * out_stride + v * S::lanes, 1);
+  typename S::Vector sums[strip_height][vectors] = {};
+  for (Index k = 0; k < depth; ++k, panel += S::panel) {
+#pragma GCC unroll 6
+    for (int i = 0; i < strip_height; ++i) {
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) {
+        const typename S::Vector y = S::at(panel + v * S::lanes);
+        sums[i][v] += manhattan ? S::magnitude(x[i][k * step] - y) : x[i][k * step] * y;
+      }
     }
-    for (Index j = 0; j < strip; ++j)
-      out[start + j] += sums[j];
   }
-  for (Index k = 0; start < n && k < depth; ++k) {
-#pragma omp simd
-    for (Index j = start; j < n; ++j)
-      out[j] += term(k, j);
+  const bool whole = rows == strip_height && n == vectors * S::lanes;
+  T edge[strip_height][S::panel];
+#pragma GCC unroll 6
+  for (int i = 0; i < strip_height; ++i) {
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) {
+      T *to = (whole ? out + i * out_stride : edge[i]) + v * S::lanes;
+      S::at(to) = whole && accumulate ? S::at(to) + sums[i][v] : sums[i][v];
+    }
   }
+  for (Index i = 0; !whole && i < rows; ++i)
+    for (Index j = 0; j < n; ++j)
+      out[i * out_stride + j] = edge[i][j] + (accumulate ? out[i * out_stride + j] : 0);
 }
 
 template <class T>
-void add_l1_distances(const T *x, Index depth, const T *y_transposed, Index n, T *out) {
-  add_terms(depth, n, out,
-            [=](Index k, Index j) { return magnitude(x[k] - y_transposed[k * n + j]); });
+void strip_sums(bool manhattan, const T *const *x, Index step, Index rows, Index depth,
+                const T *panels, Index n, bool accumulate, T *out, Index out_stride) {
+  constexpr Index width = Simd<T>::panel;
+  const T *starts[strip_height];
+  for (Index i = 0; i < strip_height; ++i)
+    starts[i] = x[i < rows ? i : 0];
+  const auto sums = manhattan ? panel_sums<T, true> : panel_sums<T, false>;
+  for (Index j = 0; j < n; j += width)
+    sums(starts, step, rows, depth, panels + j * depth, n - j < width ? n - j : width, accumulate,
+         out + j, out_stride);
+}
+
+template <class T> void spread(const T *values, Index count, Index stride, T *out) {
+  using S = Simd<T>;
+  for (Index run = 0; run < count; ++run)
+    for (Index j = 0; j < S::panel; j += S::lanes)
+      S::at(out + run * stride + j) = S::at(values + run * S::panel + j);
+}
+
+template <class T> void add_to(const T *values, Index n, double *sums) {
+#pragma omp simd
+  for (Index j = 0; j < n; ++j)
+    sums[j] += values[j];
 }
 
 template <class T>
 void add_combination(const T *values, const int *columns, Index count, const T *matrix,
                      Index stride, Index n, T *out) {
-  add_terms(count, n, out,
-            [=](Index e, Index j) { return values[e] * matrix[columns[e] * stride + j]; });
+  using S = Simd<T>;
+  constexpr int vectors = 8;
+  Index start = 0;
+  for (; start + vectors * S::lanes <= n; start += vectors * S::lanes) {
+    typename S::Vector sums[vectors] = {};
+    for (Index e = 0; e < count; ++e)
+      for (int v = 0; v < vectors; ++v)
+        sums[v] += values[e] * S::at(matrix + columns[e] * stride + start + v * S::lanes);
+    for (int v = 0; v < vectors; ++v)
+      S::at(out + start + v * S::lanes) += sums[v];
+  }
+  for (Index j = start; n - start < S::lanes && j < n; ++j) {
+    T sum = 0;
+    for (Index e = 0; e < count; ++e)
+      sum += values[e] * matrix[columns[e] * stride + j];
+    out[j] += sum;
+  }
+  for (Index e = 0; n - start >= S::lanes && e < count; ++e) {
+#pragma omp simd
+    for (Index j = start; j < n; ++j)
+      out[j] += values[e] * matrix[columns[e] * stride + j];
+  }
 }
 
 template <class T>
@@ -161,8 +246,9 @@ void add_deviations(const T *x, const double *centre, Index n, bool squared, dou
 
 template <class T>
 constexpr Loops<T> table{
-    subtract<T>,   add_squared_norms<T>, dots_to_distances<T>, decay<T>,         tanh<T>,
-    polynomial<T>, add_l1_distances<T>,  add_combination<T>,   add_deviations<T>};
+    subtract<T>,        add_squared_norms<T>, dots_to_distances<T>, decay<T>,  tanh<T>,
+    polynomial<T>,      strip_sums<T>,        Simd<T>::panel,       spread<T>, add_to<T>,
+    add_combination<T>, add_deviations<T>};
 } // namespace
 
 #define QUOTE(name) #name

@@ -1,6 +1,18 @@
 """Measure how far your data moved, adapt to it, and check that it helped."""
 
 from domainshift import datasets
+from domainshift._exports import auto as _auto
+from domainshift._exports import comparing as _comparing
+from domainshift._exports import measuring as _measuring
+from domainshift._exports import robust as _robust
+from domainshift._exports import sharing as _sharing
+from domainshift._exports import transfer as _transfer
+from domainshift._exports.auto import *  # noqa: F403
+from domainshift._exports.comparing import *  # noqa: F403
+from domainshift._exports.measuring import *  # noqa: F403
+from domainshift._exports.robust import *  # noqa: F403
+from domainshift._exports.sharing import *  # noqa: F403
+from domainshift._exports.transfer import *  # noqa: F403
 from domainshift.pipeline import DomainPipeline, LabelledOnly, make_pipeline
 from domainshift.primitives.denoiser import marginalized_denoiser
 from domainshift.primitives.gram import gram, gram_dot
@@ -35,6 +47,13 @@ __all__ = [
     "scatter_matrices",
     "whitening_matrix",
 ]
+
+__all__ += _auto.__all__
+__all__ += _comparing.__all__
+__all__ += _measuring.__all__
+__all__ += _robust.__all__
+__all__ += _sharing.__all__
+__all__ += _transfer.__all__
 
 # Classes pickle under their public name, so that files outlive a move of the code.
 for _name in __all__:

@@ -104,4 +104,4 @@ def _target_coefficients(
         raise ValueError(
             f"target_spurious must have n_spurious={len(fresh)} values; got {len(given)}."
         )
-    return given
+    return np.asarray(given, np.float64)

@@ -106,7 +106,7 @@ def median_gamma(distances: Floats) -> float:
     upper = (len(values) + n_zeros) // 2
     values.partition(upper)
     gamma = 2 / (float(values[upper]) + float(values[:upper].max()))
-    return min(gamma, float(np.finfo(values.dtype).max))
+    return min(gamma, float(np.finfo(values.dtype).max) / 2)
 
 
 def centred_ridge_system(

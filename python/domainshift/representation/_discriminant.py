@@ -18,7 +18,7 @@ from domainshift.primitives.algebra import (
     solve_triangular,
 )
 from domainshift.primitives.kernels import centred_ridge_system
-from domainshift.primitives.moments import Cell, Moments
+from domainshift.primitives.moments import Cell, Moments, group_means
 from domainshift.primitives.scatter import CellContrasts
 
 
@@ -70,11 +70,12 @@ class KernelSpace:
         self._gram, self._subset, self._codes = gram, subset, codes
         self._system = gram if subset is None else np.empty((len(codes),) * 2, gram.dtype)
         rows = np.arange(len(codes)) if subset is None else subset
-        averages = np.zeros((len(gram), len(cells)))
-        averages[rows, codes] = 1 / counts[codes]
-        self._averages = averages[rows]
+        self._averages = np.zeros((len(codes), len(cells)))
+        self._averages[np.arange(len(codes)), codes] = 1 / counts[codes]
 
-        sums = multiply(gram, averages)[rows].astype(np.float64, copy=False)
+        groups = np.full(len(gram), len(cells))
+        groups[rows] = codes
+        sums = group_means(gram, groups, len(cells) + 1).T[rows, :-1]
         if not np.isfinite(sums).all():
             raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
         self.feature_mean = sums @ (counts / len(codes))

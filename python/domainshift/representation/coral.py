@@ -103,8 +103,8 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         find_target(names, self.target_domain)
         if counts.min() < 2:
             raise ValueError(
-                f"The domain {names[int(counts.argmin())]!r} has 1 sample, but a covariance needs two. "
-                "Add rows, or merge it with another domain."
+                f"The domain {names[int(counts.argmin())]!r} has 1 sample, but a covariance needs "
+                "two. Add rows, or merge it with another domain."
             )
 
     def _fit_to_moments(self, moments: Moments) -> Self:

@@ -125,7 +125,7 @@ class MDAClassifier(ClassifierMixin, DomainEstimator):
 
     @property
     def scores_(self) -> pd.DataFrame:
-        """One row for each setting: `MDA`'s arguments, the held-out loss and accuracy, and whether it was chosen."""
+        """For each setting: `MDA`'s arguments, the held-out loss and accuracy, and if chosen."""
         return pd.DataFrame(self.cv_results_)
 
     def decision_function(self, X: Data, *, domains: Column = None) -> Floats:

@@ -1,0 +1,1 @@
+"""Comparing and tuning methods across domains, and the shift report."""

@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+import domainshift as ds
+import oracles
+from conventions import Conventions, dense
+from oracles import assert_close, tolerance_of
+
+
+class TestExact(Conventions):
+    estimator = ds.MSDA(2)
+
+
+class TestBlocks(Conventions):
+    estimator = ds.MSDA(2, block_size=4)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("noise", [0.02, 0.5, 0.8])
+@pytest.mark.parametrize("shape", [(300, 40), (60, 300), (150, 170)])
+def test_matches_the_printed_algorithm(rng, dtype, shape, noise, convert):
+    X, new = rng.poisson(0.08, size=shape), rng.poisson(0.08, size=(400, shape[1]))
+    model = ds.MSDA(3, noise=noise)
+    fitted = model.fit_transform(convert(X.astype(dtype)))
+    assert_close(fitted, oracles.msda(X, X, 3, noise), tolerance_of(dtype))
+    for rows in (new, new[:1]):
+        got = model.transform(convert(rows.astype(dtype)))
+        assert got.dtype == dtype
+        assert_close(got, oracles.msda(X, rows, 3, noise), tolerance_of(dtype))
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_blocks_average_maps_to_the_most_frequent_features(rng, dtype, convert):
+    X = rng.poisson(rng.uniform(0.01, 0.2, 70), size=(150, 70))
+    order = np.argsort(-(X > 0).sum(axis=0), kind="stable")
+    targets, outputs = X[:, np.sort(order[:30])], []
+    for start in range(3):
+        W = oracles.denoiser(X[:, order[start::3]], targets=targets)
+        outputs.append(X[:, order[start::3]] @ W[:-1] + W[-1])
+    first = np.tanh(np.mean(outputs, axis=0))
+    want = np.hstack([X, oracles.msda(first, first, 2)])
+
+    model, rows = ds.MSDA(3, block_size=30), convert(X.astype(dtype))
+    for got in (model.fit_transform(rows), model.transform(rows)):
+        assert sp.issparse(got) == sp.issparse(rows)
+        assert_close(dense(got), want, tolerance_of(dtype))
+
+
+def test_names_show_the_layer():
+    frame = pd.DataFrame({"a": [1.0, 0, 2], "b": [0.0, 1, 1]})
+    result = ds.MSDA(2).set_output(transform="pandas").fit_transform(frame)
+    assert list(result) == ["a", "b", "msda1_a", "msda1_b", "msda2_a", "msda2_b"]
+
+
+@pytest.mark.parametrize("options", [{"n_layers": 0}, {"noise": 1}, {"block_size": "big"}])
+def test_bad_parameters_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        ds.MSDA(**options).fit(np.eye(3))
