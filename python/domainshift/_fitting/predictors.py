@@ -1,0 +1,74 @@
+"""What classifiers and regressors that use target rows have in common."""
+
+from abc import ABC, abstractmethod
+
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+
+from domainshift._fitting.base import DomainEstimator
+from domainshift._inputs.labels import as_column, require_labels
+from domainshift._inputs.types import Array, Column, Data, Floats
+
+
+class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
+    """A classifier for the target. A subclass sets `classes_` in `fit` and defines `_logits`."""
+
+    takes_unlabelled_rows = True
+    classes_: Array
+
+    @abstractmethod
+    def _logits(self, X: Data, domains: Column) -> Floats:
+        """Check the rows, and return their log-probabilities up to a constant for each row.
+
+        The shape is (n, n_classes), also for two classes, and the dtype that of the checked rows.
+        """
+
+    def decision_function(self, X: Data, *, domains: Column = None) -> Floats:
+        """A score for each class; with two classes, the log-odds of the second."""
+        logits = self._logits(X, domains)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+    def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
+        """The probability of each of `classes_`, for rows taken as in `predict`."""
+        return softmax(self._logits(X, domains), axis=1)
+
+    def predict_log_proba(self, X: Data, *, domains: Column = None) -> Floats:
+        """The logarithm of `predict_proba`."""
+        return log_softmax(self._logits(X, domains), axis=1)
+
+    def predict(self, X: Data, *, domains: Column = None) -> Array:
+        """The likeliest class. Rows are taken as the target's unless `domains` says otherwise."""
+        best = self._logits(X, domains).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(
+        self, X: Data, y: Column, sample_weight: Column = None, *, domains: Column = None
+    ) -> float:
+        """The accuracy of `predict`."""
+        predicted = self.predict(X, domains=domains)
+        return accuracy_score(_all_labels(y, predicted), predicted, sample_weight=sample_weight)
+
+
+class TargetRegressor(RegressorMixin, DomainEstimator, ABC):
+    """A regressor for the target. A subclass defines `predict`."""
+
+    takes_unlabelled_rows = True
+
+    @abstractmethod
+    def predict(self, X: Data, *, domains: Column = None) -> Floats:
+        """Predict for rows, taken as the target's unless `domains` says otherwise."""
+
+    def score(
+        self, X: Data, y: Column, sample_weight: Column = None, *, domains: Column = None
+    ) -> float:
+        """The coefficient of determination of `predict`."""
+        predicted = self.predict(X, domains=domains)
+        return r2_score(_all_labels(y, predicted), predicted, sample_weight=sample_weight)
+
+
+def _all_labels(y: Column, predicted: Array) -> Array:
+    labels = as_column(require_labels(y), len(predicted), "y")
+    if labels.mask.any():
+        raise ValueError(f"y is missing for row {labels.mask.argmax()}; score labelled rows only.")
+    return labels.data
