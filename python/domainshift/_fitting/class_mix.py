@@ -1,0 +1,107 @@
+"""The share of each class in unlabelled rows, if only those shares differ from the source's.
+
+Classes are codes from 0, and scores and probabilities have one column for each.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize, nnls
+from scipy.special import log_softmax, softmax
+
+from domainshift._fitting.base import call_with_domains
+from domainshift._inputs.types import Column, Data, Floats, Integers
+from domainshift.primitives.native import serial_blas
+
+# A probability of 0, as from a tree, would be a score that no calibration can move.
+_SMALLEST_PROBABILITY = 1e-6
+_EM_STEPS, _EM_TOLERANCE = 2000, 1e-9
+
+
+def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
+    """Any fitted classifier's log-probabilities or decision values, by `model.classes_`."""
+    if hasattr(model, "predict_proba"):
+        probabilities = call_with_domains(model.predict_proba, X, domains=domains)
+        return np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY, dtype=np.float64))
+    if hasattr(model, "decision_function"):
+        values = np.asarray(call_with_domains(model.decision_function, X, domains=domains), float)
+        if values.ndim == 1:
+            return np.column_stack([-values, values]) / 2
+        if values.shape[1] == len(model.classes_):
+            return values
+    predicted = np.asarray(call_with_domains(model.predict, X, domains=domains))
+    return (predicted[:, None] == np.asarray(model.classes_)).astype(np.float64)
+
+
+class Calibration(NamedTuple):
+    """One factor for all scores and a bias for each class (Alexandari et al. 2020)."""
+
+    slope: float
+    biases: Floats
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return softmax(self.slope * scores + self.biases, axis=1)
+
+
+def calibrate(scores: Floats, codes: Integers) -> Calibration:
+    """Fit to out-of-fold `class_scores`. Their mean probability is then the mix of `codes`."""
+    n_rows, n_classes = scores.shape
+    scores = scores - scores.mean(axis=1, keepdims=True)
+    spread = float(scores.std()) or 1.0
+    scores = scores / spread
+    truth = np.eye(n_classes)[codes]
+    # A faint penalty keeps the slope finite where the scores separate the classes.
+    penalty = 1e-2 / n_rows
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(point[0] * scores + point[1:], axis=1)
+        gaps = (np.exp(logs) - truth) / n_rows
+        value = penalty * point[0] ** 2 / 2 - (logs * truth).sum() / n_rows
+        return value, np.append((gaps * scores).sum() + penalty * point[0], gaps.sum(axis=0))
+
+    with serial_blas:
+        best = minimize(
+            loss,
+            np.append(1.0, np.zeros(n_classes)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(0, None)] + [(None, None)] * n_classes,
+            options={"ftol": 1e-14, "gtol": 1e-9},
+        ).x
+    return Calibration(float(best[0]) / spread, best[1:])
+
+
+def class_shares(codes: Integers, n_classes: int) -> Floats:
+    return np.bincount(codes, minlength=n_classes) / len(codes)
+
+
+def corrected_probabilities(probabilities: Floats, source_mix: Floats, mix: Floats) -> Floats:
+    """Probabilities that hold under `source_mix`, moved to another mix by Bayes' rule."""
+    moved = probabilities * (np.maximum(mix, 1e-12) / source_mix)
+    return moved / moved.sum(axis=1, keepdims=True)
+
+
+def class_mix_by_em(probabilities: Floats, source_mix: Floats) -> Floats:
+    """The likeliest mix, from calibrated probabilities of target rows (Saerens et al. 2002)."""
+    ratios, mix = probabilities / source_mix, source_mix
+    with serial_blas:
+        for _ in range(_EM_STEPS):
+            mix, before = mix * ((1 / (ratios @ mix)) @ ratios) / len(ratios), mix
+            if np.abs(mix - before).max() < _EM_TOLERANCE:
+                break
+    return mix
+
+
+def class_mix_by_confusion(
+    source_predicted: Integers, codes: Integers, target_predicted: Integers, n_classes: int
+) -> Floats:
+    """The mix that out-of-fold confusions turn into the target's predictions (Lipton et al. 2018).
+
+    Where the predictions cannot tell classes apart, those keep the source's proportions.
+    """
+    source_mix = class_shares(codes, n_classes)
+    joint = class_shares(source_predicted * n_classes + codes, n_classes**2).reshape(n_classes, -1)
+    pull = 1e-5 * np.sqrt(source_mix)
+    system = np.vstack([joint, np.diag(pull)])
+    ratios, _ = nnls(system, np.append(class_shares(target_predicted, n_classes), pull))
+    return ratios * source_mix / (ratios @ source_mix)

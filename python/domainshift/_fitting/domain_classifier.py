@@ -1,0 +1,100 @@
+"""Telling source rows from target rows, with both domains weighing the same."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import has_fit_parameter
+
+from domainshift._fitting.class_mix import class_scores
+from domainshift._fitting.progress import progress
+from domainshift._fitting.shuffling import shuffled_folds, shuffled_order
+from domainshift._inputs.parameters import check_count, check_seed
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
+from domainshift.primitives.algebra import rescale
+from domainshift.primitives.moments import cell_moments
+from domainshift.primitives.native import serial_blas
+
+# The prior variance of a linear model's logit, whatever the number and the units of the features.
+LOGIT_VARIANCE = 10.0
+
+
+def domain_probabilities(
+    X: Data, is_target: Mask, classifier: Any = None, *, n_folds: int = 5, random_state: Seed = 0
+) -> Floats:
+    """Each row's out-of-fold probability of being the target's, if both domains were as large.
+
+    So p / (1 - p) estimates the ratio of the densities. See `domain_logits` for the arguments.
+    """
+    return expit(
+        domain_logits(X, is_target, classifier, n_folds=n_folds, random_state=random_state)
+    )
+
+
+def domain_logits(
+    X: Data, is_target: Mask, classifier: Any = None, *, n_folds: int = 5, random_state: Seed = 0
+) -> Floats:
+    """The log-odds of `domain_probabilities`, which keep their digits far from the boundary.
+
+    The default is logistic regression on standardised features, and needs checked rows. Any other
+    classifier is cloned, and gets the rows as they are.
+    """
+    if classifier is not None and not (hasattr(classifier, "fit") and is_classifier(classifier)):
+        raise ValueError(f"classifier must be a scikit-learn classifier; got {classifier!r:.60}.")
+    codes = is_target.astype(np.int64)
+    fewest = int(np.bincount(codes, minlength=2).min())
+    if fewest < 2:
+        raise ValueError(f"One domain has {fewest} sample(s); a domain classifier needs 2 of each.")
+    n_folds = min(check_count("n_folds", n_folds, at_least=2), fewest)
+    rng = check_seed(random_state)
+    folds = shuffled_folds(X, codes, n_folds, rng)
+    logits = np.empty(len(codes))
+    for fold in progress(range(n_folds), "Domain classifier"):
+        held_out = folds == fold
+        train, test = take_rows(X, ~held_out), take_rows(X, held_out)
+        if classifier is None:
+            logits[held_out] = _linear_logits(train, codes[~held_out], test)
+        else:
+            scores = class_scores(_fit_balanced(classifier, train, codes[~held_out], rng), test)
+            logits[held_out] = scores[:, 1] - scores[:, 0]
+    return logits
+
+
+def balanced_weights(codes: Integers) -> Floats:
+    """Weights that give both domains the total of the smaller one."""
+    counts = np.bincount(codes)
+    return (counts.min() / counts)[codes]
+
+
+def standardised(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
+    """Both in units of the training rows' deviations. Sparse rows are not centred."""
+    moments = cell_moments(train, detail="diagonal")
+    mean, deviation = moments.means[0], np.sqrt(moments.scatters[0] / train.shape[0])
+    varies = deviation > 4 * np.finfo(train.dtype).eps * np.abs(mean)
+    scales = varies / np.where(varies, deviation, 1)
+    if isinstance(train, np.ndarray):
+        return rescale(train, mean, scales), rescale(test, mean, scales)
+    scales = scales.astype(train.dtype)
+    return train.multiply(scales).tocsr(), test.multiply(scales).tocsr()
+
+
+def _linear_logits(train: Matrix, codes: Integers, test: Matrix) -> Floats:
+    train, test = standardised(train, test)
+    model = LogisticRegression(C=LOGIT_VARIANCE / train.shape[1], max_iter=1000)
+    with serial_blas:
+        return model.fit(train, codes, balanced_weights(codes)).decision_function(test)
+
+
+def _fit_balanced(classifier: Any, X: Data, codes: Integers, rng: np.random.Generator) -> Any:
+    model = clone(classifier)
+    order = shuffled_order(X, rng, codes)
+    # A classifier that balances the classes by itself would do so twice.
+    if has_fit_parameter(model, "sample_weight") and getattr(model, "class_weight", None) is None:
+        weights = balanced_weights(codes[order])
+        return model.fit(take_rows(X, order), codes[order], sample_weight=weights / weights.mean())
+    fewest = np.bincount(codes).min()
+    kept = np.column_stack([order[codes[order] == code][:fewest] for code in (0, 1)]).ravel()
+    return model.fit(take_rows(X, kept), codes[kept])
