@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from domainshift.weighting.importance import ImportanceWeights
+
+__all__ = ["ImportanceWeights"]

@@ -1,0 +1,1 @@
+"""Methods that reweigh rows or classes, and leave the features alone."""

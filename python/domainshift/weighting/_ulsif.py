@@ -1,0 +1,96 @@
+"""Unconstrained least-squares importance fitting (Kanamori, Hido and Sugiyama 2009).
+
+The ratio of densities is sum_j coef_j k(x, centre_j). With H the mean of k k' over the source and
+h the mean of k over the target, coef = max(0, (H + ridge I)^-1 h), and its squared error is
+coef' H coef / 2 - h' coef up to a constant. So fitting and validating need only moments.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._fitting.folds import deal_folds
+from domainshift._fitting.progress import progress
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.primitives.algebra import eigendecompose
+from domainshift.primitives.kernels import Kernel
+from domainshift.primitives.landmarks import feature_blocks, feature_moments
+from domainshift.primitives.memory import require_memory
+from domainshift.primitives.sampling import row_keys
+
+# Multiples of the median bandwidth, and ridges, from the smoothest fit to the roughest.
+BANDWIDTHS = 2.0 ** np.arange(-3, 4)
+RIDGES = 10.0 ** np.arange(1, -3.5, -0.5)
+
+
+class Sums(NamedTuple):
+    """Sums of k k' over source rows and of k over target rows, with the numbers of those rows."""
+
+    products: Floats
+    n_source: int
+    values: Floats
+    n_target: int
+
+    def coefficients(self, ridges: Floats) -> Floats:
+        """One column for each ridge."""
+        [(spectrum, vectors)] = eigendecompose([self.products / self.n_source])
+        rotated = vectors @ self.values / self.n_target
+        solved = vectors.T @ (rotated[:, None] / np.add.outer(np.maximum(spectrum, 0), ridges))
+        return np.maximum(solved, 0)
+
+    def errors(self, coefficients: Floats) -> Floats:
+        squares = (coefficients * (self.products @ coefficients)).sum(axis=0) / self.n_source
+        return squares / 2 - self.values @ coefficients / self.n_target
+
+
+def kernel_sums(
+    X: Matrix, source: Integers, target: Integers, kernel: Kernel, centres: Matrix
+) -> Sums:
+    """The sums over the rows of `X` at these positions, taken in blocks."""
+    width = centres.shape[0]
+    require_memory(80 * width**2, f"uLSIF with {width:,} centres", "Lower n_landmarks.")
+    features = partial(kernel.matrix, Y=centres)
+
+    def blocks(rows: Integers) -> list[Integers]:
+        return [rows[run] for run in feature_blocks(len(rows), max(width, X.shape[1]), 8)]
+
+    one_cell = np.broadcast_to(np.int64(0), X.shape[0])
+    moments = feature_moments(X, features, [(None, None)], one_cell, blocks(source))
+    products = moments.scatters[0] + len(source) * np.outer(moments.means[0], moments.means[0])
+    values = sum(features(take_rows(X, rows)).sum(axis=0, dtype=float) for rows in blocks(target))
+    return Sums(products, len(source), np.asarray(values), len(target))
+
+
+def cross_validate(
+    X: Matrix, sides: Integers, centres: Matrix, gammas: Floats, ridges: Floats, n_folds: int
+) -> Floats:
+    """The held-out error by fold, bandwidth and ridge. `sides` is 1 for target rows, else 0."""
+    folds = deal_folds(X, sides, n_folds)
+    parts = [
+        [np.flatnonzero((folds == fold) & (sides == side)) for side in (0, 1)]
+        for fold in range(n_folds)
+    ]
+    own_fold = _folds_of_centres(centres, row_keys(X)[sides == 1], folds[sides == 1])
+    errors = np.empty((n_folds, len(gammas), len(ridges)))
+    for position, gamma in enumerate(progress(gammas, "uLSIF")):
+        sums = [kernel_sums(X, *part, Kernel("rbf", gamma), centres) for part in parts]
+        totals = [sum(field) for field in zip(*sums, strict=True)]
+        for fold, held_out in enumerate(sums):
+            rest = Sums(*(total - field for total, field in zip(totals, held_out, strict=True)))
+            # A centre's kernel value with itself would reward ever narrower kernels.
+            fair = held_out._replace(values=held_out.values - (own_fold == fold))
+            errors[fold, position] = fair.errors(rest.coefficients(ridges))
+    return errors
+
+
+def _folds_of_centres(centres: Matrix, keys: Floats, folds: Integers) -> Integers:
+    """The fold of the target row that each centre is, or -1 if it is none."""
+    order, wanted = np.argsort(keys), row_keys(centres)
+    ranks = np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)
+    equal = keys[order[ranks]] == wanted
+    # Among equal rows, whose order is arbitrary, the lowest fold.
+    lowest = np.full(len(keys), len(keys))
+    np.minimum.at(lowest, np.searchsorted(keys[order], keys[order]), folds[order])
+    return np.where(equal, lowest[ranks], -1)

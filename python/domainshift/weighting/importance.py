@@ -1,0 +1,176 @@
+"""Importance weights for covariate shift."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from domainshift._fitting.base import DomainEstimator, all_or_nothing
+from domainshift._fitting.domain_classifier import domain_logits
+from domainshift._inputs.parameters import (
+    check_choice,
+    check_count,
+    check_number,
+    check_numbers,
+    is_option,
+)
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.stacking import check_source_and_target
+from domainshift._inputs.types import Column, Data, Floats, Mask, Matrix, Name, Seed
+from domainshift.primitives.kernels import Kernel, make_kernel
+from domainshift.primitives.landmarks import choose_landmarks
+from domainshift.primitives.native import serial_blas
+from domainshift.weighting import _ulsif
+
+_LEAST_OVERLAP = 0.05
+
+
+class ImportanceWeights(DomainEstimator):
+    """Weigh each source row by how much likelier it is in the target than in the source.
+
+    This corrects covariate shift: the same rule for `y` everywhere, with rows drawn from other
+    places. In a pipeline, the weights reach the last step as `sample_weight`. Sources are pooled.
+
+    Parameters
+    ----------
+    method : "classifier" or "ulsif"
+        The odds of a classifier that tells the domains apart, or a least-squares fit of the ratio
+        by RBF kernels (Kanamori et al. 2009).
+    classifier : classifier, optional
+        For `"classifier"`. By default, logistic regression on standardised features.
+    gamma, ridge : float, sequence of floats or "auto"
+        For `"ulsif"`: the bandwidth and the penalty. Among several, cross-validation chooses.
+    n_landmarks : int, array of rows, "auto" or None
+        For `"ulsif"`: the target rows that carry a kernel. None uses all. `"auto"` uses all up to
+        10,000 and takes 2,000 above.
+    cv : int
+        The number of folds: the classifier's odds are out of fold, and uLSIF is tuned on them.
+    min_effective_share : float in [0, 1]
+        If the effective sample size is below this share of the source rows, the weights are raised
+        to the power below 1 that restores it. That trades their variance for bias.
+    target_domain : str or int
+    random_state : int, generator or None
+        For the classifier's folds.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n,)
+        One for each row of `fit`, those of `X_target` last. The source's average 1, and the
+        target's are 1.
+    effective_sample_size_ : float
+        (sum w)² / sum w² over the source: the number of equal rows that they are worth.
+    overlap_ : float in [0, 1]
+        1 if no threshold on the estimated ratio tells the domains apart, and 0 if one separates
+        them. Below 0.05, `fit` warns.
+    power_ : float
+        1 unless `min_effective_share` lowered it.
+    gamma_, ridge_ : float
+        uLSIF's choices.
+    """
+
+    takes_unlabelled_rows = True
+
+    def __init__(
+        self,
+        method: str = "classifier",
+        *,
+        classifier: Any = None,
+        gamma: Any = "auto",
+        ridge: Any = "auto",
+        n_landmarks: Data = 100,
+        cv: int = 5,
+        min_effective_share: float = 0.0,
+        target_domain: Name = "target",
+        random_state: Seed = 0,
+    ) -> None:
+        self.method = method
+        self.classifier = classifier
+        self.gamma = gamma
+        self.ridge = ridge
+        self.n_landmarks = n_landmarks
+        self.cv = cv
+        self.min_effective_share = min_effective_share
+        self.target_domain = target_domain
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(
+        self, X: Data, y: Column = None, *, domains: Column = None, X_target: Data = None
+    ) -> Self:
+        """Estimate the weights from stacked rows, or from `X` and `X_target`. `y` is not used."""
+        method = check_choice("method", self.method, ("classifier", "ulsif"))
+        least = check_number("min_effective_share", self.min_effective_share, at_least=0, at_most=1)
+        rows, is_target = check_source_and_target(self, X, None, domains, X_target)
+        n_folds = check_count("cv", self.cv, at_least=2)
+        if method == "classifier":
+            logs = domain_logits(
+                rows.X, is_target, self.classifier, n_folds=n_folds, random_state=self.random_state
+            )
+        else:
+            logs = self._fit_ulsif(rows.X, is_target, n_folds)
+
+        self.overlap_ = _overlap(logs[~is_target], logs[is_target])
+        self.power_ = _largest_power(logs[~is_target], least)
+        shares = softmax(self.power_ * logs[~is_target])
+        self.effective_sample_size_ = float(1 / (shares**2).sum())
+        self.weights_ = np.ones(len(logs), rows.X.dtype)
+        self.weights_[~is_target] = shares * len(shares)
+        if self.overlap_ < _LEAST_OVERLAP:
+            warnings.warn(
+                f"The source and the target do not overlap (overlap_={self.overlap_:.3f}), so no "
+                "weights can make one stand in for the other. Align the features instead, for "
+                "example with DomainScaler or CORAL.",
+                stacklevel=3,
+            )
+        return self
+
+    def fit_weights(
+        self, X: Data, y: Column = None, *, domains: Column = None, X_target: Data = None
+    ) -> Floats:
+        """Fit, and return `weights_`."""
+        return self.fit(X, y, domains=domains, X_target=X_target).weights_
+
+    def _fit_ulsif(self, X: Matrix, is_target: Mask, n_folds: int) -> Floats:
+        target = take_rows(X, is_target)
+        centres = choose_landmarks(self, target)
+        centres = target if centres is None else centres
+        if is_option(self.gamma, "auto"):
+            gammas = make_kernel(target, "rbf").gamma * _ulsif.BANDWIDTHS
+        else:
+            gammas = check_numbers("gamma", self.gamma, above=0, otherwise='"auto"')
+        ridges = _ulsif.RIDGES
+        if not is_option(self.ridge, "auto"):
+            ridges = check_numbers("ridge", self.ridge, above=0, otherwise='"auto"')
+        with serial_blas:
+            best = 0
+            if len(gammas) * len(ridges) > 1:
+                sides = is_target.astype(np.int64)
+                n_folds = min(n_folds, int(np.bincount(sides).min()))
+                errors = _ulsif.cross_validate(X, sides, centres, gammas, ridges, n_folds)
+                best = int(errors.mean(axis=0).argmin())
+            self.gamma_ = float(gammas[best // len(ridges)])
+            self.ridge_ = float(ridges[best % len(ridges)])
+            kernel = Kernel("rbf", self.gamma_)
+            positions = np.flatnonzero(~is_target), np.flatnonzero(is_target)
+            sums = _ulsif.kernel_sums(X, *positions, kernel, centres)
+            coef = sums.coefficients(np.array([self.ridge_]))
+        ratios = kernel.dot(X, centres, coef)[:, 0]
+        return np.log(np.maximum(ratios, np.finfo(X.dtype).tiny, dtype=np.float64))
+
+
+def _overlap(source: Floats, target: Floats) -> float:
+    """1 less the most that the source's distribution function exceeds the target's."""
+    source, target = np.sort(source), np.sort(target)
+    target_at_or_below = np.searchsorted(target, source, side="right") / len(target)
+    return float(1 - (np.arange(1, len(source) + 1) / len(source) - target_at_or_below).max())
+
+
+def _largest_power(logs: Floats, least_share: float) -> float:
+    def surplus(power: float) -> float:
+        return 1 / (len(logs) * (softmax(power * logs) ** 2).sum()) - least_share
+
+    if surplus(1) >= 0:
+        return 1.0
+    return brentq(surplus, 0, 1) if surplus(0) > 0 else 0.0
