@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from domainshift.representation.pseudo_label import PseudoLabelClassifier
+
+__all__ = ["PseudoLabelClassifier"]

@@ -1,0 +1,1 @@
+"""Learning from a model's own labels for the target's rows."""

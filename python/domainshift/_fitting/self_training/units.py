@@ -1,0 +1,66 @@
+"""Putting the columns on a common footing: by their deviations, or by roots and unit rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from domainshift._fitting.self_training.centred import Centred, with_values
+from domainshift._fitting.self_training.sample import Sample, by_class
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.primitives.moments import cell_moments, group_means
+
+_JUDGING_ROWS, _JUDGING_NEIGHBOURS = 600, 5
+
+
+class Units(NamedTuple):
+    """`rooted` suits columns that share a unit, such as counts and pixels."""
+
+    rooted: bool
+    mean: Floats
+    scale: Floats
+
+    def standardise(self, X: Matrix) -> Centred:
+        return Centred.of(X, self.mean, self.scale)
+
+    def apply(self, X: Matrix) -> Matrix:
+        """Rows in these units, up to an offset that is the same for all rows of one format."""
+        if not self.rooted:
+            return self.standardise(X).base
+        values = X.data if sp.issparse(X) else X
+        roots = np.abs(values)
+        np.copysign(np.sqrt(roots, out=roots), values, out=roots)
+        return Centred.plain(with_values(X, roots) if sp.issparse(X) else roots).unit().base
+
+
+def means_and_variances(
+    X: Matrix, groups: Integers | None = None, n_groups: int = 1
+) -> tuple[Floats, Floats]:
+    """One row for each group. A column that is constant up to rounding has no variance."""
+    moments = cell_moments(X, [(code, None) for code in range(n_groups)], groups, "diagonal")
+    variances = moments.scatters / np.maximum(moments.counts, 1)[:, None]
+    variances[variances <= (4 * np.finfo(X.dtype).eps * moments.means) ** 2] = 0
+    return moments.means, variances
+
+
+def choose_units(sample: Sample, rooted: bool | None = None) -> Units:
+    """Unless told, the units in which source rows more often have neighbours of their own class."""
+    [mean], [variance] = means_and_variances(sample.X)
+    scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+    if rooted is not None:
+        return Units(rooted, mean, scale)
+    rows = by_class(sample.y, _JUDGING_ROWS)
+    X, labels = sample.X[rows], sample.y[rows]
+
+    def agreement(units: Units) -> float:
+        base = units.apply(X)
+        centred = Centred.of(base, group_means(base)).unit()
+        neighbours = centred.nearest(min(_JUDGING_NEIGHBOURS, len(rows) - 1))
+        return mean_by_class((labels[neighbours] == labels[:, None]).mean(axis=1), labels)
+
+    return max(Units(False, mean, scale), Units(True, mean, scale), key=agreement)
+
+
+def mean_by_class(values: Floats, labels: Integers) -> float:
+    """The mean in which every class counts the same."""
+    return float(np.mean(np.bincount(labels, values) / np.bincount(labels)))
