@@ -1,0 +1,112 @@
+"""The rows of a linear model, as the products that fitting needs."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.types import Floats, Matrix
+from domainshift.primitives.algebra import affine, multiply, outer_product, rescale
+from domainshift.primitives.moments import cell_moments, group_means
+
+# From this many columns on, the vectorised sparse kernel beats SciPy's.
+_WIDE = 8
+_BATCH_VALUES = 1 << 20
+_DENSE_ENOUGH = 0.3
+
+
+class Design:
+    """Checked rows less a centre, and then a column of ones; without an intercept, just the rows.
+
+    Parameters have the shape (width, k), with the intercept at the centre last. Sparse rows are
+    centred implicitly. Build one design for many fits to the same rows.
+    """
+
+    def __init__(self, X: Matrix, *, fit_intercept: bool = True, centre: Floats | None = None):
+        self.n_rows, self.n_features = X.shape
+        self.fit_intercept, self.width = fit_intercept, X.shape[1] + fit_intercept
+        if not isinstance(X, np.ndarray) and X.nnz > _DENSE_ENOUGH * X.shape[0] * X.shape[1]:
+            X = X.toarray()
+        self.is_dense = isinstance(X, np.ndarray)
+        if not fit_intercept:
+            centre = np.zeros(X.shape[1])
+        self.centre = group_means(X)[0] if centre is None else centre
+        self.rows = rescale(X, self.centre) if self.is_dense and fit_intercept else X
+        # What the products still have to take off the rows.
+        self._shift = self.centre if fit_intercept and not self.is_dense else None
+
+    def decide(self, parameters: Floats) -> Floats:
+        """The decision values, of shape (n, k) and the dtype of `parameters`."""
+        coef = parameters[: self.n_features]
+        values = self._product(self.rows, coef)
+        if self.fit_intercept:
+            values += parameters[-1] if self._shift is None else parameters[-1] - self._shift @ coef
+        return values
+
+    def gather(self, slopes: Floats, out: Floats | None = None) -> Floats:
+        """The gradient in the parameters, from the one in the decision values."""
+        out = np.empty((self.width, slopes.shape[1]), slopes.dtype) if out is None else out
+        columns = self._columns if slopes.shape[1] < _WIDE else self._compressed_columns
+        out[: self.n_features] = self._product(columns, slopes)
+        if self.fit_intercept:
+            out[-1] = np.einsum("ik->k", slopes)
+            if self._shift is not None:
+                out[:-1] -= self._shift.astype(out.dtype, copy=False)[:, None] * out[-1]
+        return out
+
+    def scatter(self, weights: Floats) -> Floats:
+        """The sum of weight times x x' over the rows, for weights that are not negative."""
+        if self.is_dense:
+            return self.expanded_scatter(np.sqrt(weights)[:, None])
+        rows = self.rows.astype(np.float64, copy=False)
+        total = np.empty((self.width, self.width))
+        total[: self.n_features, : self.n_features] = (rows.T @ (rows * weights[:, None])).toarray()
+        if self.fit_intercept:
+            total[-1] = total[:, -1] = self.gather(weights[:, None])[:, 0]
+            total[:-1, :-1] -= np.outer(self.centre, rows.T @ weights)
+            total[:-1, :-1] -= np.outer(total[-1, :-1], self.centre)
+        return total
+
+    def expanded_scatter(self, factors: Floats) -> Floats:
+        """The sum of u u' over the rows, where u is the Kronecker product of x and its factors."""
+        side = self.width * factors.shape[1]
+        total = np.zeros((side, side))
+        for rows in row_slices(self.n_rows, max(_BATCH_VALUES // side, 512)):
+            part = take_rows(self.rows, rows)
+            if not self.is_dense:
+                part = rescale(part, self.centre)
+            scales = np.ascontiguousarray(factors[rows].T)
+            expanded = np.empty((self.width, *scales.shape))
+            np.multiply(part.T[:, None], scales, out=expanded[: self.n_features])
+            expanded[self.n_features :] = scales
+            total += outer_product(expanded.reshape(side, -1))
+        return total
+
+    @cached_property
+    def plain_scatter(self) -> Floats:
+        return self.scatter(np.ones(self.n_rows))
+
+    @cached_property
+    def mean_squares(self) -> Floats:
+        """The mean square of each feature about the centre."""
+        moments = cell_moments(self.rows, detail="diagonal")
+        gaps = moments.means[0] - (0 if self._shift is None else self._shift)
+        return np.maximum(moments.scatters[0], 0) / self.n_rows + gaps**2
+
+    @cached_property
+    def _columns(self) -> Any:
+        return self.rows.T
+
+    @cached_property
+    def _compressed_columns(self) -> Matrix:
+        return self._columns if self.is_dense else self._columns.tocsr()
+
+    def _product(self, matrix: Matrix, columns: Floats) -> Floats:
+        if self.is_dense and columns.shape[1] > 1:
+            product = multiply(matrix, columns)
+        elif columns.shape[1] >= _WIDE:
+            product = affine(matrix, columns)
+        else:
+            product = matrix @ columns.astype(matrix.dtype, copy=False)
+        return product.astype(columns.dtype, copy=False)
