@@ -1,3 +1,21 @@
 """Public names."""
 
-__all__: list[str] = []
+from domainshift import bounds
+from domainshift.distances.mmd import mmd
+from domainshift.distances.pairwise import domain_distances
+from domainshift.distances.permutation import MMDTestResult, mmd_test
+from domainshift.distances.proxy import proxy_a_distance
+from domainshift.distances.thresholds import h_divergence
+from domainshift.distances.traces import TraceSimilarity, trace_similarity
+
+__all__ = [
+    "MMDTestResult",
+    "TraceSimilarity",
+    "bounds",
+    "domain_distances",
+    "h_divergence",
+    "mmd",
+    "mmd_test",
+    "proxy_a_distance",
+    "trace_similarity",
+]

@@ -1,0 +1,66 @@
+"""Trace similarity: whether two samples have kernel features of the same size."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.matrices import check_pair
+from domainshift._inputs.types import Data
+from domainshift.primitives.kernels import make_kernel
+
+
+class TraceSimilarity(NamedTuple):
+    """The traces of two Gram matrices, each divided by its number of rows.
+
+    Attributes
+    ----------
+    source, target : float
+        The mean of k(x, x) in each sample.
+    ratio : float
+        The smaller over the larger, so 1 where they are alike.
+    """
+
+    source: float
+    target: float
+    ratio: float
+
+
+def trace_similarity(
+    X: Data,
+    Y: Data,
+    *,
+    kernel: str = "linear",
+    gamma: float | str = "median",
+    degree: int = 3,
+    coef0: float = 1.0,
+) -> TraceSimilarity:
+    """Compare the mean of k(x, x) in two samples, which sets their Rademacher complexities.
+
+    It sees only the lengths of rows, so it misses a rotation. It warns if all rows have the same
+    k(x, x), as with `rbf`, `laplacian` and `cosine` or rows of unit length.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, d)
+    Y : array, sparse matrix or frame of shape (m, d)
+    kernel, gamma, degree, coef0
+        As in `gram`.
+
+    Returns
+    -------
+    TraceSimilarity
+    """
+    X, Y = check_pair(X, Y)
+    chosen = make_kernel(X, kernel, gamma, degree, coef0)
+    diagonals = chosen.diagonal(X), chosen.diagonal(Y)
+    both = np.concatenate(diagonals)
+    if chosen.name == "cosine" or np.allclose(both, both[0], rtol=1e-5, atol=0):
+        warnings.warn(
+            f"With kernel={kernel!r}, k(x, x) is the same for these rows, so the traces say "
+            "nothing about the shift. Use mmd.",
+            stacklevel=2,
+        )
+    source, target = (float(diagonal.mean()) for diagonal in diagonals)
+    smaller, larger = sorted((source, target), key=abs)
+    return TraceSimilarity(source, target, smaller / larger if larger else 1.0)
