@@ -1,5 +1,8 @@
 """Public names."""
 
+from domainshift.representation.jda import JDA
+from domainshift.representation.subspace_alignment import SubspaceAlignment
+from domainshift.representation.tca import TCA
 from domainshift.weighting.importance import ImportanceWeights
 
-__all__ = ["ImportanceWeights"]
+__all__ = ["JDA", "TCA", "ImportanceWeights", "SubspaceAlignment"]

@@ -23,26 +23,30 @@ from domainshift.primitives.sampling import row_keys
 # Multiples of the median bandwidth, and ridges, from the smoothest fit to the roughest.
 BANDWIDTHS = 2.0 ** np.arange(-3, 4)
 RIDGES = 10.0 ** np.arange(1, -3.5, -0.5)
+# Where the source lies beyond the reach of the kernels, its mean ratio is no scale to divide by.
+_LEAST_MEAN = 1e-2
 
 
 class Sums(NamedTuple):
-    """Sums of k k' over source rows and of k over target rows, with the numbers of those rows."""
+    """Sums of k k' and k over source rows and of k over target rows, and the numbers of rows."""
 
     products: Floats
+    source_values: Floats
     n_source: int
-    values: Floats
+    target_values: Floats
     n_target: int
 
     def coefficients(self, ridges: Floats) -> Floats:
-        """One column for each ridge."""
+        """One column for each ridge, scaled so that the source's ratios average 1."""
         [(spectrum, vectors)] = eigendecompose([self.products / self.n_source])
-        rotated = vectors @ self.values / self.n_target
+        rotated = vectors @ self.target_values / self.n_target
         solved = vectors.T @ (rotated[:, None] / np.add.outer(np.maximum(spectrum, 0), ridges))
-        return np.maximum(solved, 0)
+        solved = np.maximum(solved, 0)
+        return solved / np.maximum(self.source_values @ solved / self.n_source, _LEAST_MEAN)
 
     def errors(self, coefficients: Floats) -> Floats:
         squares = (coefficients * (self.products @ coefficients)).sum(axis=0) / self.n_source
-        return squares / 2 - self.values @ coefficients / self.n_target
+        return squares / 2 - self.target_values @ coefficients / self.n_target
 
 
 def kernel_sums(
@@ -60,7 +64,7 @@ def kernel_sums(
     moments = feature_moments(X, features, [(None, None)], one_cell, blocks(source))
     products = moments.scatters[0] + len(source) * np.outer(moments.means[0], moments.means[0])
     values = sum(features(take_rows(X, rows)).sum(axis=0, dtype=float) for rows in blocks(target))
-    return Sums(products, len(source), np.asarray(values), len(target))
+    return Sums(products, len(source) * moments.means[0], len(source), np.asarray(values), len(target))
 
 
 def cross_validate(
@@ -80,7 +84,7 @@ def cross_validate(
         for fold, held_out in enumerate(sums):
             rest = Sums(*(total - field for total, field in zip(totals, held_out, strict=True)))
             # A centre's kernel value with itself would reward ever narrower kernels.
-            fair = held_out._replace(values=held_out.values - (own_fold == fold))
+            fair = held_out._replace(target_values=held_out.target_values - (own_fold == fold))
             errors[fold, position] = fair.errors(rest.coefficients(ridges))
     return errors
 

@@ -1,0 +1,85 @@
+"""The leading eigenvectors of a positive semi-definite matrix that is known by its products."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg
+from sklearn.exceptions import ConvergenceWarning
+
+from domainshift._inputs.types import Floats
+from domainshift.primitives.algebra import eigendecompose, multiply
+from domainshift.primitives.memory import allocate
+
+Product = Callable[[Floats], Floats]
+
+# Enough vectors at a time that a product is bound by arithmetic, and not by memory.
+_BLOCK = 8
+_MOST_RESTARTS = 300
+
+
+def leading_eigenvectors(
+    product: Product, size: int, count: int, tolerance: float, block: int = _BLOCK
+) -> tuple[Floats, Floats]:
+    """The `count` largest eigenvalues, descending, and their eigenvectors as rows.
+
+    `product(rows)` is `rows @ matrix`. Block Lanczos with thick restarts runs until each residual
+    is below `tolerance` times its eigenvalue. Small matrices are formed and decomposed.
+    """
+    kept = count + max(count // 2, block)
+    most = kept + block * max(6, -(-count // block))
+    if size <= 2 * most:
+        [(values, vectors)] = eigendecompose([product(np.eye(size))])
+        return values[::-1][:count], vectors[::-1][:count]
+
+    rng = np.random.default_rng(0)
+    basis = allocate((most + block, size), np.float64, "The eigenvectors", "Lower n_components.")
+    basis[:block] = _orthonormal(rng.standard_normal((block, size)))
+    projected, filled = np.zeros((most, most)), 0
+    for _ in range(_MOST_RESTARTS):
+        while filled + block <= most:
+            newest = slice(filled, filled := filled + block)
+            image = product(basis[newest])
+            projected[newest, :filled] = overlaps = multiply(image, basis[:filled].T)
+            projected[:filled, newest] = overlaps.T
+            residual = image - multiply(overlaps, basis[:filled])
+            basis[filled : filled + block] = _next_block(residual, basis[:filled], rng)
+        [(values, rotation)] = eigendecompose([projected[:filled, :filled].copy()])
+        values, rotation = values[::-1][:kept], rotation[::-1][:kept]
+        coupling = multiply(residual, basis[filled : filled + block].T)
+        errors = np.linalg.norm(rotation[:count, newest] @ coupling, axis=1)
+        basis[:kept] = multiply(rotation, basis[:filled])
+        if (errors <= tolerance * (np.abs(values[:count]) + tolerance * values[0])).all():
+            break
+        basis[kept : kept + block] = basis[filled : filled + block]
+        projected[:kept, :kept], filled = np.diag(values), kept
+    else:
+        message = "The components did not converge. Use float64 rows, or other n_components."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+    # A block finds only as many vectors of one eigenvalue as it is wide.
+    if block < count:
+        first, last = values[: count - block], values[block - 1 : count - 1]
+        is_above_the_rest = last - values[count - 1] > tolerance * values[0]
+        if (is_above_the_rest & (first - last <= 10 * tolerance * first)).any():
+            return leading_eigenvectors(product, size, count, tolerance, count)
+    return values[:count], basis[:count].copy()
+
+
+def _next_block(residual: Floats, basis: Floats, rng: np.random.Generator) -> Floats:
+    """Orthonormal rows that span the residual, and are orthogonal to the basis."""
+    rows = _orthonormal(residual)
+    while True:
+        rows -= multiply(multiply(rows, basis.T), basis)
+        values, vectors = np.linalg.eigh(rows @ rows.T)
+        rows = vectors.T @ rows
+        # The residual had no such direction but for rounding, so any new one will do.
+        lost = values < 1e-8
+        rows /= np.sqrt(np.where(lost, 1, values))[:, None]
+        if values[0] > 0.25:
+            return rows
+        rows[lost] = rng.standard_normal((lost.sum(), rows.shape[1]))
+
+
+def _orthonormal(rows: Floats) -> Floats:
+    return scipy.linalg.qr(rows.T, mode="economic", check_finite=False)[0].T

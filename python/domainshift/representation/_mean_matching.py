@@ -1,0 +1,122 @@
+"""What TCA and JDA share: components of much variance in which the domains' means agree."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+
+from domainshift._fitting.base import DomainTransformer
+from domainshift._fitting.progress import progress
+from domainshift._inputs.matrices import check_new_matrix
+from domainshift._inputs.parameters import check_choice, check_number, is_option
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
+from domainshift.primitives.algebra import affine
+from domainshift.primitives.kernels import KERNELS, Kernel, make_kernel
+from domainshift.primitives.landmarks import choose_landmarks, feature_blocks, feature_moments
+from domainshift.primitives.memory import allocate, require_memory
+from domainshift.primitives.moments import group_means
+from domainshift.primitives.sampling import row_keys
+from domainshift.representation._components import (
+    Covariance,
+    check_components,
+    principal_components,
+)
+
+
+class Features:
+    """The features of the training rows: held whole, or else made a block at a time."""
+
+    def __init__(self, rows: Matrix, make: Callable[[Matrix], Matrix] | None, width: int) -> None:
+        self._rows, self._make = rows, make or (lambda block: block)
+        self.width, n_rows = width, rows.shape[0]
+        is_whole = make is None
+        self.blocks = [slice(0, n_rows)] if is_whole else feature_blocks(n_rows, width, 8)
+
+    def block(self, rows: slice) -> Matrix:
+        return self._make(take_rows(self._rows, rows))
+
+    def summarise(self, groups: Integers, n_groups: int) -> tuple[Covariance, Floats]:
+        """The covariance of all rows, and the mean of each group, of which none is empty."""
+        if len(self.blocks) == 1:
+            whole = self.block(self.blocks[0])
+            return Covariance.of_rows(whole), group_means(whole, groups, n_groups)
+        cells = [(group, None) for group in range(n_groups)]
+        blocks = progress(self.blocks, "Kernel features")
+        moments = feature_moments(self._rows, self._make, cells, groups, blocks)
+        return Covariance.of_moments(moments), moments.means
+
+
+class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
+    """Solves `covariance w = value (gaps' gaps + mu I) w` on a row's kernel values, or on itself."""
+
+    takes_unlabelled_rows = True
+    # `mu="auto"`, as a share of the features' total variance.
+    _auto_mu: float
+    n_components: int | None
+    kernel: str | None
+    gamma: float | str
+    degree: int
+    coef0: float
+    mu: float | str
+    whiten: bool
+    target_domain: Name
+    kernel_: tuple[Any, ...] | None
+    support_: Matrix
+
+    def transform(self, X: Data, *, domains: Column = None) -> Floats:
+        """Project rows from any domain; `domains` is not needed."""
+        X = check_new_matrix(self, X)
+        if self.kernel_ is None:
+            return affine(X, self.coef_, centre=self.feature_mean_)
+        projected = Kernel(*self.kernel_).dot(X, self.support_, self.coef_)
+        projected -= np.einsum("j,jk->k", self.feature_mean_, self.coef_).astype(projected.dtype)
+        return projected.astype(X.dtype, copy=False)
+
+    def _choose_features(self, X: Matrix) -> Features:
+        check_components(self.n_components)
+        if not is_option(self.mu, "auto"):
+            check_number("mu", self.mu, above=0, otherwise='"auto"')
+        if self.kernel is None:
+            self.kernel_ = self.support_ = self.gamma_ = None
+            return Features(X, None, X.shape[1])
+        name = check_choice("kernel", self.kernel, KERNELS)
+        kernel = make_kernel(X, name, self.gamma, self.degree, self.coef0).up_to_a_constant()
+        self.kernel_, self.gamma_ = tuple(kernel), kernel.gamma
+        landmarks = choose_landmarks(self, X)
+        # Sorted, so that the order of the rows changes neither signs nor where iterations start.
+        support = X[np.argsort(row_keys(X))] if landmarks is None else landmarks
+        self.support_ = support.astype(X.dtype if kernel.decays else np.float64, copy=False)
+        width = support.shape[0]
+        if landmarks is not None:
+            require_memory(32 * width**2, f"The covariance of {width:,} landmarks", "Use fewer.")
+            return Features(X, partial(kernel.matrix, Y=self.support_), width)
+        remedy = "Set n_landmarks to a few thousand."
+        gram = allocate((width, width), self.support_.dtype, "The Gram matrix", remedy)
+        return Features(kernel.matrix(X, self.support_, out=gram), None, width)
+
+    def _solve(self, covariance: Covariance, gaps: Floats, n_rows: int) -> None:
+        variance = float(covariance.variances.sum())
+        if not np.isfinite(variance):
+            raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
+        if variance == 0:
+            raise ValueError("All rows of X have the same features, so there are no components.")
+        # Each landmark stands for this many rows, so that mu means the same with any number.
+        weight = 1 if self.support_ is None else n_rows / self.support_.shape[0]
+        self.mu_ = self._auto_mu * weight * variance if isinstance(self.mu, str) else float(self.mu)
+        count = check_components(self.n_components)
+        values, vectors = principal_components(covariance, count, gaps * np.sqrt(weight / self.mu_))
+        self.eigenvalues_ = values * weight * n_rows / self.mu_
+        self.coef_ = np.ascontiguousarray(vectors.T / np.sqrt(values if self.whiten else values.mean()))
+        self.feature_mean_ = covariance.mean
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.coef_.shape[1]
+
+
+def gaps_to_target(means: Floats, target: int) -> Floats:
+    """Each source's mean less the target's, scaled so that their squares add up to an average."""
+    return (np.delete(means, target, axis=0) - means[target]) / np.sqrt(len(means) - 1)
