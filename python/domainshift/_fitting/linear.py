@@ -37,7 +37,7 @@ _FLOAT32_TOLERANCE = 1e-9
 _MOST_STEPS = 200
 _MOST_TRIALS = 40
 # One matrix-vector product on fewer values than this is not worth BLAS's threads.
-_THREADED_VALUES = 1 << 22
+_THREADED_VALUES = 1 << 20
 
 
 class LinearModel(NamedTuple):

@@ -71,7 +71,7 @@ class NewtonSteps:
                 self._factor = _factorise(form(terms))
             step = -self._factor(gradient)
             return step, objective.decide(step)
-        if self._spent > self._price:
+        if self._spent + _ITERATIONS_PER_STEP > self._price:
             self._factor, self._spent = _factorise(objective.shared_hessian(terms)), 0
         precondition = self._factor or self._diagonal(terms)
         direction = -precondition(gradient)
@@ -101,7 +101,7 @@ class NewtonSteps:
             smoothed, previous = solve(residual), size
             size = inner(residual, smoothed)
             self._spent += 1
-            if size <= goal or self._spent > self._price:
+            if size <= goal or (self._factor is None and self._spent > self._price):
                 break
             direction *= size / previous
             direction += smoothed
