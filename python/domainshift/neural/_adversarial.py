@@ -1,0 +1,145 @@
+"""Domain-adversarial training of one network for each strength, and the choice among them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from domainshift._fitting.progress import progress
+from domainshift._fitting.reverse_validation import hold_out
+from domainshift._inputs.rows import row_slices
+from domainshift._inputs.types import Floats, Integers
+from domainshift.neural._backend import Backend, to_array
+from domainshift.neural._batches import draw_batches, require_finite
+from domainshift.neural._networks import Activation, HiddenLayers, Layers, ModuleCopies
+from domainshift.neural._optimiser import UnitAdam, falling_adam
+
+Extractor = HiddenLayers | ModuleCopies
+HELD_OUT = 0.1
+# A whole column of the first layer moves by this many times the rate of a single weight.
+_INPUT_RATE = 5.0
+
+
+class Task(NamedTuple):
+    """Row numbers by their role, and each network's class for each labelled row."""
+
+    labelled: Integers
+    classes: Integers
+    source: Integers
+    target: Integers
+
+
+class Networks(NamedTuple):
+    features: Extractor
+    class_head: Layers
+    domain_head: Layers
+
+
+@dataclass
+class Trainer:
+    """The settings that all fits share. `make_features` takes a count of networks, and rows."""
+
+    make_features: Callable[[int, Integers, np.random.Generator], Extractor]
+    n_classes: int
+    domain_layer_sizes: Sequence[int]
+    activation: Activation
+    n_steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    backend: Backend
+
+    def fit(self, task: Task, strengths: Floats, seed: int) -> Networks:
+        """Train a network for each strength, all from one start and on the same batches."""
+        rng = np.random.default_rng(seed)
+        with self.backend.training(rng):
+            networks = self._start(task, len(strengths), rng)
+            self._train(networks, task, self.backend.floats(strengths), rng)
+        return networks
+
+    def probabilities(self, networks: Networks, rows: Integers) -> Floats:
+        """Of shape (networks, rows, classes)."""
+        if isinstance(networks.features, ModuleCopies):
+            networks.features.copies.eval()
+        with torch.no_grad():
+            parts = [
+                networks.class_head(networks.features(rows[part])).softmax(-1)
+                for part in row_slices(len(rows), 2 * self.batch_size)
+            ]
+        return to_array(torch.cat(parts, 1))
+
+    def reverse_losses(
+        self, source: Integers, classes: Integers, target: Integers, strengths: Floats, seed: int
+    ) -> Floats:
+        """For each strength, the Brier score of the reverse model on held-out source rows."""
+        held_out = hold_out(classes, HELD_OUT, np.random.default_rng(seed))
+        kept = source[~held_out]
+        forward = self.fit(Task(kept, classes[None, ~held_out], kept, target), strengths, seed)
+        guessed = self.probabilities(forward, target).argmax(-1)
+        del forward
+        reverse = self.fit(Task(target, guessed, target, kept), strengths, seed)
+        errors = self.probabilities(reverse, source[held_out]).astype(np.float64)
+        errors[:, np.arange(held_out.sum()), classes[held_out]] -= 1
+        return np.square(errors).sum(-1).mean(-1)
+
+    def _start(self, task: Task, n_networks: int, rng: np.random.Generator) -> Networks:
+        features = self.make_features(n_networks, np.concatenate([task.source, task.target]), rng)
+        class_head, domain_head = (
+            Layers([features.width, *sizes], self.activation, n_networks, self.backend, rng)
+            for sizes in ([self.n_classes], [*self.domain_layer_sizes, 1])
+        )
+        return Networks(features, class_head, domain_head)
+
+    def _train(
+        self, networks: Networks, task: Task, strengths: Tensor, rng: np.random.Generator
+    ) -> None:
+        parameters = [parameter for part in networks for parameter in part.parameters()]
+        descend = falling_adam(parameters, self.learning_rate)
+        input_weights = networks.features.input_weights
+        unit_adam = None if input_weights is None else UnitAdam(input_weights)
+        positions = draw_batches(np.arange(len(task.labelled)), self.batch_size, rng)
+        sources = draw_batches(task.source, self.batch_size, rng)
+        targets = draw_batches(task.target, self.batch_size, rng)
+        labelled_is_source = np.array_equal(task.labelled, task.source)
+
+        for step in progress(range(self.n_steps), "DANN"):
+            done = step / self.n_steps
+            chosen = next(positions)
+            labelled = task.labelled[chosen]
+            source = labelled if labelled_is_source else next(sources)
+            batch = Task(labelled, task.classes[:, chosen], source, next(targets))
+            # The adversary's pull grows from zero, since at first its gradient is noise.
+            pull = strengths * math.tanh(5 * done)
+            descend(adversarial_loss(networks, batch, pull, self.backend), done)
+            if unit_adam is not None:
+                rate = self.learning_rate * (1 - done)
+                unit_adam.step(_INPUT_RATE * rate, self.weight_decay * rate)
+        require_finite(parameters, self.learning_rate)
+
+
+def adversarial_loss(
+    networks: Networks, batch: Task, strengths: Tensor, backend: Backend
+) -> Tensor:
+    """Class loss plus domain loss, summed over the networks.
+
+    The gradient of the domain loss reaches the features multiplied by minus the strength.
+    """
+    parts = [batch.source, batch.target]
+    if batch.labelled is not batch.source:
+        parts.insert(0, batch.labelled)
+    features = networks.features(np.concatenate(parts))
+    log_probabilities = networks.class_head(features[:, : len(batch.labelled)]).log_softmax(-1)
+    classes = backend.integers(batch.classes).expand(len(strengths), -1)
+    class_loss = -log_probabilities.gather(2, classes[:, :, None]).mean(1)
+
+    sizes = [len(batch.source), len(batch.target)]
+    features = features[:, -sum(sizes) :]
+    fixed = features.detach()
+    reversed_ = fixed - strengths[:, None, None] * (features - fixed)
+    source_odds, target_odds = networks.domain_head(reversed_).split(sizes, 1)
+    return (class_loss + softplus(-source_odds).mean(1) + softplus(target_odds).mean(1)).sum()

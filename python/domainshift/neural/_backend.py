@@ -1,0 +1,63 @@
+"""Where tensors live, and how they come from and return to NumPy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from domainshift._inputs.types import Array
+
+Device: TypeAlias = str | torch.device
+
+
+class Backend(NamedTuple):
+    """A device, and the float type of the rows."""
+
+    device: torch.device
+    dtype: torch.dtype
+
+    def floats(self, values: Any) -> Tensor:
+        """The values on the device. On the CPU, the tensor may share their memory."""
+        return torch.from_numpy(np.require(values, requirements="CW")).to(self.device, self.dtype)
+
+    def integers(self, values: Array) -> Tensor:
+        return torch.from_numpy(np.array(values, np.int64)).to(self.device)
+
+    def parameter(self, values: Any) -> Tensor:
+        return self.floats(np.array(values)).requires_grad_()
+
+    @contextmanager
+    def training(self, rng: np.random.Generator) -> Iterator[None]:
+        """Turn gradients on and seed torch, for a while: the caller's settings come back after."""
+        devices = [] if self.device.type == "cpu" else [self.device]
+        seed = int(rng.integers(2**63))
+        with (
+            torch.random.fork_rng(devices, device_type=self.device.type),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+        ):
+            if devices:
+                torch.manual_seed(seed)
+            else:
+                torch.default_generator.manual_seed(seed)
+            yield
+
+
+def check_device(device: Device, dtype: np.dtype[Any]) -> Backend:
+    """The backend for rows of this type, if the device exists and can hold them."""
+    try:
+        probe = torch.from_numpy(np.zeros(1, dtype)).to(torch.device(device))
+        probe.cpu()
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f'device must be a torch device that can hold {dtype}, such as "cpu" or "cuda"; got '
+            f"{device!r} ({error!s:.120})."
+        ) from error
+    return Backend(probe.device, probe.dtype)
+
+
+def to_array(tensor: Tensor) -> Array:
+    return np.array(tensor.detach().cpu().numpy(), order="C")

@@ -1,0 +1,242 @@
+"""Domain-adversarial neural networks."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from domainshift._fitting.base import all_or_nothing
+from domainshift._fitting.predictors import TargetClassifier
+from domainshift._inputs.domains import check_domains
+from domainshift._inputs.labels import check_classes
+from domainshift._inputs.matrices import check_new_matrix, to_dense
+from domainshift._inputs.parameters import (
+    check_choice,
+    check_count,
+    check_number,
+    check_numbers,
+    check_seed,
+    is_option,
+)
+from domainshift._inputs.rows import row_slices
+from domainshift._inputs.stacking import check_source_and_target
+from domainshift._inputs.types import Column, Data, Floats, Matrix, Name, Seed
+from domainshift.neural._adversarial import Extractor, Networks, Task, Trainer
+from domainshift.neural._backend import Device, check_device, to_array
+from domainshift.neural._coordinates import choose_coordinates
+from domainshift.neural._networks import HiddenLayers, ModuleCopies, copy_module
+from domainshift.neural._parameters import check_rate, check_sizes, check_steps
+from domainshift.primitives.algebra import affine
+from domainshift.primitives.memory import require_memory
+
+_STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
+# Each activation for training, and for prediction.
+_ACTIVATIONS: dict[str, tuple[Any, Any]] = {
+    "sigmoid": (torch.sigmoid, expit),
+    "tanh": (torch.tanh, np.tanh),
+    "relu": (torch.relu, partial(np.maximum, 0)),
+}
+_FEWEST_STEPS = 400
+_PASSES = 10
+
+
+class DANNClassifier(TargetClassifier):
+    """A network whose features predict the class but hide the domain (Ganin et al. 2016).
+
+    One head learns the classes. Another learns to tell the target from the pooled sources, and the
+    features are trained to defeat it. This assumes the same mix of classes on both sides. Give the
+    features comparable scales; their common scale and their offsets do not matter.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int
+        The units in each layer of the feature extractor.
+    strength : float, sequence of float or "auto"
+        λ, the weight of the adversary. Among several, reverse validation chooses without target
+        labels. `"auto"` is 0.01, 0.03, 0.1, 0.3 and 1. With 0, the network does not adapt.
+    activation : {"sigmoid", "tanh", "relu"}
+    domain_layer_sizes : int or sequence of int
+        The hidden layers of the domain head. Without any, it is a logistic regression.
+    module : torch.nn.Module, optional
+        A feature extractor to use instead of the hidden layers. It maps a dense batch of the rows,
+        unscaled, to shape (n, k). Training starts from its weights and works on a copy.
+    n_steps : int or "auto"
+        `"auto"` is ten passes over the labelled rows, and at least 400 steps.
+    batch_size : int
+        Rows from each side in a step.
+    learning_rate : float or "auto"
+        Adam's first rate, which falls linearly to zero. `"auto"` is 0.01, or 0.001 with a module.
+    weight_decay : float
+        Each step shrinks the first hidden layer by the rate times this. Not used with a module.
+    device : str or torch.device
+        Where to train. Prediction runs there too with a module, and otherwise on the CPU.
+    target_domain : str or int
+        The name of the target among `domains`.
+    random_state : int, generator or None
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    strength_ : float
+        The strength of the fitted network.
+    strengths_ : ndarray
+        The candidates.
+    reverse_losses_ : ndarray or None
+        For each candidate, the Brier score of the reverse model on held-out source rows. None if
+        there was only one.
+    n_steps_ : int
+    coefs_, intercepts_ : list of ndarray
+        The hidden layers and then the class head; with a module, the head alone.
+    module_state_ : dict of ndarray or None
+        The parameters and buffers of the trained module.
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (50,),
+        *,
+        strength: float | Sequence[float] | str = "auto",
+        activation: str = "sigmoid",
+        domain_layer_sizes: int | Sequence[int] = (),
+        module: torch.nn.Module | None = None,
+        n_steps: int | str = "auto",
+        batch_size: int = 64,
+        learning_rate: float | str = "auto",
+        weight_decay: float = 1.0,
+        device: Device = "cpu",
+        target_domain: Name = "target",
+        random_state: Seed = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.strength = strength
+        self.activation = activation
+        self.domain_layer_sizes = domain_layer_sizes
+        self.module = module
+        self.n_steps = n_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.device = device
+        self.target_domain = target_domain
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        domains: Column = None,
+        X_target: Data = None,
+        y_target: Column = None,
+    ) -> Self:
+        """Choose the strength, and train on all rows. Labelled target rows join the class loss."""
+        rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
+        classes = check_classes(rows.y, len(in_target))
+        self.classes_ = classes.names
+        automatic = is_option(self.strength, "auto")
+        strengths = check_numbers(
+            "strength", _STRENGTHS if automatic else self.strength, at_least=0
+        )
+        labelled = np.flatnonzero(classes.labelled)
+        source, target = np.flatnonzero(~in_target), np.flatnonzero(in_target)
+        teachers = labelled[~in_target[labelled]]
+        if len(strengths) > 1 and len(teachers) < 2:
+            raise ValueError(
+                "Choosing the strength needs two labelled source rows or more; got "
+                f"{len(teachers)} sample(s). Label more, or set strength to one number."
+            )
+        seed = int(check_seed(self.random_state).integers(2**63))
+        trainer = self._trainer(rows.X, len(labelled), len(strengths))
+
+        losses, best = None, 0
+        if len(strengths) > 1:
+            codes = classes.codes[teachers]
+            losses = trainer.reverse_losses(teachers, codes, target, strengths, seed)
+            best = int(losses.argmin())
+        task = Task(labelled, classes.codes[None, labelled], source, target)
+        self._keep(trainer.fit(task, strengths[[best]], seed))
+        self.strength_, self.strengths_ = float(strengths[best]), strengths
+        self.reverse_losses_, self.n_steps_ = losses, trainer.n_steps
+        return self
+
+    def hidden_features(self, X: Data) -> Floats:
+        """What the class head sees of each row, for a plot or a distance between domains."""
+        X = check_new_matrix(self, X)
+        if self.module_state_ is not None:
+            return self._module_features(X, self.module_state_)
+        activate = _ACTIVATIONS[self.activation_][1]
+        for weights, bias in zip(self.coefs_[:-1], self.intercepts_[:-1], strict=True):
+            X = activate(affine(X, weights, offset=bias))
+        return X
+
+    def _logits(self, X: Data, domains: Column) -> Floats:
+        features = self.hidden_features(X)
+        check_domains(domains, len(features))
+        return affine(features, self.coefs_[-1], offset=self.intercepts_[-1])
+
+    def _trainer(self, X: Matrix, n_labelled: int, n_strengths: int) -> Trainer:
+        sizes = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
+        domain_sizes = check_sizes("domain_layer_sizes", self.domain_layer_sizes, may_be_empty=True)
+        self.activation_ = check_choice("activation", self.activation, _ACTIVATIONS)
+        activation = _ACTIVATIONS[self.activation_][0]
+        batch_size = check_count("batch_size", self.batch_size)
+        n_steps = check_steps(self.n_steps, max(_FEWEST_STEPS, _PASSES * n_labelled // batch_size))
+        rate = check_rate(self.learning_rate, 0.01 if self.module is None else 0.001)
+        decay = check_number("weight_decay", self.weight_decay, at_least=0, at_most=1 / rate)
+        backend = check_device(self.device, X.dtype)
+
+        if isinstance(module := self.module, torch.nn.Module):
+
+            def make_features(n_networks: int, rows: Any, rng: Any) -> Extractor:
+                return ModuleCopies(module, X, n_networks, backend)
+
+        elif module is None:
+            n_fits = 1 if n_strengths == 1 else 2 * n_strengths + 1
+            n_visits = n_fits * n_steps * min(2 * batch_size, X.shape[0]) * sizes[0]
+            coordinates = choose_coordinates(X, n_visits, backend)
+            require_memory(
+                X.dtype.itemsize * sizes[0] * (4 * n_strengths * coordinates.width + X.shape[1]),
+                "Training the first layer",
+                "Use float32, or fewer features, units or strengths.",
+            )
+            make_features = partial(HiddenLayers, coordinates, sizes, activation)
+        else:
+            raise ValueError(f"module must be a torch.nn.Module or None; got {module!r:.80}.")
+        return Trainer(
+            make_features,
+            len(self.classes_),
+            domain_sizes,
+            activation,
+            n_steps,
+            batch_size,
+            rate,
+            decay,
+            backend,
+        )
+
+    def _keep(self, networks: Networks) -> None:
+        layers = networks.class_head.arrays()
+        self.module_state_ = None
+        if isinstance(networks.features, ModuleCopies):
+            self.module_state_ = networks.features.state()
+        else:
+            layers = networks.features.arrays() + layers
+        self.coefs_ = [weights for weights, _ in layers]
+        self.intercepts_ = [bias for _, bias in layers]
+
+    def _module_features(self, X: Matrix, state: dict[str, Any]) -> Floats:
+        if self.module is None:
+            raise ValueError("module is None, but the model was fitted with one. Fit it again.")
+        backend = check_device(self.device, X.dtype)
+        module = copy_module(self.module, backend)
+        module.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
+        with torch.no_grad():
+            parts = [
+                to_array(module(backend.floats(to_dense(X[rows])).clone()))
+                for rows in row_slices(X.shape[0], 2 * self.batch_size)
+            ]
+        return np.concatenate(parts)

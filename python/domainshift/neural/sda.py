@@ -1,0 +1,156 @@
+"""Stacked denoising autoencoders."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+
+from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._inputs.domains import check_domains
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
+from domainshift._inputs.parameters import check_choice, check_count, check_number, check_seed
+from domainshift._inputs.types import Column, Data, Floats, Matrix, Seed
+from domainshift.neural._autoencoder import (
+    BinaryDenoiser,
+    CodeDenoiser,
+    Denoiser,
+    RealDenoiser,
+    Schedule,
+)
+from domainshift.neural._backend import Device, check_device
+from domainshift.neural._parameters import check_rate, check_sizes, check_steps
+from domainshift.primitives.algebra import affine
+
+_FEWEST_STEPS = 300
+_PASSES = 15
+
+
+class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
+    """Features that domains share, from networks that undo noise (Glorot et al. 2011).
+
+    Fit it on the rows of all domains; it uses no labels. Layers of rectifiers are trained one at a
+    time, and the output is the last one's. For text, give it the presence of words, not counts.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int
+        The units in each layer.
+    noise : float in [0, 1)
+        The probability that a feature is zeroed while the first layer trains.
+    hidden_noise : float
+        The Gaussian noise that later layers undo. It is added before the previous rectifier, in
+        units of the standard deviation there.
+    sparsity : float
+        The weight of the L1 penalty on the activations.
+    loss : {"auto", "cross_entropy", "squared"}
+        How the first layer's reconstruction is scored. `"auto"` is the cross-entropy if all values
+        lie in [0, 1].
+    n_steps : int or "auto"
+        For each layer. `"auto"` is 15 passes over the rows, and at least 300 steps.
+    batch_size : int
+    learning_rate : float or "auto"
+        Adam's first rate, which falls linearly to zero. `"auto"` is 0.003.
+    device : str or torch.device
+        Where to train. `transform` runs on the CPU.
+    random_state : int, generator or None
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        The encoder of each layer.
+    loss_ : str
+    loss_curves_ : list of ndarray
+        For each layer, the loss of each step's batch.
+    """
+
+    takes_unlabelled_rows = True
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (1000,),
+        *,
+        noise: float = 0.8,
+        hidden_noise: float = 0.5,
+        sparsity: float = 1e-3,
+        loss: str = "auto",
+        n_steps: int | str = "auto",
+        batch_size: int = 128,
+        learning_rate: float | str = "auto",
+        device: Device = "cpu",
+        random_state: Seed = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.noise = noise
+        self.hidden_noise = hidden_noise
+        self.sparsity = sparsity
+        self.loss = loss
+        self.n_steps = n_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.device = device
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Train each layer on the noise-free output of the one before."""
+        X = check_fit_matrix(self, X)
+        check_domains(domains, X.shape[0])
+        sizes = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
+        noise = check_number("noise", self.noise, at_least=0, below=1)
+        hidden_noise = check_number("hidden_noise", self.hidden_noise, at_least=0)
+        schedule, rng = self._schedule(X), check_seed(self.random_state)
+        self.loss_ = self._choose_loss(X)
+
+        first = BinaryDenoiser if self.loss_ == "cross_entropy" else RealDenoiser
+        denoiser: Denoiser = first(X, noise)
+        self.coefs_: list[Floats] = []
+        self.intercepts_: list[Floats] = []
+        self.loss_curves_: list[Floats] = []
+        for depth, size in enumerate(sizes, 1):
+            weights, bias, losses = denoiser.train(size, schedule, rng)
+            self.coefs_.append(weights)
+            self.intercepts_.append(bias)
+            self.loss_curves_.append(losses)
+            if depth < len(sizes):
+                denoiser = CodeDenoiser(affine(X, weights, offset=bias), hidden_noise)
+                X = _encode(X, weights, bias)
+        return self
+
+    def transform(self, X: Data, *, domains: Column = None) -> Floats:
+        """The activations of the last layer, without noise; `domains` is not needed."""
+        X = check_new_matrix(self, X)
+        for weights, bias in zip(self.coefs_, self.intercepts_, strict=True):
+            X = _encode(X, weights, bias)
+        return X
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.intercepts_[-1])
+
+    def _schedule(self, X: Matrix) -> Schedule:
+        batch_size = check_count("batch_size", self.batch_size)
+        return Schedule(
+            check_steps(self.n_steps, max(_FEWEST_STEPS, _PASSES * X.shape[0] // batch_size)),
+            batch_size,
+            check_rate(self.learning_rate, 0.003),
+            check_number("sparsity", self.sparsity, at_least=0),
+            check_device(self.device, X.dtype),
+        )
+
+    def _choose_loss(self, X: Matrix) -> str:
+        loss = check_choice("loss", self.loss, ("auto", "cross_entropy", "squared"))
+        lowest, highest = X.min(), X.max()
+        # A min-max scaler can overshoot by rounding.
+        in_range = lowest >= -1e-6 and highest <= 1 + 1e-6
+        if loss == "cross_entropy" and not in_range:
+            raise ValueError(
+                f'loss="cross_entropy" needs X in [0, 1], but it runs from {lowest:g} to '
+                f'{highest:g}. Binarise or rescale it, or use loss="squared".'
+            )
+        return "cross_entropy" if in_range and loss != "squared" else "squared"
+
+
+def _encode(X: Matrix, weights: Floats, bias: Floats) -> Floats:
+    codes = affine(X, weights, offset=bias)
+    return np.maximum(codes, 0, out=codes)
