@@ -1,0 +1,79 @@
+"""The coordinates in which every parameter of a linear model has a standard normal prior."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from domainshift._inputs.parameters import check_flag, check_number, is_option
+from domainshift._inputs.types import Floats, Matrix
+from domainshift.primitives.algebra import rescale
+from domainshift.primitives.moments import cell_moments
+
+# Columns with fewer non-zeros are not centred, in any container, so that sparse rows stay sparse.
+_CENTRED_DENSITY = 0.3
+# The prior's standard deviation of a decision value from the features, and from the intercept.
+_LOGIT_SPREAD, _RESPONSE_SPREAD, _INTERCEPT_SPREAD = 5.0, 2.0, 2.5
+
+
+class Coordinates(NamedTuple):
+    """Rows are `(X - centre) * factors` and then a `constant`; responses are `(y - level) / unit`.
+
+    A constant of zero stands for no intercept, and no column.
+    """
+
+    centre: Floats
+    factors: Floats
+    constant: float
+    level: float
+    unit: float
+    prior_scale: float
+
+    def rows(self, X: Matrix) -> Matrix:
+        n_rows, width = X.shape
+        constants = np.full((n_rows, int(self.constant > 0)), self.constant, X.dtype)
+        if isinstance(X, np.ndarray) or X.nnz > _CENTRED_DENSITY * n_rows * width:
+            return np.hstack([rescale(X, self.centre, self.factors), constants])
+        centres = sp.csr_array(np.ones((n_rows, 1))) @ sp.csr_array(self.centre[None])
+        scaled = (X - centres) @ sp.diags_array(self.factors)
+        rows = sp.hstack([scaled, sp.csr_array(constants)], format="csr", dtype=X.dtype)
+        return rows.sorted_indices()
+
+    def model(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Coefficients and intercepts in the user's units, for parameters along the last axis."""
+        coef = parameters[..., : len(self.factors)] * (self.factors * self.unit)
+        at_centre = self.level + parameters[..., -1] * (self.constant * self.unit)
+        return coef, at_centre - np.einsum("...j,j->...", coef, self.centre)
+
+
+def find_coordinates(estimator: Any, X: Matrix, responses: Floats | None) -> Coordinates:
+    """Follow the estimator's `prior_scale`, `standardize` and `fit_intercept`."""
+    has_intercept = check_flag("fit_intercept", estimator.fit_intercept)
+    n_rows, width = X.shape
+    moments = cell_moments(X, detail="diagonal")
+    means, variances = moments.means[0], np.maximum(moments.scatters[0], 0) / n_rows
+    filled = (X != 0).sum(axis=0) > _CENTRED_DENSITY * n_rows
+    centre = np.where(filled & has_intercept, means, 0)
+    squares = variances + (means - centre) ** 2
+    is_flat = squares <= (8 * np.finfo(X.dtype).eps * means) ** 2
+    scales = np.ones(width)
+    if check_flag("standardize", estimator.standardize):
+        scales[~is_flat] = np.sqrt(squares[~is_flat])
+
+    level, unit = 0.0, 1.0
+    if responses is not None:
+        level = float(responses.mean()) * has_intercept
+        unit = float(np.sqrt(np.mean((responses - level) ** 2))) or 1.0
+    if is_option(estimator.prior_scale, "auto"):
+        squares = np.where(is_flat, 0, squares / scales**2)
+        length = float(np.sqrt(squares.sum())) or 1.0
+        spread = _RESPONSE_SPREAD * unit
+        if responses is None:
+            spread = min(_LOGIT_SPREAD, np.sqrt(width))
+        prior_scale = float(spread / length)
+    else:
+        prior_scale = check_number(
+            "prior_scale", estimator.prior_scale, above=0, otherwise="'auto'"
+        )
+    factors = prior_scale / unit / scales
+    return Coordinates(centre, factors, _INTERCEPT_SPREAD * has_intercept, level, unit, prior_scale)
