@@ -39,13 +39,17 @@ class Covariance(NamedTuple):
         variances = moments.scatters[0] / n_rows
         return cls(moments.means[0], variances, moments.single_precision, rows=rows)
 
+    def scores(self, vectors: Floats) -> Floats:
+        """`vectors @ centred rows.T`."""
+        is_dense, cast = isinstance(self.rows, np.ndarray), vectors.astype(self.rows.dtype)
+        scores = multiply(cast, self.rows.T) if is_dense else cast @ self.rows.T
+        return scores - scores.mean(axis=1, keepdims=True)
+
     def product(self, vectors: Floats) -> Floats:
         """`vectors @ covariance`."""
         if self.matrix is not None:
             return multiply(vectors, self.matrix)
-        is_dense, cast = isinstance(self.rows, np.ndarray), vectors.astype(self.rows.dtype)
-        scores = multiply(cast, self.rows.T) if is_dense else cast @ self.rows.T
-        scores -= scores.mean(axis=1, keepdims=True)
+        scores, is_dense = self.scores(vectors), isinstance(self.rows, np.ndarray)
         sums = multiply(scores, self.rows) if is_dense else scores @ self.rows
         # What rounding left of the scores' sum, which a large mean would magnify.
         return (sums - np.outer(scores.sum(axis=1, dtype=float), self.mean)) / scores.shape[1]
@@ -83,6 +87,9 @@ def principal_components(
         1e-5 if covariance.is_single else 1e-8,
     )
     vectors = shrink(vectors)
+    if covariance.is_single and covariance.matrix is None:
+        # Products round relative to the largest value; a direction's own scores do not.
+        values = covariance.scores(vectors).var(axis=1, dtype=np.float64)
     # Rounding in float32 is relative to the features that a direction is made of.
     rounding = 1e-6 * covariance.is_single * (vectors**2 @ covariance.variances)
     kept = values > np.maximum(rounding, 1e-13 * max(values[0], 0))

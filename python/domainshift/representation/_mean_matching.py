@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from domainshift._fitting.base import DomainTransformer
 from domainshift._fitting.progress import progress
 from domainshift._inputs.matrices import check_new_matrix
-from domainshift._inputs.parameters import check_choice, check_number, is_option
+from domainshift._inputs.parameters import check_choice, check_flag, check_number, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift.primitives.algebra import affine
@@ -35,7 +35,7 @@ class Features:
         is_whole = make is None
         self.blocks = [slice(0, n_rows)] if is_whole else feature_blocks(n_rows, width, 8)
 
-    def block(self, rows: slice) -> Matrix:
+    def block(self, rows: slice | Integers) -> Matrix:
         return self._make(take_rows(self._rows, rows))
 
     def summarise(self, groups: Integers, n_groups: int) -> tuple[Covariance, Floats]:
@@ -50,7 +50,7 @@ class Features:
 
 
 class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
-    """Solves `covariance w = value (gaps' gaps + mu I) w` on a row's kernel values, or on itself."""
+    """Solves `covariance w = value (gaps' gaps + mu I) w` on rows or their kernel values."""
 
     takes_unlabelled_rows = True
     # `mu="auto"`, as a share of the features' total variance.
@@ -70,13 +70,17 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         """Project rows from any domain; `domains` is not needed."""
         X = check_new_matrix(self, X)
         if self.kernel_ is None:
-            return affine(X, self.coef_, centre=self.feature_mean_)
+            return self._project(X)
         projected = Kernel(*self.kernel_).dot(X, self.support_, self.coef_)
         projected -= np.einsum("j,jk->k", self.feature_mean_, self.coef_).astype(projected.dtype)
         return projected.astype(X.dtype, copy=False)
 
+    def _project(self, features: Matrix) -> Floats:
+        return affine(features, self.coef_, centre=self.feature_mean_)
+
     def _choose_features(self, X: Matrix) -> Features:
         check_components(self.n_components)
+        check_flag("whiten", self.whiten)
         if not is_option(self.mu, "auto"):
             check_number("mu", self.mu, above=0, otherwise='"auto"')
         if self.kernel is None:
@@ -109,7 +113,9 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         count = check_components(self.n_components)
         values, vectors = principal_components(covariance, count, gaps * np.sqrt(weight / self.mu_))
         self.eigenvalues_ = values * weight * n_rows / self.mu_
-        self.coef_ = np.ascontiguousarray(vectors.T / np.sqrt(values if self.whiten else values.mean()))
+        self.coef_ = np.ascontiguousarray(
+            vectors.T / np.sqrt(values if self.whiten else values.mean())
+        )
         self.feature_mean_ = covariance.mean
 
     @property

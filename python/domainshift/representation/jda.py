@@ -10,11 +10,10 @@ from sklearn.utils import Tags
 from domainshift._fitting.base import all_or_nothing
 from domainshift._fitting.progress import progress
 from domainshift._inputs.domains import check_domains, find_target
-from domainshift._inputs.labels import UNLABELLED, check_classes, require_two_classes
+from domainshift._inputs.labels import UNLABELLED, check_classes
 from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.parameters import check_count
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Name
-from domainshift.primitives.algebra import affine
 from domainshift.primitives.landmarks import EXACT_ROWS
 from domainshift.primitives.moments import group_means
 from domainshift.primitives.native import serial_blas
@@ -34,9 +33,9 @@ class JDA(MeanMatching):
     n_components : int, optional
         The most components; by default 30. Directions without variance are dropped.
     kernel, gamma, degree, coef0
-        As in `gram`. The default, None, projects the features themselves.
+        As in `gram`. `kernel=None` projects the features themselves.
     mu, whiten, n_landmarks
-        As in `TCA`. Landmarks serve only with a kernel.
+        As in `TCA`, but `mu="auto"` is 3% of the total variance.
     classifier : classifier, optional
         Labels the target rows; by default, by the nearest labelled row. It is fitted on at most
         10,000 rows, spread over the classes in proportion.
@@ -56,13 +55,13 @@ class JDA(MeanMatching):
     gamma_, mu_ : float
     """
 
-    _auto_mu = 0.3
+    _auto_mu = 0.03
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
-        kernel: str | None = None,
+        kernel: str | None = "rbf",
         gamma: float | str = "median",
         degree: int = 3,
         coef0: float = 1.0,
@@ -93,8 +92,8 @@ class JDA(MeanMatching):
         n_rows = X.shape[0]
         classes, (names, codes) = check_classes(y, n_rows), check_domains(domains, n_rows)
         target = find_target(names, self.target_domain)
-        require_two_classes(classes.names[np.unique(classes.codes[classes.labelled & (codes != target)])], "The source's y")
         teachers, pupils = _spread_rows(X, classes.codes), (codes == target) & ~classes.labelled
+        self.classes_, known = classes.names, classes.names[classes.codes[teachers]]
         labels, shape = classes.codes.copy(), (len(names), len(classes.names) + 1)
 
         with serial_blas:
@@ -105,13 +104,15 @@ class JDA(MeanMatching):
             for self.n_iter_ in progress(range(1, n_rounds + 1), "JDA"):  # noqa: B020
                 before = labels.copy()
                 if pupils.any():
-                    classifier.fit(self.transform(X[teachers]), labels[teachers])
-                class_means, counts = self._relabel(features, classifier, pupils, labels, codes, shape)
+                    classifier.fit(self._project(features.block(teachers)), known)
+                class_means, counts = self._relabel(
+                    features, classifier, pupils, labels, codes, shape
+                )
                 if self.n_iter_ > 1 and np.array_equal(labels, before):
                     break
                 gaps = np.vstack([overall, _class_gaps(class_means, counts, target)])
                 self._solve(covariance, gaps, n_rows)
-        self.classes_, self.pseudo_labels_ = classes.names, classes.names[labels[codes == target]]
+        self.pseudo_labels_ = classes.names[labels[codes == target]]
         return self
 
     def _check_classifier(self) -> Any:
@@ -138,8 +139,8 @@ class JDA(MeanMatching):
         for rows in features.blocks:
             block = features.block(rows)
             if pupils[rows].any():
-                projected = affine(block, self.coef_, centre=self.feature_mean_)[pupils[rows]]
-                labels[rows][pupils[rows]] = classifier.predict(projected)
+                projected = self._project(block)[pupils[rows]]
+                labels[rows][pupils[rows]] = self.classes_.searchsorted(classifier.predict(projected))
             cells = domains[rows] * shape[1] + labels[rows] % shape[1]
             found = np.bincount(cells, minlength=n_cells)
             sums += group_means(block, cells, n_cells) * found[:, None]

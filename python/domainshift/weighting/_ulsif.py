@@ -1,10 +1,12 @@
 """Unconstrained least-squares importance fitting (Kanamori, Hido and Sugiyama 2009).
 
 The ratio of densities is sum_j coef_j k(x, centre_j). With H the mean of k k' over the source and
-h the mean of k over the target, coef = max(0, (H + ridge I)^-1 h), and its squared error is
+h the mean of k over the target, coef = (H + ridge I)^-1 h, and the squared error is
 coef' H coef / 2 - h' coef up to a constant. So fitting and validating need only moments.
+Negative coefficients or else negative ratios are set to 0; the latter can only lower the error.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -20,11 +22,20 @@ from domainshift.primitives.landmarks import feature_blocks, feature_moments
 from domainshift.primitives.memory import require_memory
 from domainshift.primitives.sampling import row_keys
 
+CLIPS = ("coefficients", "ratio")
 # Multiples of the median bandwidth, and ridges, from the smoothest fit to the roughest.
 BANDWIDTHS = 2.0 ** np.arange(-3, 4)
 RIDGES = 10.0 ** np.arange(1, -3.5, -0.5)
 # Where the source lies beyond the reach of the kernels, its mean ratio is no scale to divide by.
 _LEAST_MEAN = 1e-2
+
+
+class Grid(NamedTuple):
+    """The settings to choose from."""
+
+    gammas: Floats
+    clips: Sequence[str]
+    ridges: Floats
 
 
 class Sums(NamedTuple):
@@ -36,12 +47,12 @@ class Sums(NamedTuple):
     target_values: Floats
     n_target: int
 
-    def coefficients(self, ridges: Floats) -> Floats:
-        """One column for each ridge, scaled so that the source's ratios average 1."""
+    def coefficients(self, ridges: Floats, clips: Sequence[str]) -> Floats:
+        """A column for each clip and ridge, scaled so that the source's ratios average 1."""
         [(spectrum, vectors)] = eigendecompose([self.products / self.n_source])
         rotated = vectors @ self.target_values / self.n_target
         solved = vectors.T @ (rotated[:, None] / np.add.outer(np.maximum(spectrum, 0), ridges))
-        solved = np.maximum(solved, 0)
+        solved = np.hstack([solved if clip == "ratio" else solved.clip(0) for clip in clips])
         return solved / np.maximum(self.source_values @ solved / self.n_source, _LEAST_MEAN)
 
     def errors(self, coefficients: Floats) -> Floats:
@@ -64,37 +75,34 @@ def kernel_sums(
     moments = feature_moments(X, features, [(None, None)], one_cell, blocks(source))
     products = moments.scatters[0] + len(source) * np.outer(moments.means[0], moments.means[0])
     values = sum(features(take_rows(X, rows)).sum(axis=0, dtype=float) for rows in blocks(target))
-    return Sums(products, len(source) * moments.means[0], len(source), np.asarray(values), len(target))
+    return Sums(
+        products, len(source) * moments.means[0], len(source), np.asarray(values), len(target)
+    )
 
 
-def cross_validate(
-    X: Matrix, sides: Integers, centres: Matrix, gammas: Floats, ridges: Floats, n_folds: int
-) -> Floats:
-    """The held-out error by fold, bandwidth and ridge. `sides` is 1 for target rows, else 0."""
+def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_folds: int) -> Floats:
+    """The mean held-out error at each point of the grid. `sides` is 1 for target rows, else 0."""
     folds = deal_folds(X, sides, n_folds)
     parts = [
         [np.flatnonzero((folds == fold) & (sides == side)) for side in (0, 1)]
         for fold in range(n_folds)
     ]
     own_fold = _folds_of_centres(centres, row_keys(X)[sides == 1], folds[sides == 1])
-    errors = np.empty((n_folds, len(gammas), len(ridges)))
-    for position, gamma in enumerate(progress(gammas, "uLSIF")):
+    errors = np.zeros([len(axis) for axis in grid])
+    for position, gamma in enumerate(progress(grid.gammas, "uLSIF")):
         sums = [kernel_sums(X, *part, Kernel("rbf", gamma), centres) for part in parts]
         totals = [sum(field) for field in zip(*sums, strict=True)]
         for fold, held_out in enumerate(sums):
             rest = Sums(*(total - field for total, field in zip(totals, held_out, strict=True)))
             # A centre's kernel value with itself would reward ever narrower kernels.
             fair = held_out._replace(target_values=held_out.target_values - (own_fold == fold))
-            errors[fold, position] = fair.errors(rest.coefficients(ridges))
-    return errors
+            found = fair.errors(rest.coefficients(grid.ridges, grid.clips))
+            errors[position] += found.reshape(len(grid.clips), -1)
+    return errors / n_folds
 
 
 def _folds_of_centres(centres: Matrix, keys: Floats, folds: Integers) -> Integers:
     """The fold of the target row that each centre is, or -1 if it is none."""
-    order, wanted = np.argsort(keys), row_keys(centres)
-    ranks = np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)
-    equal = keys[order[ranks]] == wanted
-    # Among equal rows, whose order is arbitrary, the lowest fold.
-    lowest = np.full(len(keys), len(keys))
-    np.minimum.at(lowest, np.searchsorted(keys[order], keys[order]), folds[order])
-    return np.where(equal, lowest[ranks], -1)
+    order, wanted = np.lexsort((folds, keys)), row_keys(centres)
+    rows = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
+    return np.where(keys[rows] == wanted, folds[rows], -1)

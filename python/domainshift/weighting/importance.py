@@ -42,6 +42,10 @@ class ImportanceWeights(DomainEstimator):
         For `"classifier"`. By default, logistic regression on standardised features.
     gamma, ridge : float, sequence of floats or "auto"
         For `"ulsif"`: the bandwidth and the penalty. Among several, cross-validation chooses.
+    clip : "coefficients", "ratio" or "auto"
+        For `"ulsif"`: what is set to 0 where negative. The paper clips the coefficients; clipping
+        the ratio fits better in several dimensions. `"auto"` chooses along with `gamma` and
+        `ridge`, and follows the paper if both are fixed.
     n_landmarks : int, array of rows, "auto" or None
         For `"ulsif"`: the target rows that carry a kernel. None uses all. `"auto"` uses all up to
         10,000 and takes 2,000 above.
@@ -66,7 +70,7 @@ class ImportanceWeights(DomainEstimator):
         them. Below 0.05, `fit` warns.
     power_ : float
         1 unless `min_effective_share` lowered it.
-    gamma_, ridge_ : float
+    gamma_, ridge_, clip_
         uLSIF's choices.
     """
 
@@ -79,6 +83,7 @@ class ImportanceWeights(DomainEstimator):
         classifier: Any = None,
         gamma: Any = "auto",
         ridge: Any = "auto",
+        clip: str = "auto",
         n_landmarks: Data = 100,
         cv: int = 5,
         min_effective_share: float = 0.0,
@@ -89,6 +94,7 @@ class ImportanceWeights(DomainEstimator):
         self.classifier = classifier
         self.gamma = gamma
         self.ridge = ridge
+        self.clip = clip
         self.n_landmarks = n_landmarks
         self.cv = cv
         self.min_effective_share = min_effective_share
@@ -136,6 +142,27 @@ class ImportanceWeights(DomainEstimator):
         target = take_rows(X, is_target)
         centres = choose_landmarks(self, target)
         centres = target if centres is None else centres
+        grid, best = self._grid(target), (0, 0, 0)
+        with serial_blas:
+            if max(map(len, grid)) > 1:
+                sides = is_target.astype(np.int64)
+                if (fewest := int(np.bincount(sides).min())) < 2:
+                    raise ValueError(
+                        "One domain has 1 sample, too few to choose gamma and ridge. Add rows."
+                    )
+                errors = _ulsif.cross_validate(X, sides, centres, grid, min(n_folds, fewest))
+                # Rounded, so that ties go to the smoother fit in any order of rows.
+                gamma, clip, ridge = np.unravel_index(errors.round(9).argmin(), errors.shape)
+                best = int(gamma), int(clip), int(ridge)
+            self.gamma_, self.clip_ = float(grid.gammas[best[0]]), grid.clips[best[1]]
+            self.ridge_, kernel = float(grid.ridges[best[2]]), Kernel("rbf", self.gamma_)
+            positions = np.flatnonzero(~is_target), np.flatnonzero(is_target)
+            sums = _ulsif.kernel_sums(X, *positions, kernel, centres)
+            coef = sums.coefficients(np.array([self.ridge_]), [self.clip_])
+        ratios = kernel.dot(X, centres, coef)[:, 0]
+        return np.log(np.maximum(ratios, np.finfo(X.dtype).tiny, dtype=np.float64))
+
+    def _grid(self, target: Matrix) -> _ulsif.Grid:
         if is_option(self.gamma, "auto"):
             gammas = make_kernel(target, "rbf").gamma * _ulsif.BANDWIDTHS
         else:
@@ -143,21 +170,10 @@ class ImportanceWeights(DomainEstimator):
         ridges = _ulsif.RIDGES
         if not is_option(self.ridge, "auto"):
             ridges = check_numbers("ridge", self.ridge, above=0, otherwise='"auto"')
-        with serial_blas:
-            best = 0
-            if len(gammas) * len(ridges) > 1:
-                sides = is_target.astype(np.int64)
-                n_folds = min(n_folds, int(np.bincount(sides).min()))
-                errors = _ulsif.cross_validate(X, sides, centres, gammas, ridges, n_folds)
-                best = int(errors.mean(axis=0).argmin())
-            self.gamma_ = float(gammas[best // len(ridges)])
-            self.ridge_ = float(ridges[best % len(ridges)])
-            kernel = Kernel("rbf", self.gamma_)
-            positions = np.flatnonzero(~is_target), np.flatnonzero(is_target)
-            sums = _ulsif.kernel_sums(X, *positions, kernel, centres)
-            coef = sums.coefficients(np.array([self.ridge_]))
-        ratios = kernel.dot(X, centres, coef)[:, 0]
-        return np.log(np.maximum(ratios, np.finfo(X.dtype).tiny, dtype=np.float64))
+        if check_choice("clip", self.clip, ("auto", *_ulsif.CLIPS)) != "auto":
+            return _ulsif.Grid(gammas, [self.clip], ridges)
+        is_tuned = len(gammas) * len(ridges) > 1
+        return _ulsif.Grid(gammas, _ulsif.CLIPS if is_tuned else _ulsif.CLIPS[:1], ridges)
 
 
 def _overlap(source: Floats, target: Floats) -> float:

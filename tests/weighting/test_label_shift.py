@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
+
+import domainshift as ds
+from conventions import Conventions
+from oracles import assert_close
+
+CENTRES = np.array([[0, 0], [2, 0], [0, 2]])
+SOURCE_MIX, TARGET_MIX = np.array([0.5, 0.3, 0.2]), np.array([0.1, 0.2, 0.7])
+
+
+class TestLabelShiftClassifier(Conventions):
+    estimator = ds.LabelShiftClassifier(RidgeClassifier(solver="lsqr", tol=1e-12), cv=2)
+    target = "unlabelled"
+    tolerance = 1e-6
+
+
+def draw(rng, mix, n_rows, spread=1.0):
+    y = rng.choice(3, n_rows, p=mix)
+    return CENTRES[y] + spread * rng.normal(size=(n_rows, 2)), y
+
+
+def bayes_probabilities(X, mix):
+    return softmax(np.log(mix) - ((X[:, None] - CENTRES) ** 2).sum(axis=2) / 2, axis=1)
+
+
+@pytest.mark.parametrize("method", ["em", "confusion"])
+@pytest.mark.parametrize(
+    "estimator",
+    [LogisticRegression(), LogisticRegression(C=1e-3, class_weight="balanced"), GaussianNB()],
+)
+def test_approaches_the_bayes_rule_of_each_domain(method, estimator, rng):
+    (X, y), (target, _) = draw(rng, SOURCE_MIX, 4000), draw(rng, TARGET_MIX, 3000)
+    model = ds.LabelShiftClassifier(estimator, method=method).fit(X, y, X_target=target)
+    np.testing.assert_allclose(model.class_mix_, TARGET_MIX, atol=0.05)
+    for domains, mix in ((None, TARGET_MIX), ("source", SOURCE_MIX)):
+        found = model.predict_proba(target, domains=domains)
+        assert np.abs(found - bayes_probabilities(target, mix)).mean() < 0.03
+
+
+def test_em_stops_where_predictions_average_to_the_mix(rng):
+    (X, y), (target, _) = draw(rng, SOURCE_MIX, 500), draw(rng, TARGET_MIX, 5000)
+    model = ds.LabelShiftClassifier(LogisticRegression(), shrink=False).fit(X, y, X_target=target)
+    assert_close(model.predict_proba(target).mean(axis=0), model.class_mix_, 1e-3)
+
+
+def test_a_classifier_without_probabilities_gains(rng):
+    (X, y), (target, y_target) = draw(rng, SOURCE_MIX, 1000), draw(rng, TARGET_MIX, 1000)
+    model = ds.LabelShiftClassifier(RidgeClassifier()).fit(X, y, X_target=target)
+    plain = RidgeClassifier().fit(X, y).score(target, y_target)
+    assert model.score(target, y_target) > plain + 0.08
+
+
+def test_weak_evidence_leaves_the_mix_near_the_sources(rng):
+    errors = {True: [], False: []}
+    for _ in range(8):
+        (X, y), (target, _) = draw(rng, SOURCE_MIX, 300, 6), draw(rng, SOURCE_MIX, 20, 6)
+        for shrink, found in errors.items():
+            model = ds.LabelShiftClassifier(GaussianNB(), shrink=shrink).fit(X, y, X_target=target)
+            found.append(np.abs(model.class_mix_ - SOURCE_MIX).max())
+    assert np.mean(errors[True]) < 0.12 < 0.3 < np.mean(errors[False])
+
+
+def test_a_class_missing_from_the_target(rng):
+    (X, y), (target, _) = draw(rng, SOURCE_MIX, 2000), draw(rng, [0, 0.5, 0.5], 1000)
+    model = ds.LabelShiftClassifier(LogisticRegression()).fit(X, y, X_target=target)
+    assert 0 < model.class_mix_[0] < 0.04
+
+
+def test_labelled_target_rows_count_as_they_are(rng):
+    (X, y), (target, y_target) = draw(rng, SOURCE_MIX, 200), draw(rng, TARGET_MIX, 300)
+    model = ds.LabelShiftClassifier(GaussianNB()).fit(X, y, X_target=target, y_target=y_target)
+    assert_close(model.class_mix_, np.bincount(y_target) / 300, 0.005)
+
+
+def test_texts_and_a_class_with_one_row():
+    texts = ["good fine", "very good", "bad poor", "very bad"] * 10 + ["so so"]
+    y = ["up", "up", "down", "down"] * 10 + ["neither"]
+    model = ds.LabelShiftClassifier(make_pipeline(CountVectorizer(), MultinomialNB()))
+    model.fit(texts, y, X_target=["good"] * 45 + ["bad"] * 5)
+    np.testing.assert_allclose(model.class_mix_, [0.1, 0, 0.9], atol=0.07)
+    assert list(model.predict(["very", "bad poor"])) == ["up", "down"]
+
+
+def test_as_the_last_step_of_a_pipeline(rng):
+    (X, y), (target, _) = draw(rng, SOURCE_MIX, 200), draw(rng, TARGET_MIX, 100)
+    alone = ds.LabelShiftClassifier(GaussianNB()).fit(X, y, X_target=target)
+    piped = ds.make_pipeline(ds.LabelShiftClassifier(GaussianNB()), target_domain="new")
+    piped.fit(X, y, X_target=target)
+    assert_close(piped.predict_proba(target), alone.predict_proba(target))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"estimator": LinearRegression()}, {"estimator": None}, {"method": "bbse"}, {"cv": 1}],
+)
+def test_bad_settings_are_named(setting, rng):
+    X, y = draw(rng, SOURCE_MIX, 30)
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        ds.LabelShiftClassifier(**{"estimator": GaussianNB(), **setting}).fit(X, y, X_target=X)
