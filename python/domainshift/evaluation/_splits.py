@@ -1,0 +1,111 @@
+"""Which rows a model learns from, which it sees of the target, and which it is scored on."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.frames import listing
+from domainshift._inputs.labels import factorize
+from domainshift._inputs.parameters import check_choice, check_count, check_flag, check_seed
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Array, Integers, Name, Seed
+
+NO_ROWS: Integers = np.zeros(0, np.int64)
+_RANDOM_REPEATS = 10
+
+
+class Split(NamedTuple):
+    """Row numbers. `labelled` and `unlabelled` are what the model sees of `domain`."""
+
+    domain: Name
+    repeat: int
+    train: Integers
+    labelled: Integers
+    unlabelled: Integers
+    test: Integers
+    source: Name = None
+
+
+class Protocol(NamedTuple):
+    """What a model may see of the held-out domain."""
+
+    n_labelled: int
+    shows_unlabelled: bool
+    scores_fresh_rows: bool
+    n_repeats: int
+
+    @property
+    def shows_target(self) -> bool:
+        return self.shows_unlabelled or self.n_labelled > 0
+
+
+def check_protocol(
+    protocol: object, n_repeats: object, score_on: object = "seen", also_unlabelled: object = False
+) -> Protocol:
+    is_named = isinstance(protocol, str) and protocol in ("unseen", "unlabelled")
+    k = 0 if is_named else check_count("protocol", protocol, otherwise="'unseen' or 'unlabelled'")
+    if check_flag("also_unlabelled", also_unlabelled) and protocol == "unseen":
+        raise ValueError("also_unlabelled needs a number of labelled rows as the protocol.")
+    shows_unlabelled = protocol == "unlabelled" or bool(also_unlabelled)
+    is_fresh = check_choice("score_on", score_on, ("seen", "fresh")) == "fresh" and shows_unlabelled
+    if n_repeats is None:
+        n_repeats = _RANDOM_REPEATS if k or is_fresh else 1
+    return Protocol(k, shows_unlabelled, is_fresh, check_count("n_repeats", n_repeats))
+
+
+def labelled_domains(rows: Stack) -> list[Any]:
+    return rows.domains.take(rows.labelled).names
+
+
+def domain_splits(
+    rows: Stack, protocol: Protocol, random_state: Seed, *, pairs: bool = False, targets: Any = None
+) -> list[Split]:
+    """Hold out each labelled domain in turn. Domains without labels are only ever trained on."""
+    names, labelled = labelled_domains(rows), rows.labelled
+    if len(names) < 2:
+        raise ValueError(
+            f"domains must name two or more domains with labels; got {listing(names) or 'none'}. "
+            "Give one name a row."
+        )
+    check_flag("pairs", pairs)
+    wanted = names if targets is None else [targets] if np.isscalar(targets) else list(targets)
+    if not wanted or any(name not in names for name in wanted):
+        raise ValueError(f"targets must be among {listing(names)}; got {targets!r}.")
+    splits = []
+    for name, rng in zip(names, check_seed(random_state).spawn(len(names)), strict=True):
+        if name not in wanted:
+            continue
+        inside = rows.domains.rows_of(name)
+        known, unknown = np.flatnonzero(inside & labelled), np.flatnonzero(inside & ~labelled)
+        draws = [_draw(known, unknown, protocol, rng) for _ in range(protocol.n_repeats)]
+        for source in [other for other in names if other != name] if pairs else [None]:
+            train = np.flatnonzero(rows.domains.rows_of(source) if pairs else ~inside)
+            splits += [Split(name, i, train, *draw, source) for i, draw in enumerate(draws)]
+    if not any(len(split.test) for split in splits):
+        raise ValueError(
+            f"protocol={protocol.n_labelled} leaves no labelled row to score in any held-out "
+            "domain. Show the models fewer."
+        )
+    return splits
+
+
+def _draw(
+    known: Integers, unknown: Integers, protocol: Protocol, rng: np.random.Generator
+) -> tuple[Integers, Integers, Integers]:
+    """Not stratified, since that would tell the model the held-out domain's mix of classes."""
+    labelled, rest = np.split(rng.permutation(known), [protocol.n_labelled])
+    seen, test = np.split(rest, [len(rest) // 2]) if protocol.scores_fresh_rows else (rest, rest)
+    unlabelled = np.union1d(seen, unknown) if protocol.shows_unlabelled else NO_ROWS
+    return np.sort(labelled), unlabelled, np.sort(test)
+
+
+def row_folds(
+    rows: Stack, among: Integers, n_folds: int, classes: bool, random_state: Seed
+) -> Iterator[Integers]:
+    """Labelled rows dealt into folds, each with its share of every domain and class."""
+    labels: Array = np.asarray(rows.y)[among]
+    keys = check_seed(random_state).random(len(among))
+    strata = factorize(labels)[1] if classes else np.zeros(len(among))
+    dealt = among[np.lexsort((keys, strata, rows.domains.codes[among]))]
+    return (np.sort(dealt[fold::n_folds]) for fold in range(min(n_folds, len(among))))

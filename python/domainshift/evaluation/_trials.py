@@ -1,0 +1,207 @@
+"""Running fits side by side, and keeping each score or the reason why there is none."""
+
+import math
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils.parallel import Parallel, delayed
+
+from domainshift._fitting.base import accepts
+from domainshift._fitting.progress import progress
+from domainshift._inputs.frames import listing
+from domainshift._inputs.labels import check_classes, check_responses
+from domainshift._inputs.parameters import check_choice
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Array, Data
+from domainshift.evaluation._metrics import (
+    Scorer,
+    UndefinedMetric,
+    class_scores,
+    default_metric,
+    find_metric,
+)
+from domainshift.evaluation._models import (
+    as_target,
+    copy_rows,
+    fit_clone,
+    plain_labels,
+    shown_rows,
+)
+from domainshift.evaluation._splits import Split
+from domainshift.evaluation.label_free import LABEL_FREE
+
+
+class Outcome(NamedTuple):
+    """One model on one split. A metric is in `scores` or in `problems`."""
+
+    scores: dict[str, float]
+    problems: dict[str, str]
+    predictions: dict[str, Array] | None = None
+
+
+def is_label_free(scorer: Scorer) -> bool:
+    return isinstance(scorer, Hashable) and accepts(scorer, "X_target")
+
+
+class Judge(NamedTuple):
+    """How models are scored."""
+
+    scorers: dict[str, Scorer]
+    raises: bool = False
+    keeps_predictions: bool = False
+
+    def failure(self, error: Exception) -> Outcome:
+        return Outcome({}, dict.fromkeys(self.scorers, self._describe(error, "fit")))
+
+    def trials(self, rows: Stack, estimator: Any, splits: Sequence[Split]) -> list[Outcome]:
+        """Fit once, on what the first split shows, and score on each split."""
+        first, model = splits[0], None
+        if len(first.test) == 0 and not all(map(is_label_free, self.scorers.values())):
+            return [self.failure(UndefinedMetric("no labelled row is left to score"))] * len(splits)
+        try:
+            if self.keeps_predictions or not all(map(is_label_free, self.scorers.values())):
+                model = fit_clone(estimator, *shown_rows(rows, first), first.domain)
+        except Exception as error:
+            return [self.failure(error)] * len(splits)
+        return [self._score(rows, estimator, model, split) for split in splits]
+
+    def _score(self, rows: Stack, estimator: Any, model: Any, split: Split) -> Outcome:
+        X, y = copy_rows(rows.X, split.test), np.asarray(rows.y)[split.test]
+        model, outcome = as_target(model, split.domain), Outcome({}, {})
+        for metric, scorer in self.scorers.items():
+            try:
+                if is_label_free(scorer):
+                    score = _score_without_labels(scorer, estimator, rows, split)
+                else:
+                    score = float(scorer(model, X, y))
+                if math.isnan(score):
+                    raise UndefinedMetric("the scorer gave NaN")
+                outcome.scores[metric] = score
+            except Exception as error:
+                outcome.problems[metric] = self._describe(error, "scoring")
+        if self.keeps_predictions and outcome.scores:
+            return outcome._replace(predictions={"row": split.test, "y": y, **_predict(model, X)})
+        return outcome
+
+    def _describe(self, error: Exception, stage: str) -> str:
+        if isinstance(error, UndefinedMetric):
+            return f"undefined: {error}"
+        if self.raises:
+            raise error
+        return f"{stage} failed: {type(error).__name__}: {error}"
+
+
+def _score_without_labels(scorer: Scorer, estimator: Any, rows: Stack, split: Split) -> float:
+    source, target = shown_rows(rows, split)
+    if target is None:
+        raise ValueError("This scorer needs target rows; use protocol='unlabelled'.")
+    domains = source.domains.per_row()
+    return float(
+        scorer(estimator, source.X, plain_labels(source), X_target=target.X, domains=domains)
+    )
+
+
+def _predict(model: Any, X: Data) -> dict[str, Array]:
+    columns = {"predicted": np.asarray(model.predict(X))}
+    has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
+    if has_scores and len(getattr(model, "classes_", ())) == 2:
+        columns["decision"] = class_scores(model, X)
+    return columns
+
+
+def make_judge(
+    scoring: Any, estimators: Sequence[Any], rows: Stack, pos_label: Any, on_error: str = "report"
+) -> Judge:
+    """Check the labels against the estimators, and find the scorers."""
+    classifies, regresses = (any(map(kind, estimators)) for kind in (is_classifier, is_regressor))
+    if classifies and regresses:
+        raise ValueError("The models mix classifiers and regressors; compare one kind at a time.")
+    if classifies or regresses:
+        (check_classes if classifies else check_responses)(rows.y, None)
+    scorers = find_scorers(scoring, estimators[0], np.asarray(rows.y)[rows.labelled], pos_label)
+    return Judge(scorers, check_choice("on_error", on_error, ("report", "raise")) == "raise")
+
+
+def find_scorers(scoring: Any, estimator: Any, labels: Array, pos_label: Any) -> dict[str, Scorer]:
+    if scoring is None:
+        scoring = default_metric(estimator)
+    if not isinstance(scoring, Mapping):
+        listed = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
+        listed = sorted(scoring, key=str) if isinstance(scoring, set) else listed
+        scoring = {_metric_name(item): item for item in listed}
+        if len(scoring) < len(listed):
+            raise ValueError("Two scorers in scoring have one name; pass a dict of them by name.")
+    if not scoring:
+        raise ValueError("scoring is empty; name a metric, or pass None.")
+    return {
+        name: LABEL_FREE[item]
+        if isinstance(item, str) and item in LABEL_FREE
+        else find_metric(item, labels, pos_label)
+        for name, item in scoring.items()
+    }
+
+
+def _metric_name(scoring: Any) -> str:
+    if isinstance(scoring, str):
+        return scoring
+    named = getattr(scoring, "func", scoring)
+    return getattr(named, "__name__", None) or repr(scoring)
+
+
+def run_all(
+    work: Callable[..., Any], rows: Stack, jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
+) -> list[Any]:
+    """`work(rows, *job)` for each job, on whichever back end joblib is set to."""
+    # X goes by itself, so that Dask sends it to each worker once.
+    labels = rows._replace(X=None)
+    calls = (delayed(_with_rows)(work, rows.X, labels, job) for job in progress(jobs, "Fitting"))
+    return list(Parallel(n_jobs=n_jobs)(calls))
+
+
+def _with_rows(work: Callable[..., Any], X: Data, labels: Stack, job: tuple[Any, ...]) -> Any:
+    return work(labels._replace(X=X), *job)
+
+
+def tabulate(
+    keys: Sequence[str],
+    outcomes: Mapping[tuple[Any, ...], Sequence[Outcome]],
+    splits: Sequence[Split],
+    metrics: Sequence[str],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The frame of scores, with NaN where there is none, and the frame of reasons for those."""
+    places = ["domain", "repeat"] if splits[0].source is None else ["source", "domain", "repeat"]
+    scores, failures = [], []
+    for key, results in outcomes.items():
+        for split, outcome in zip(splits, results, strict=True):
+            place = (*key, *(getattr(split, field) for field in places))
+            scores += [(*place, name, outcome.scores.get(name, math.nan)) for name in metrics]
+            failures += [(*place, *problem) for problem in outcome.problems.items()]
+    columns = [*keys, *places, "metric"]
+    return (
+        pd.DataFrame(scores, columns=[*columns, "score"]),
+        pd.DataFrame(failures, columns=[*columns, "reason"]),
+    )
+
+
+def describe_failures(failures: pd.DataFrame, most: int = 10) -> list[str]:
+    """A line for each distinct reason, naming the models, domains and metrics that met it."""
+    keys = [
+        key for key in failures if key not in ("source", "domain", "repeat", "metric", "reason")
+    ]
+    lines = []
+    for reason, group in failures.groupby("reason", sort=False):
+        who = dict.fromkeys(" + ".join(map(str, row)) for row in group[keys].to_numpy())
+        where, what = (listing(group[column].unique()) for column in ("domain", "metric"))
+        lines.append(f"No {what} for {listing(who)} on {where}: {reason}")
+    rest = [f"... and {len(lines) - most} more reasons."] if len(lines) > most else []
+    return lines[:most] + rest
+
+
+def warn_of_failures(failures: pd.DataFrame, attribute: str = "failures") -> None:
+    if len(failures):
+        lines = "\n".join(describe_failures(failures, 3))
+        warnings.warn(f"Some scores are missing; see .{attribute}.\n{lines}", stacklevel=3)

@@ -1,0 +1,173 @@
+"""Comparing models on domains that are held out in turn."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import pandas as pd
+
+from domainshift._fitting.base import accepts
+from domainshift._inputs.frames import listing
+from domainshift._inputs.parameters import check_flag
+from domainshift._inputs.types import Column, Data, Seed
+from domainshift.evaluation._baselines import (
+    FEW_LABELS,
+    NO_ADAPTATION,
+    Baseline,
+    adapts,
+    choose_baselines,
+    identity,
+)
+from domainshift.evaluation._models import check_models, read_rows
+from domainshift.evaluation._splits import Protocol, Split, check_protocol, domain_splits
+from domainshift.evaluation._trials import Outcome, make_judge, run_all, tabulate, warn_of_failures
+from domainshift.evaluation.comparison import Comparison
+
+
+def compare(
+    models: Mapping[Any, Any],
+    X: Data,
+    y: Column,
+    *,
+    domains: Column,
+    protocol: str | int = "unseen",
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    baseline: Any = None,
+    pairs: bool = False,
+    targets: Any = None,
+    n_repeats: int | None = None,
+    score_on: str = "seen",
+    also_unlabelled: bool = False,
+    pos_label: Any = None,
+    keep_predictions: bool = False,
+    on_error: str = "report",
+    random_state: Seed = 0,
+) -> Comparison:
+    """Hold out each domain in turn, and score every model there beside no adaptation.
+
+    All models get the same splits. Put preprocessing inside each model, as a pipeline, and tuning
+    as a `DomainSearchCV`: then the held-out domain reaches neither.
+
+    Parameters
+    ----------
+    models : dict from name to estimator
+        All classifiers or all regressors. Clones are fitted.
+    X : rows of any kind that the models take
+    y : array of shape (n,)
+        Missing where a row has no label. Such rows are never scored.
+    domains : array of shape (n,), or the name of a column of `X`
+        A named column is dropped from `X`.
+    protocol : "unseen", "unlabelled" or int
+        What a model sees of the held-out domain: nothing, its rows without labels, or that many
+        labelled rows, drawn at random and never scored.
+    scoring : str, scorer, or a list or dict of them, optional
+        scikit-learn's scorers, `"sensitivity"`, `"specificity"`, `"auc"`, and the label-free
+        `"importance_weighted"`, `"reverse_validation"` and `"confidence"`. By default accuracy or
+        R². Higher is better.
+    n_jobs : int, optional
+        How many fits joblib runs at once.
+    baseline : estimator, optional
+        The model for "no adaptation". By default each adapting model is measured against itself
+        without its adapting steps, and other models against the first such baseline.
+    pairs : bool
+        Train on each other domain alone, rather than on all of them.
+    targets : name or list of names, optional
+        The domains to hold out; by default all that have labels.
+    n_repeats : int, optional
+        By default 10 where rows are drawn at random, and otherwise 1.
+    score_on : "seen" or "fresh"
+        Score on the unlabelled rows that the model saw, or show it half and score on the rest.
+    also_unlabelled : bool
+        With k labelled rows, also show the domain's other rows without their labels.
+    pos_label : optional
+        The positive class for sensitivity and specificity. Needed for two classes unless the
+        greater is 1 or True. Above two classes, the default is the mean over classes.
+    keep_predictions : bool
+        Fill the result's `predictions`.
+    on_error : "report" or "raise"
+        What to do when a fit or a scorer fails. An undefined metric is always just reported.
+    random_state : int, generator or None
+        For the draws of rows. Models keep their own.
+
+    Returns
+    -------
+    Comparison
+    """
+    models = check_models(models, "models")
+    given = {} if baseline is None else check_models({NO_ADAPTATION: baseline}, "baseline")
+    rules = check_protocol(protocol, n_repeats, score_on, also_unlabelled)
+    rows = read_rows(X, y, domains)
+    judge = make_judge(scoring, [*models.values(), *given.values()], rows, pos_label, on_error)
+    judge = judge._replace(keeps_predictions=check_flag("keep_predictions", keep_predictions))
+    splits = domain_splits(rows, rules, random_state, pairs=pairs, targets=targets)
+
+    plain, references = choose_baselines(models, baseline)
+    baselines = {name: Baseline(estimator, "source") for name, estimator in plain.items()}
+    if rules.n_labelled:
+        baselines |= {name: Baseline(plain[NO_ADAPTATION], on) for name, on in FEW_LABELS.items()}
+    if taken := [name for name in models if name in baselines]:
+        raise ValueError(
+            f"models uses the name {listing(taken)}, which belongs to a baseline. "
+            "Rename the model, or pass it as baseline."
+        )
+    entries = models | baselines
+    twins = _twins(models, baselines, rules)
+    jobs = [
+        (name, group)
+        for name, model in entries.items()
+        if name not in twins
+        for group in _sharing_a_fit(model, splits, rules)
+    ]
+    results = run_all(judge.trials, rows, [(entries[name], group) for name, group in jobs], n_jobs)
+    found: dict[Any, list[Outcome]] = {name: [] for name in entries}
+    for (name, _), result in zip(jobs, results, strict=True):
+        found[name] += result
+    outcomes = {(name,): found[twins.get(name, name)] for name in entries}
+
+    scores, failures = tabulate(["model"], outcomes, splits, list(judge.scorers))
+    warn_of_failures(failures)
+    predictions = _predictions(outcomes, splits) if keep_predictions else None
+    estimators = {name: model.estimator for name, model in baselines.items()}
+    return Comparison(scores, failures, estimators, references, protocol, predictions)
+
+
+def _twins(
+    models: Mapping[Any, Any], baselines: Mapping[str, Baseline], rules: Protocol
+) -> dict[str, Any]:
+    """For each baseline that would repeat another entry's fits, that entry."""
+    fitted: dict[tuple[str, str], Any] = {}
+    for name, model in models.items():
+        if not adapts(model) and not (rules.shows_target and accepts(model.fit, "X_target")):
+            fitted.setdefault((identity(model), "all" if rules.n_labelled else "source"), name)
+    first = {
+        name: fitted.setdefault((identity(baseline.estimator), baseline.rows), name)
+        for name, baseline in baselines.items()
+    }
+    return {name: twin for name, twin in first.items() if twin != name}
+
+
+def _sharing_a_fit(model: Any, splits: Sequence[Split], rules: Protocol) -> list[list[Split]]:
+    """Fresh draws of target rows change nothing for a model that learns from the source alone."""
+    is_drawn = rules.n_labelled > 0 or rules.scores_fresh_rows
+    if is_drawn and isinstance(model, Baseline) and model.rows == "source":
+        return [
+            list(same) for _, same in groupby(splits, lambda split: (split.domain, split.source))
+        ]
+    return [[split] for split in splits]
+
+
+def _predictions(
+    outcomes: Mapping[tuple[Any], Sequence[Outcome]], splits: Sequence[Split]
+) -> pd.DataFrame:
+    frames = []
+    for (name,), results in outcomes.items():
+        for split, outcome in zip(splits, results, strict=True):
+            if outcome.predictions is not None:
+                place = {"model": [name] * len(split.test)}
+                place |= (
+                    {} if split.source is None else {"source": [split.source] * len(split.test)}
+                )
+                where = {"domain": split.domain, "repeat": split.repeat}
+                frames.append(pd.DataFrame(place | where | outcome.predictions))
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

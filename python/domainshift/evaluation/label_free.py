@@ -1,0 +1,232 @@
+"""Scores for a target domain that need none of its labels. Higher is better."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import r2_score
+
+from domainshift._fitting.reverse_validation import Direction, reverse_predictions
+from domainshift._inputs.labels import require_labels
+from domainshift._inputs.parameters import check_count
+from domainshift._inputs.stacking import Stack, stack
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Seed
+from domainshift.evaluation._features import plain_features
+from domainshift.evaluation._metrics import class_scores, default_metric, find_metric
+from domainshift.evaluation._models import (
+    ModelInDomain,
+    as_target,
+    copy_rows,
+    fit_clone,
+    part_of,
+    split_off_column,
+)
+from domainshift.evaluation._splits import row_folds
+from domainshift.weighting.importance import ImportanceWeights
+
+_TARGET = "target"
+
+
+def importance_weighted_score(
+    estimator: Any,
+    X: Data,
+    y: Column,
+    *,
+    X_target: Data,
+    domains: Column = None,
+    scoring: Any = None,
+    pos_label: Any = None,
+    weights: Any = None,
+    n_folds: int = 3,
+    random_state: Seed = 0,
+) -> float:
+    """Cross-validate on the source, weighing most the rows that look like the target's.
+
+    It assumes that the domains overlap, and that a row's label does not depend on its domain
+    (Sugiyama et al. 2007).
+
+    Parameters
+    ----------
+    estimator : classifier or regressor
+        Clones of it are fitted.
+    X, y, domains
+        The source rows. Texts, text columns and missing values are encoded for the weights.
+    X_target : rows like `X`
+    scoring : str or scorer, optional
+        One that takes `sample_weight`. By default accuracy or R².
+    pos_label : optional
+        As in `compare`.
+    weights : estimator with `fit_weights`, optional
+        By default `ImportanceWeights()`.
+    n_folds : int
+    random_state : int, generator or None
+
+    Returns
+    -------
+    float
+    """
+    rows, source, target = _read(estimator, X, y, domains, X_target)
+    metric = default_metric(estimator) if scoring is None else scoring
+    scorer = find_metric(metric, np.asarray(source.y)[source.labelled], pos_label)
+    weigher = clone(ImportanceWeights() if weights is None else weights)
+    sides = np.where(rows.domains.rows_of(_TARGET), _TARGET, "source")
+    found = weigher.set_params(target_domain=_TARGET).fit_weights(
+        plain_features(rows.X), None, domains=sides
+    )
+    scores, totals = [], []
+    for model, held_out, test in _cross_fit(estimator, source, target, n_folds, random_state):
+        if found[test].sum() > 0:
+            view = ModelInDomain(model, held_out.domains.per_row())
+            scores.append(
+                scorer(view, held_out.X, np.asarray(held_out.y), sample_weight=found[test])
+            )
+            totals.append(found[test].sum())
+    return float(np.average(scores, weights=totals))
+
+
+def reverse_validation_score(
+    estimator: Any,
+    X: Data,
+    y: Column,
+    *,
+    X_target: Data,
+    domains: Column = None,
+    share: float = 0.3,
+    random_state: Seed = 0,
+) -> float:
+    """Label the target, learn from those labels, and score on held-out source rows.
+
+    After Zhong et al. (2010). A model that swaps two classes on the way there and swaps them back
+    is not caught.
+
+    Parameters
+    ----------
+    estimator, X, y, X_target, domains, random_state
+        As in `importance_weighted_score`. The sources count as one, and only their labelled rows.
+    share : float in (0, 1)
+        The share of each side that is held out.
+
+    Returns
+    -------
+    float
+        The reverse model's accuracy or R².
+    """
+    _, source, target = _read(estimator, X, y, domains, X_target)
+    source = source.take(source.labelled)
+
+    def fit(direction: Direction, _: Any) -> Any:
+        labelled = stack(direction.X, direction.y, None)
+        unlabelled = stack(direction.X_unlabelled, None, _TARGET)
+        return fit_clone(estimator, _copy(labelled), _copy(unlabelled), _TARGET)
+
+    def predict(model: Any, rows: Data) -> Array:
+        return as_target(model, _TARGET).predict(_copy(stack(rows, None, _TARGET)).X)
+
+    classes = is_classifier(estimator)
+    truth, predicted = reverse_predictions(
+        fit,
+        predict,
+        source.X,
+        np.asarray(source.y),
+        target.X,
+        share=share,
+        classes=classes,
+        random_state=random_state,
+    )
+    return float(np.mean(truth == predicted) if classes else r2_score(truth, predicted))
+
+
+def confidence_score(
+    estimator: Any,
+    X: Data,
+    y: Column,
+    *,
+    X_target: Data,
+    domains: Column = None,
+    n_folds: int = 3,
+    random_state: Seed = 0,
+) -> float:
+    """Estimate target accuracy as the share of target rows predicted with enough confidence.
+
+    The threshold is the one at which that share equals the accuracy on held-out source rows (Garg
+    et al. 2022), so a model gains nothing by being more confident everywhere.
+
+    Parameters
+    ----------
+    estimator : classifier with `predict_proba` or `decision_function`
+    X, y, X_target, domains, n_folds, random_state
+        As in `importance_weighted_score`.
+
+    Returns
+    -------
+    float
+    """
+    if not is_classifier(estimator):
+        raise ValueError(
+            f"estimator must be a classifier to have a confidence; got {estimator!r:.60}. Use "
+            "'importance_weighted' or 'reverse_validation'."
+        )
+    _, source, target = _read(estimator, X, y, domains, X_target)
+    estimates = []
+    for model, held_out, _ in _cross_fit(estimator, source, target, n_folds, random_state):
+        view = ModelInDomain(model, held_out.domains.per_row())
+        n_errors = int(np.sum(view.predict(held_out.X) != np.asarray(held_out.y)))
+        on_target = _confidence(as_target(model, _TARGET), _copy(target).X)
+        estimates.append(
+            _share_confident(np.sort(_confidence(view, held_out.X)), n_errors, on_target)
+        )
+    return float(np.mean(estimates))
+
+
+def _confidence(model: Any, X: Data) -> Floats:
+    """The lead of the best class over the next."""
+    scores = model.predict_proba(X) if hasattr(model, "predict_proba") else class_scores(model, X)
+    if scores.ndim == 1:
+        return np.abs(scores)
+    ordered = np.sort(scores, axis=1)
+    return ordered[:, -1] - ordered[:, -2]
+
+
+def _share_confident(on_source: Floats, n_errors: int, on_target: Floats) -> float:
+    """Rows at the threshold count in the proportion that makes the source's share exact."""
+    threshold = on_source[min(n_errors, len(on_source) - 1)]
+    n_right = len(on_source) - n_errors
+    tied = (n_right - np.sum(on_source > threshold)) / np.sum(on_source == threshold)
+    return float(np.mean(on_target > threshold) + tied * np.mean(on_target == threshold))
+
+
+def _read(
+    estimator: Any, X: Data, y: Column, domains: Column, X_target: Data
+) -> tuple[Stack, Stack, Stack]:
+    """All rows, the source's, and the target's."""
+    if X_target is None:
+        raise ValueError("X_target is None; this score needs rows from the target.")
+    X, domains, X_target, _ = split_off_column(estimator, X, domains, X_target, _TARGET)
+    source = stack(X, require_labels(y), domains)
+    # Sources go by number, so that none has the target's name.
+    source = stack(source.X, source.y, source.domains.codes)
+    rows = stack(source.X, source.y, source.domains, X_target, None, _TARGET)
+    return rows, source, rows.take(rows.domains.rows_of(_TARGET))._replace(y=None)
+
+
+def _copy(rows: Stack) -> Stack:
+    return rows._replace(X=copy_rows(rows.X, np.arange(len(rows.domains.codes))))
+
+
+def _cross_fit(
+    estimator: Any, source: Stack, target: Stack, n_folds: int, random_state: Seed
+) -> Iterator[tuple[Any, Stack, Integers]]:
+    """For each fold of the source: a model adapted without it, its rows, and their numbers."""
+    check_count("n_folds", n_folds, at_least=2)
+    everything, labelled = np.arange(len(source.labelled)), np.flatnonzero(source.labelled)
+    for test in row_folds(source, labelled, n_folds, is_classifier(estimator), random_state):
+        train = part_of(source, np.setdiff1d(everything, test))
+        yield fit_clone(estimator, train, _copy(target), _TARGET), part_of(source, test), test
+
+
+LABEL_FREE: dict[str, Any] = {
+    "importance_weighted": importance_weighted_score,
+    "reverse_validation": reverse_validation_score,
+    "confidence": confidence_score,
+}

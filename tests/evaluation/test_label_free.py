@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
+
+import domainshift as ds
+from domainshift._fitting.reverse_validation import reverse_predictions
+
+
+def blobs(rng, n_rows, gap):
+    y = np.arange(n_rows) % 2
+    return rng.normal(size=(n_rows, 2)) + np.outer(y - 0.5, [gap, 0]), y
+
+
+def test_weighting_recovers_the_target_error_under_covariate_shift(rng):
+    source, target = rng.normal(size=(6000, 1)), rng.normal(1, size=(6000, 1))
+    model, scoring = LinearRegression(), "neg_mean_absolute_error"
+    found = ds.importance_weighted_score(
+        model, source, np.abs(source[:, 0]), X_target=target, scoring=scoring
+    )
+    errors = [
+        np.abs(model.fit(source, np.abs(source[:, 0])).predict(rows) - np.abs(rows[:, 0])).mean()
+        for rows in (source, target)
+    ]
+    assert errors[1] > errors[0] + 0.15
+    assert -found == pytest.approx(errors[1], abs=0.05)
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), LinearSVC(), KNeighborsClassifier(3)])
+def test_confidence_matches_accuracy_without_shift_and_falls_as_classes_merge(model, rng):
+    (X, y), (same, y_same), (closer, _) = (blobs(rng, 1500, gap) for gap in (2.5, 2.5, 1))
+    unshifted = ds.confidence_score(model, X, y, X_target=same)
+    assert unshifted == pytest.approx(model.fit(X, y).score(same, y_same), abs=0.03)
+    assert ds.confidence_score(model, X, y, X_target=closer) < unshifted - 0.04
+
+
+def test_reverse_validation_prefers_the_model_that_undoes_the_shift(rng):
+    (X, y), (target, _) = blobs(rng, 200, 5), blobs(rng, 200, 5)
+    adapted = ds.make_pipeline(ds.DomainScaler(), LogisticRegression())
+    assert ds.reverse_validation_score(adapted, X, y, X_target=target + 20) > 0.95
+    assert ds.reverse_validation_score(LogisticRegression(), X, y, X_target=target + 20) == 0.5
+
+
+def test_the_reverse_model_learns_from_guesses_and_is_scored_on_unseen_rows():
+    fits = []
+
+    def fit(direction, forward):
+        fits.append((direction, forward))
+        return len(fits)
+
+    source, target = np.arange(20), np.arange(100, 130)
+    truth, predicted = reverse_predictions(fit, lambda _, X: X % 3, source, source % 2, target)
+    (there, no_model), (back, forward) = fits
+    assert (no_model, forward, sorted(truth)) == (None, 1, [0, 1])
+    assert not set(there.X_held_out) & {*there.X, *back.X_unlabelled}
+    np.testing.assert_array_equal(back.X, there.X_unlabelled)
+    np.testing.assert_array_equal(back.y, back.X % 3)
+    np.testing.assert_array_equal(predicted, there.X_held_out % 3)
+
+
+def test_bad_arguments_are_refused(rng):
+    X, y = blobs(rng, 20, 3)
+    with pytest.raises(ValueError, match="must be a classifier"):
+        ds.confidence_score(LinearRegression(), X, y, X_target=X)
+    with pytest.raises(ValueError, match="X_target is None"):
+        ds.importance_weighted_score(LinearRegression(), X, y, X_target=None)
+    with pytest.raises(ValueError, match="1 target sample"):
+        ds.reverse_validation_score(LinearRegression(), X, y, X_target=X[:1])
