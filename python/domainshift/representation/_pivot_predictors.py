@@ -1,0 +1,172 @@
+"""The weights, of shape (features, pivots), that predict SCL's pivots from the other features."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+from domainshift._fitting.linear import Design, Penalty, solve_linear
+from domainshift._fitting.progress import progress
+from domainshift._inputs.matrices import to_dense
+from domainshift._inputs.rows import row_slices
+from domainshift._inputs.types import Floats, Mask, Matrix
+from domainshift.primitives.algebra import (
+    NotPositiveDefinite,
+    affine,
+    cholesky,
+    multiply,
+    rescale,
+    solve_cholesky,
+)
+from domainshift.primitives.memory import allocate, require_memory
+from domainshift.primitives.moments import cell_moments, group_means
+from domainshift.primitives.native import serial_blas
+
+_REMEDY = "Use fewer features or pivots."
+_BATCH_VALUES = 1 << 22
+_BATCH_PIVOTS = 64
+_RESIDUAL = 1e-4
+_HUBER_TOLERANCE = 1e-5
+_MOST_ITERATIONS = 1000
+
+
+class PivotTasks(NamedTuple):
+    """The rows; and sparse tables, with one row a pivot, of where it is and of what is hidden."""
+
+    X: Matrix
+    present: Matrix
+    hidden: Matrix
+
+    def weights(self, dtype: type) -> Floats:
+        return allocate(self.hidden.shape[::-1], dtype, "The pivot predictors", _REMEDY)
+
+    def batches(self, height: int) -> Iterator[tuple[slice, Mask]]:
+        """Runs of pivots, each with the features that they may use."""
+        size = int(np.clip(_BATCH_VALUES // height, 16, _BATCH_PIVOTS))
+        for pivots in progress(list(row_slices(self.hidden.shape[0], size)), "Pivot predictors"):
+            yield pivots, ~self.hidden[pivots].T.toarray(order="C")
+
+    def covariances(self, pivots: slice, mean: Floats) -> Floats:
+        """The centred rows' products with each pivot's signs."""
+        present = self.present[pivots].astype(np.float64)
+        products = to_dense(present @ self.X)
+        return 2 * (products.T - np.outer(mean, present.sum(axis=1)))
+
+
+def ridge_by_factorising(tasks: PivotTasks, ridge: float) -> Floats:
+    """All predictors from one inverse, each corrected for the features that it may not use."""
+    width, hidden = tasks.X.shape[1], tasks.hidden
+    needed = np.unique(hidden.indices)
+    remedy = 'Set solver="iterative".'
+    require_memory(8 * width * (width + 3 * len(needed)), "Factorising", remedy)
+    moments = cell_moments(tasks.X.astype(np.float64, copy=False))
+    system = moments.scatters[0]
+    system.flat[:: width + 1] += ridge
+    try:
+        factor = cholesky(system)
+    except NotPositiveDefinite:
+        raise ValueError("penalty is too small for features of this size; raise it.") from None
+    weights = solve_cholesky(factor, tasks.covariances(slice(None), moments.means[0]))
+    units = np.zeros((width, len(needed)))
+    units[needed, np.arange(len(needed))] = 1
+    inverse = solve_cholesky(factor, units)
+    corrections = np.zeros((len(needed), weights.shape[1]))
+    with serial_blas:
+        for pivot, columns in enumerate(np.split(hidden.indices, hidden.indptr[1:-1])):
+            places = np.searchsorted(needed, columns)
+            block = inverse[np.ix_(columns, places)]
+            corrections[places, pivot] = np.linalg.solve(block, weights[columns, pivot])
+    weights -= multiply(inverse, corrections)
+    weights[hidden.T.nonzero()] = 0
+    return weights
+
+
+def ridge_iteratively(tasks: PivotTasks, ridge: float, variances: Floats) -> Floats:
+    """Conjugate gradients on batches of pivots, in memory that is linear in the features."""
+    X, weights = tasks.X, tasks.weights(np.float32)
+    mean = group_means(X)[0]
+    # In units of each feature's own diagonal entry, so that float32 holds any scale.
+    roots = 1 / np.sqrt(X.shape[0] * variances + ridge)
+    scatter, height = _scaled_scatter(X, mean, roots)
+    diagonal = (ridge * roots**2).astype(np.float32)[:, None]
+    for pivots, free in tasks.batches(height):
+
+        def system(columns: Floats, free: Mask = free) -> Floats:
+            product = scatter(columns)
+            product += diagonal * columns
+            product *= free
+            return product
+
+        sides = (tasks.covariances(pivots, mean) * roots[:, None] * free).astype(np.float32, "C")
+        with serial_blas:
+            weights[:, pivots] = _conjugate_gradients(system, sides) * roots[:, None]
+    return weights
+
+
+def _scaled_scatter(
+    X: Matrix, mean: Floats, roots: Floats
+) -> tuple[Callable[[Floats], Floats], int]:
+    """Multiplication by the scatter of the scaled features, and the most rows that it holds."""
+    if isinstance(X, np.ndarray):
+        rows = rescale(X, mean, roots).astype(np.float32, copy=False)
+        return lambda columns: multiply(rows.T, multiply(rows, columns)), max(X.shape)
+    sparse = (X @ sp.diags_array(roots)).astype(np.float32)
+    sparse.sort_indices()
+    transposed, centre = sparse.T.tocsr(), (mean * roots).astype(np.float32)
+    total = X.shape[0] * centre[:, None]
+    # Short rows, such as a word and its neighbours, have a scatter no larger than themselves.
+    if np.square(np.diff(X.indptr), dtype=float).sum() <= 16 * X.nnz:
+        gram = (transposed.astype(np.float64) @ sparse).astype(np.float32)
+        gram.sort_indices()
+        return lambda columns: affine(gram, columns) - total * (centre @ columns), X.shape[1]
+    return (
+        lambda columns: affine(transposed, affine(sparse, columns, offset=-(centre @ columns))),
+        max(X.shape),
+    )
+
+
+def _conjugate_gradients(system: Callable[[Floats], Floats], residual: Floats) -> Floats:
+    """Solve for each column by itself, overwriting the right-hand sides."""
+    solution, direction = np.zeros_like(residual), residual.copy()
+    size = np.einsum("ij,ij->j", residual, residual)
+    goal = _RESIDUAL**2 * size
+    for _ in range(_MOST_ITERATIONS):
+        if not (is_open := size > goal).any():
+            return solution
+        bent = system(direction)
+        length = is_open * size / np.where(is_open, np.einsum("ij,ij->j", direction, bent), 1)
+        bent *= length
+        residual -= bent
+        solution += np.multiply(direction, length, out=bent)
+        previous, size = size, np.einsum("ij,ij->j", residual, residual)
+        direction *= is_open * size / np.where(is_open, previous, 1)
+        direction += residual
+    warnings.warn("The pivot predictors did not converge; raise penalty.", ConvergenceWarning, 2)
+    return solution
+
+
+def modified_huber(tasks: PivotTasks, ridge: float) -> Floats:
+    """A batch of pivots at a time, as the outputs of one linear model."""
+    design, weights = Design(tasks.X.astype(np.float32)), tasks.weights(np.float32)
+    penalty = Penalty(np.array([[ridge / design.n_rows]]))
+    for pivots, free in tasks.batches(max(tasks.X.shape)):
+        y = tasks.present[pivots].T.toarray(order="C")
+        start = np.zeros((1, design.width, y.shape[1]), np.float32)
+        start[0, -1] = 2 * y.mean(axis=0) - 1
+        free = np.vstack([free, np.ones(y.shape[1], bool)])
+        solution, _ = solve_linear(
+            [design], y, "modified_huber", penalty, start, free=free, tol=_HUBER_TOLERANCE
+        )
+        weights[:, pivots] = solution[0, :-1]
+    return weights
+
+
+def cooccurrence(tasks: PivotTasks, together: Matrix) -> Floats:
+    """Each feature's counts with the pivots, as shares of their sum."""
+    weights = together.T.astype(np.float64).toarray(out=tasks.weights(np.float64))
+    weights[tasks.hidden.T.nonzero()] = 0
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
+    return weights

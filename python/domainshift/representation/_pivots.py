@@ -1,0 +1,92 @@
+"""Choosing SCL's pivots, and the features that would give each away."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import xlogy
+
+from domainshift._inputs.frames import listing
+from domainshift._inputs.parameters import is_option
+from domainshift._inputs.types import Floats, Integers, Matrix
+
+
+def presence(X: Matrix) -> Matrix:
+    """A sparse matrix with 1 wherever `X` is above zero."""
+    present = sp.csr_array(X > 0)
+    # float32 counts exactly up to here.
+    return present.astype(np.float32 if X.shape[0] <= 1 << 24 else np.float64)
+
+
+def count_by_group(present: Matrix, codes: Integers, n_groups: int) -> Integers:
+    """In how many rows of each group each feature is present. Negative codes are left out."""
+    rows = np.flatnonzero(codes >= 0)
+    members = sp.csr_array(
+        (np.ones(len(rows), present.dtype), (codes[rows], rows)), shape=(n_groups, len(codes))
+    )
+    return (members @ present).toarray().astype(np.int64)
+
+
+def mutual_information(counts: Integers, sizes: Integers) -> Floats:
+    """Between each feature's presence and the class, in nats, from `count_by_group` by class."""
+
+    def spread(table: Any) -> Floats:
+        shares = table / sizes.sum()
+        return xlogy(shares, shares).sum(axis=0)
+
+    table = np.stack([counts, sizes[:, None] - counts])
+    information = (
+        spread(table.reshape(-1, counts.shape[1])) - spread(table.sum(axis=1)) - spread(sizes)
+    )
+    # So that equal values tie, whatever the order of their terms.
+    return information.round(13)
+
+
+def read_columns(name: str, given: Any, n_features: int, names: Any = None) -> Integers:
+    """The positions of columns that are given by position, or by name if there are names."""
+    values = np.asarray(given)
+    if values.ndim == 1 and values.size and names is not None and isinstance(values[0], str):
+        position = {column: j for j, column in enumerate(names)}
+        if unknown := [column for column in values if column not in position]:
+            raise ValueError(f"{name} names {listing(unknown)}, which X does not have.")
+        return np.array([position[column] for column in values])
+    is_positions = values.ndim == 1 and (values.dtype.kind in "iu" or values.size == 0)
+    if not is_positions or ((values < 0) | (values >= n_features)).any():
+        raise ValueError(
+            f"{name} must list columns by position, from 0 to {n_features - 1}, or by name if X is "
+            f"a frame; got {given!r:.60}."
+        )
+    return values.astype(np.int64)
+
+
+def hidden_features(mask: Any, pivots: Integers, together: Matrix, totals: Integers) -> Matrix:
+    """A sparse (pivots, features) table of what each pivot's predictor may not see.
+
+    `together` counts the rows that have both a pivot and a feature, and `totals` the feature.
+    """
+    if is_option(mask, "auto"):
+        pairs = together.tocoo()
+        implies = (pairs.data == totals[pairs.col]) | (pairs.data == totals[pivots[pairs.row]])
+        rows, columns = pairs.row[implies], pairs.col[implies]
+    else:
+        revealing = _read_mask(mask, len(totals))
+        lists = [revealing(int(pivot)) for pivot in pivots]
+        rows = np.repeat(np.arange(len(pivots)), [len(listed) for listed in lists])
+        columns = np.concatenate(lists)
+    places = np.concatenate([rows, np.arange(len(pivots))]), np.concatenate([columns, pivots])
+    return sp.csr_array((np.ones(len(places[0]), bool), places), shape=together.shape)
+
+
+def _read_mask(mask: Any, n_features: int) -> Callable[[int], Integers]:
+    if mask is None:
+        return lambda pivot: np.array([pivot])
+    if callable(mask):
+        return lambda pivot: read_columns("The result of mask", mask(pivot), n_features)
+    groups = np.asarray(mask)
+    if groups.shape != (n_features,):
+        raise ValueError(
+            f'mask must be "auto", None, a function, or a group for each of the {n_features} '
+            f"features; got {mask!r:.60}."
+        )
+    return lambda pivot: np.flatnonzero(groups == groups[pivot])

@@ -1,0 +1,1 @@
+"""Methods that share a model between the source and a few labelled target rows."""

@@ -1,0 +1,235 @@
+"""What PRIOR and co-regularisation share: reading the rows, the fitted state and prediction."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from domainshift._fitting.base import DomainEstimator, all_or_nothing
+from domainshift._fitting.linear import class_loss
+from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
+from domainshift._inputs.domains import Domains, check_fitted_domains, name_array
+from domainshift._inputs.labels import check_classes, check_responses
+from domainshift._inputs.matrices import check_new_matrix
+from domainshift._inputs.parameters import check_count, check_flag, check_number
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.stacking import check_source_and_target
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Name
+from domainshift.primitives.algebra import affine
+from domainshift.primitives.kernels import Kernel, make_kernel
+from domainshift.primitives.landmarks import EXACT_ROWS
+from domainshift.sharing._features import Basis, kernel_features, spanning_features
+from domainshift.sharing._problem import Labels, Problem
+from domainshift.sharing._search import Axis, Setting, count_settings, read_axis
+
+# The ties between intercepts, in rows' worth of evidence. At 1, a gap of about one logit, or one
+# residual standard deviation, is expected.
+INTERCEPT_TIES = Axis([0.001, 0.01, 0.1, 1.0, 10.0, 100.0], 3)
+
+
+class Solution(NamedTuple):
+    """Parameters for each source and then the target, and how they were chosen."""
+
+    parameters: Floats
+    setting: Setting
+    tried: dict[str, Array]
+    objective: float
+    # The value of the penalty that limits the target's function.
+    penalty: float
+
+
+class SharedModel(DomainEstimator, ABC):
+    """One linear or kernel function for each domain."""
+
+    coupling: Any
+    intercept_coupling: Any
+    fit_intercept: bool
+    kernel: str
+    gamma: float | str
+    degree: int
+    coef0: float
+    cv: int
+    target_domain: Name
+
+    @abstractmethod
+    def _read_labels(self, y: Column, n_rows: int) -> tuple[Labels, Mask]:
+        """The coded labels, and which rows have one."""
+
+    @abstractmethod
+    def _axes(self, has_unlabelled: bool) -> dict[str, Axis]:
+        """The checked settings to choose among on the labelled target rows."""
+
+    @abstractmethod
+    def _solve(self, problem: Problem, axes: dict[str, Axis]) -> Solution: ...
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        domains: Column = None,
+        X_target: Data = None,
+        y_target: Column = None,
+    ) -> Self:
+        """Fit to labelled source rows and target rows, of which at least one has a label."""
+        check_count("cv", self.cv, at_least=2)
+        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
+        rows, is_target = check_source_and_target(self, X, y, domains, X_target, y_target)
+        labels, labelled = self._read_labels(rows.y, len(is_target))
+        order, sizes = self._arrange(rows.domains, is_target, labelled)
+        labels, unlabelled = labels.take(order), np.flatnonzero(is_target & ~labelled)
+        axes = self._axes(len(unlabelled) > 0)
+        if "unlabelled_penalty" in axes and any(axes["unlabelled_penalty"].values):
+            order = np.concatenate([order, unlabelled])
+        X = take_rows(rows.X, order)
+
+        source = take_rows(X, slice(0, int(sizes[:-1].sum())))
+        coef0 = check_number("coef0", self.coef0, at_least=0)
+        kernel = make_kernel(source, self.kernel, self.gamma, self.degree, coef0)
+        self.n_candidates_ = count_settings(axes)
+        features, basis = X, None
+        if kernel.name != "linear":
+            features, basis = kernel_features(self, kernel, X)
+        elif self.n_candidates_ > 1 and isinstance(X, np.ndarray) and _is_wide(X):
+            features, basis = spanning_features(kernel, X)
+        problem = Problem(X, features, labels, sizes, fit_intercept)
+        solution = self._solve(problem, axes)
+        self._keep_functions(problem, solution.parameters, kernel, basis)
+        self._keep_record(problem, solution, kernel)
+        return self
+
+    def _intercept_axis(self, coupling: Axis) -> dict[str, Axis]:
+        """No axis if the intercepts simply follow a given `coupling`."""
+        axis = read_axis("intercept_coupling", self.intercept_coupling, INTERCEPT_TIES, at_least=0)
+        is_free = self.fit_intercept and (coupling.is_automatic or not axis.is_automatic)
+        return {"intercept_coupling": axis} if is_free else {}
+
+    def _arrange(
+        self, domains: Domains, is_target: Mask, labelled: Mask
+    ) -> tuple[Integers, Integers]:
+        """The labelled rows by domain, the target's last, and the size of each domain."""
+        if not (labelled & is_target).any():
+            raise ValueError(
+                f"No rows of the target domain {self.target_domain!r} have a label, and "
+                f"{type(self).__name__} needs some. Pass y_target, or use a method for unlabelled "
+                "rows, such as CORAL, MSDA or SCL."
+            )
+        source_rows = np.flatnonzero(labelled & ~is_target)
+        if len(source_rows) == 0:
+            raise ValueError("No source rows have a label; give them in y.")
+        sources, target_rows = domains.take(source_rows), np.flatnonzero(labelled & is_target)
+        self.domains_ = name_array([*sources.names, self.target_domain])
+        groups = [*(source_rows[rows] for rows in sources.groups()), target_rows]
+        return np.concatenate(groups), np.array([len(rows) for rows in groups])
+
+    def _keep_functions(
+        self, problem: Problem, parameters: Floats, kernel: Kernel, basis: Basis | None
+    ) -> None:
+        design = problem.target
+        coef = parameters[:, : design.n_features]
+        at_centre = parameters[:, -1] if design.fit_intercept else 0
+        self.domain_intercept_ = at_centre - np.einsum("j,gjk->gk", design.centre, coef)
+        self.kernel_, self.support_ = tuple(kernel), None
+        if basis is not None:
+            is_linear = kernel.name == "linear"
+            self.support_ = None if is_linear else basis.support
+            coef = np.array([basis.primal(w) if is_linear else basis.dual(w) for w in coef])
+        self.domain_coef_ = np.ascontiguousarray(coef.transpose(0, 2, 1))
+
+    def _keep_record(self, problem: Problem, solution: Solution, kernel: Kernel) -> None:
+        self.best_params_, self.cv_results_ = solution.setting, solution.tried
+        self.objective_, self.penalty_value_ = solution.objective, solution.penalty
+        target, labels = problem.target, problem.labels.take(problem.target_rows)
+        self.target_fit_ = self._measure_fit(target.decide(solution.parameters[-1]), labels.y)
+        if kernel.name == "linear":
+            self.target_trace_ = float(target.mean_squares.sum()) * target.n_rows
+            self.target_offset_ = solution.parameters[-1, -1] * target.fit_intercept
+        else:
+            self.target_trace_ = kernel.diagonal(take_rows(problem.X, problem.target_rows)).sum()
+            self.target_offset_ = self.domain_intercept_[-1]
+
+    @abstractmethod
+    def _measure_fit(self, decisions: Floats, y: Array) -> Floats:
+        """How well each row is fitted."""
+
+    def _decide(self, X: Data, domains: Column) -> Floats:
+        X = check_new_matrix(self, X)
+        codes = check_fitted_domains(self, domains, X.shape[0], default=self.domains_[-1])
+        out = np.empty((X.shape[0], self.domain_coef_.shape[1]), X.dtype)
+        for code in np.flatnonzero(np.bincount(codes)):
+            rows = codes == code
+            part, coef, offset = (
+                take_rows(X, rows),
+                self.domain_coef_[code].T,
+                self.domain_intercept_[code],
+            )
+            if self.support_ is None:
+                out[rows] = affine(part, coef, offset=offset)
+            else:
+                out[rows] = Kernel(*self.kernel_).dot(part, self.support_, coef) + offset
+        return out
+
+    def _target_coef(self) -> Floats:
+        if self.support_ is not None:
+            raise AttributeError('coef_ exists only with kernel="linear"; see domain_coef_.')
+        return self.domain_coef_[-1]
+
+
+def _is_wide(X: Floats) -> bool:
+    """Whether many fits are cheaper in the span of the rows."""
+    return X.shape[1] > 2 * len(X) and len(X) <= EXACT_ROWS
+
+
+class SharedClassifier(TargetClassifier, SharedModel):
+    @property
+    def coef_(self) -> Floats:
+        """The target's weights: one row for two classes, or else one for each."""
+        return self._target_coef()
+
+    @property
+    def intercept_(self) -> Floats:
+        """The target's intercepts."""
+        return self.domain_intercept_[-1]
+
+    def _read_labels(self, y: Column, n_rows: int) -> tuple[Labels, Mask]:
+        classes = check_classes(y, n_rows)
+        self.classes_ = classes.names
+        return Labels(classes.codes, *class_loss(len(classes.names))), classes.labelled
+
+    def _measure_fit(self, decisions: Floats, y: Array) -> Floats:
+        logits, rows = _as_logits(decisions), np.arange(len(y))
+        right = logits[rows, y]
+        logits[rows, y] = -np.inf
+        return right - logits.max(axis=1)
+
+    def _logits(self, X: Data, domains: Column) -> Floats:
+        return _as_logits(self._decide(X, domains))
+
+
+def _as_logits(decisions: Floats) -> Floats:
+    is_binary = decisions.shape[1] == 1
+    return np.hstack([np.zeros_like(decisions), decisions]) if is_binary else decisions
+
+
+class SharedRegressor(TargetRegressor, SharedModel):
+    @property
+    def coef_(self) -> Floats:
+        """The target's weights."""
+        return self._target_coef()[0]
+
+    @property
+    def intercept_(self) -> float:
+        """The target's intercept."""
+        return float(self.domain_intercept_[-1, 0])
+
+    def predict(self, X: Data, *, domains: Column = None) -> Floats:
+        """Predict for rows, taken as the target's unless `domains` says otherwise."""
+        return self._decide(X, domains)[:, 0]
+
+    def _read_labels(self, y: Column, n_rows: int) -> tuple[Labels, Mask]:
+        responses = check_responses(y, n_rows)
+        return Labels(responses, "squared", 1), ~np.isnan(responses)
+
+    def _measure_fit(self, decisions: Floats, y: Array) -> Floats:
+        return y - decisions[:, 0]

@@ -1,0 +1,60 @@
+"""Explicit features on which a linear model is a kernel model, or a wide one in fewer columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.primitives.algebra import multiply, solve_triangular
+from domainshift.primitives.kernels import Kernel
+from domainshift.primitives.landmarks import choose_landmarks
+from domainshift.primitives.memory import require_memory
+
+
+class Basis(NamedTuple):
+    """Rows that span the features, and the Cholesky factor of their Gram matrix."""
+
+    support: Matrix
+    factor: Floats
+
+    def dual(self, coef: Floats) -> Floats:
+        """The weights on the support's kernel values that give `features @ coef`."""
+        return solve_triangular(self.factor, coef, transposed=True)
+
+    def primal(self, coef: Floats) -> Floats:
+        """For the linear kernel, the same as weights on the original columns."""
+        return multiply(self.dual(coef).T, self.support).T
+
+
+def kernel_features(estimator: Any, kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
+    """Features whose inner products are the kernel's, as far as the landmarks reach."""
+    X = X.astype(np.float64, copy=False)
+    landmarks = choose_landmarks(estimator, X)
+    if landmarks is None:
+        return spanning_features(kernel, X)
+    basis = spanning_features(kernel, landmarks)[1]
+    values = kernel.matrix(basis.support, X)
+    return np.ascontiguousarray(solve_triangular(basis.factor, values).T), basis
+
+
+def spanning_features(kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
+    """Exact features, no more of them than rows."""
+    n_rows = X.shape[0]
+    require_memory(32 * n_rows**2, f"A kernel on {n_rows:,} rows", "Set n_landmarks lower.")
+    X = X.astype(np.float64, copy=False)
+    features, pivots = _pivoted_cholesky(kernel.matrix(X))
+    return features, Basis(take_rows(X, pivots).copy(), features[pivots])
+
+
+def _pivoted_cholesky(gram: Floats) -> tuple[Floats, Integers]:
+    """F with F F' = gram, and the rows in which F is lower triangular."""
+    if not np.isfinite(gram.diagonal()).all():
+        raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
+    if not gram.diagonal().any():
+        gram[0, 0] = 1  # any one feature will do: all kernel values are zero
+    factor, order, rank, _ = dpstrf(gram.T, lower=True, overwrite_a=True)
+    features = np.empty((len(gram), rank))
+    features[order - 1] = np.tril(factor[:, :rank])
+    return features, order[:rank] - 1

@@ -1,0 +1,133 @@
+"""EasyAdapt's feature augmentation, as a transformer and as a kernel."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import OneToOneFeatureMixin
+
+from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._inputs.domains import SOURCE, Domains, check_domains, name_array
+from domainshift._inputs.frames import listing
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, check_pair
+from domainshift._inputs.rows import row_slices
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
+from domainshift.primitives.kernels import make_kernel
+from domainshift.primitives.memory import allocate, require_memory
+
+_UNSEEN = -1
+_BATCH_VALUES = 1 << 18
+_REMEDY = "Pass sparse rows, or use CoRegularizedClassifier, which never builds it."
+
+
+class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
+    """Copy each row into a shared block and into its own domain's block (Daumé 2007).
+
+    A penalised linear model after it learns what the domains share and how each differs. It helps
+    only if some target rows have labels. A domain not seen in `fit` gets the shared block alone.
+    Sparse input gives sparse output.
+
+    Attributes
+    ----------
+    domains_ : ndarray
+        The domain of each block after the shared one.
+    """
+
+    takes_unlabelled_rows = True
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Note the columns and the domains."""
+        X = check_fit_matrix(self, X)
+        self.domains_ = name_array(check_domains(domains, X.shape[0]).names)
+        return self
+
+    def transform(self, X: Data, *, domains: Column = None) -> Data:
+        """The augmented rows, `len(domains_) + 1` times as wide."""
+        X, fitted = check_new_matrix(self, X), list(self.domains_)
+        if domains is None and fitted != [SOURCE]:
+            raise ValueError(
+                f"EasyAdapt treats each domain differently, so pass domains= with one of "
+                f"{listing(fitted)}, or with one name a row."
+            )
+        codes = _positions(check_domains(domains, X.shape[0]), fitted)
+        augment = _augment_dense if isinstance(X, np.ndarray) else _augment_sparse
+        return augment(X, codes, len(fitted) + 1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """`shared__<name>`, then `domain_<domain>__<name>` for each domain."""
+        names = super().get_feature_names_out(input_features)
+        blocks = ["shared", *(f"domain_{domain}" for domain in self.domains_)]
+        return np.array([f"{block}__{name}" for block in blocks for name in names], dtype=object)
+
+
+def easy_adapt_gram(
+    X: Data,
+    Y: Data = None,
+    *,
+    domains: Column,
+    Y_domains: Column = None,
+    kernel: str = "rbf",
+    gamma: float | str = "median",
+    degree: int = 3,
+    coef0: float = 1.0,
+) -> Floats:
+    """EasyAdapt's kernel: twice the base kernel within a domain, and once across domains.
+
+    Give it to any learner with `kernel="precomputed"`: that of the training rows to fit, and that
+    of new rows against them to predict.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or frame of shape (n, d)
+    Y : array, sparse matrix or frame of shape (m, d), optional
+        By default `X`.
+    domains, Y_domains : array or name
+        The domains of the rows of `X` and of `Y`.
+    kernel, gamma, degree, coef0
+        As in `gram`.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+    """
+    if domains is None:
+        raise ValueError("domains is None; give the domain of each row of X, or one name for all.")
+    if (Y is None) != (Y_domains is None):
+        raise ValueError("Y and Y_domains go together; pass both, or neither.")
+    X, other = check_pair(X, X if Y is None else Y)
+    own = check_domains(domains, X.shape[0])
+    theirs = own if Y is None else check_domains(Y_domains, other.shape[0], name="Y_domains")
+    codes = _positions(own, theirs.names)
+    gram = make_kernel(other, kernel, gamma, degree, coef0).matrix(X, other)
+    for rows in row_slices(len(gram), _BATCH_VALUES // gram.shape[1]):
+        gram[rows] += gram[rows] * (codes[rows, None] == theirs.codes)
+    return gram
+
+
+def _positions(domains: Domains, known: list[Any]) -> Integers:
+    position = {name: code for code, name in enumerate(known)}
+    return np.array([position.get(name, _UNSEEN) for name in domains.names])[domains.codes]
+
+
+def _augment_dense(X: Floats, codes: Integers, n_blocks: int) -> Floats:
+    out = allocate((len(X), n_blocks, X.shape[1]), X.dtype, "The augmented matrix", _REMEDY)
+    out[:, 0], out[:, 1:] = X, 0
+    # An unseen domain's block is the shared one again.
+    out[np.arange(len(X)), codes + 1] = X
+    return out.reshape(len(X), -1)
+
+
+def _augment_sparse(X: Matrix, codes: Integers, n_blocks: int) -> Matrix:
+    (n_rows, width), is_seen = X.shape, codes != _UNSEEN
+    require_memory(24 * X.nnz, "The augmented matrix", "Pass the rows in batches.")
+    index = np.int32 if max(2 * X.nnz, n_blocks * width) < 2**31 else np.int64
+    # Take each row twice, move the second copy to its block, and read the two as one row.
+    copies = X[np.repeat(np.arange(n_rows), 1 + is_seen)]
+    firsts = np.concatenate([[0], np.cumsum(1 + is_seen)])
+    shifts = np.zeros(firsts[-1], index)
+    shifts[firsts[:-1][is_seen] + 1] = (codes[is_seen] + 1) * width
+    columns = np.repeat(shifts, np.diff(copies.indptr))
+    columns += copies.indices
+    starts = copies.indptr[firsts].astype(index)
+    return sp.csr_array((copies.data, columns, starts), shape=(n_rows, n_blocks * width))
