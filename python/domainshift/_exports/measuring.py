@@ -7,9 +7,12 @@ from domainshift.distances.permutation import MMDTestResult, mmd_test
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.distances.thresholds import h_divergence
 from domainshift.distances.traces import TraceSimilarity, trace_similarity
+from domainshift.evaluation.shift import shift_report
+from domainshift.evaluation.shift_result import ShiftReport
 
 __all__ = [
     "MMDTestResult",
+    "ShiftReport",
     "TraceSimilarity",
     "bounds",
     "domain_distances",
@@ -17,5 +20,6 @@ __all__ = [
     "mmd",
     "mmd_test",
     "proxy_a_distance",
+    "shift_report",
     "trace_similarity",
 ]

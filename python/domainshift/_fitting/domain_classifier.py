@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 from sklearn.base import clone, is_classifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import has_fit_parameter
 
 from domainshift._fitting.class_mix import class_scores
+from domainshift._fitting.linear import fit_linear
 from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds, shuffled_order
 from domainshift._inputs.parameters import check_count, check_seed
@@ -16,7 +16,6 @@ from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
 from domainshift.primitives.algebra import rescale
 from domainshift.primitives.moments import cell_moments
-from domainshift.primitives.native import serial_blas
 
 # The prior variance of a linear model's logit, whatever the number and the units of the features.
 LOGIT_VARIANCE = 10.0
@@ -56,7 +55,8 @@ def domain_logits(
         held_out = folds == fold
         train, test = take_rows(X, ~held_out), take_rows(X, held_out)
         if classifier is None:
-            logits[held_out] = _linear_logits(train, codes[~held_out], test)
+            weights = balanced_weights(codes[~held_out])
+            logits[held_out] = linear_logits(train, codes[~held_out], weights, test)
         else:
             scores = class_scores(_fit_balanced(classifier, train, codes[~held_out], rng), test)
             logits[held_out] = scores[:, 1] - scores[:, 0]
@@ -81,11 +81,15 @@ def standardised(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
     return train.multiply(scales).tocsr(), test.multiply(scales).tocsr()
 
 
-def _linear_logits(train: Matrix, codes: Integers, test: Matrix) -> Floats:
+def linear_logits(train: Matrix, codes: Integers, weights: Floats, test: Matrix) -> Floats:
+    """Fit logistic regression to codes of 0 and 1 on standardised rows, and apply it to `test`."""
     train, test = standardised(train, test)
-    model = LogisticRegression(C=LOGIT_VARIANCE / train.shape[1], max_iter=1000)
-    with serial_blas:
-        return model.fit(train, codes, balanced_weights(codes)).decision_function(test)
+    total = weights.sum()
+    penalty = train.shape[1] / (2 * LOGIT_VARIANCE * total)
+    model = fit_linear(
+        train, codes, "logistic", penalty=penalty, sample_weight=weights / total, tol=1e-8
+    )
+    return model.decide(test)[:, 0]
 
 
 def _fit_balanced(classifier: Any, X: Data, codes: Integers, rng: np.random.Generator) -> Any:

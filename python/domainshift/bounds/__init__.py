@@ -1,9 +1,28 @@
-"""What distances and models imply for the error on the target."""
+"""What distances and models imply for the error on the target.
+
+Each function takes plain numbers by keyword, or a model and data where its terms can be estimated.
+"""
 
 from domainshift.bounds.complexity import Complexity, rademacher, rademacher_complexity
+from domainshift.bounds.held_out import binomial, disagreement
+from domainshift.bounds.kernel_means import mda_excess_risk, mda_generalization, mmd_deviation
 from domainshift.bounds.result import Bound
+from domainshift.bounds.vc import alpha_weighted, ben_david, multi_source
 
-__all__ = ["Bound", "Complexity", "rademacher", "rademacher_complexity"]
+__all__ = [
+    "Bound",
+    "Complexity",
+    "alpha_weighted",
+    "ben_david",
+    "binomial",
+    "disagreement",
+    "mda_excess_risk",
+    "mda_generalization",
+    "mmd_deviation",
+    "multi_source",
+    "rademacher",
+    "rademacher_complexity",
+]
 
 # Results pickle under their public name, so that files outlive a move of the code.
 Bound.__module__ = Complexity.__module__ = __name__

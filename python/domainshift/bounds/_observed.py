@@ -1,0 +1,83 @@
+"""What can be read off a fitted classifier and some rows: errors, scores and features."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from domainshift._fitting.base import call_with_domains
+from domainshift._inputs.domains import SOURCE
+from domainshift._inputs.frames import column_names, listing, match_columns
+from domainshift._inputs.labels import read_classes
+from domainshift._inputs.matrices import check_pair
+from domainshift._inputs.mixed_tables import encode, read_features
+from domainshift._inputs.rows import as_rows, count_rows, join_rows
+from domainshift._inputs.types import Array, Column, Data, Mask, Matrix
+
+
+def uses_data(model: Any, **data: Any) -> bool:
+    """Whether a bound was given a fitted classifier and all of its data, and not plain numbers."""
+    missing = [name for name, value in {"model": model, **data}.items() if value is None]
+    if len(missing) > len(data):
+        return False
+    if missing:
+        raise ValueError(
+            f"Pass model, {', '.join(data)} together, or plain numbers alone; {missing[0]} is None."
+        )
+    if not (hasattr(model, "predict") and hasattr(model, "fit") and is_classifier(model)):
+        raise ValueError(f"model must be a fitted scikit-learn classifier; got {model!r:.60}.")
+    check_is_fitted(model)
+    return True
+
+
+def refuse_numbers(**numbers: Any) -> None:
+    if given := [name for name, value in numbers.items() if value is not None]:
+        raise ValueError(f"{given[0]} is measured from the data; pass numbers or data, not both.")
+
+
+def source_and_target_rows(X_source: Data, X_target: Data) -> tuple[Data, Data]:
+    """Rows of any kind, with the target's columns in the source's order."""
+    source, target = as_rows(X_source, "X_source"), as_rows(X_target, "X_target")
+    for name, rows in (("X_source", source), ("X_target", target)):
+        if count_rows(rows) < 4:
+            raise ValueError(f"{name} has {count_rows(rows)} sample(s); at least 4 are needed.")
+    return source, match_columns(target, column_names(source), "X_target", "X_source")
+
+
+def source_domains(model: Any, domains: Column) -> Column:
+    """The names to predict source rows under, since our models assume the target's."""
+    return SOURCE if domains is None and getattr(model, "domain_column", None) is None else domains
+
+
+def predictions(model: Any, X: Data, domains: Column = None) -> Array:
+    return np.asarray(call_with_domains(model.predict, X, domains=domains))
+
+
+def mistakes(model: Any, predicted: Array, y: Column, name: str) -> tuple[Mask, Mask]:
+    """Which rows have a label, and which of those are predicted wrongly."""
+    classes = read_classes(y, len(predicted), name)
+    if not set(classes.names.tolist()) & set(np.asarray(model.classes_).tolist()):
+        raise ValueError(
+            f"{name} has {listing(classes.names) or 'no labels'}, but the model predicts "
+            f"{listing(model.classes_)}. Use the labels that it was fitted on."
+        )
+    labelled = classes.labelled
+    return labelled, predicted[labelled] != classes.names[classes.codes[labelled]]
+
+
+def last_step(model: Any) -> Any:
+    return model[-1] if isinstance(model, Pipeline) else model
+
+
+def stacked_features(model: Any, source: Data, target: Data, domains: Column) -> Matrix:
+    """What the model's last step sees of the source and then the target, as a checked matrix."""
+    if isinstance(model, Pipeline) and len(model) > 1 and hasattr(steps := model[:-1], "transform"):
+        source = call_with_domains(steps.transform, source, domains=domains)
+        target = steps.transform(target)
+    if sp.issparse(source) or sp.issparse(target):
+        return join_rows(*check_pair(source, target, ("X_source", "X_target")))
+    rows = np.arange(count_rows(source) + count_rows(target))
+    return encode(read_features(source, target)[0], rows)

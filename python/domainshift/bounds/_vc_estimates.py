@@ -1,0 +1,103 @@
+"""The terms of the VC bounds, as far as a model and data can estimate them."""
+
+from typing import Any
+
+import numpy as np
+
+from domainshift._fitting.domain_classifier import balanced_weights, linear_logits
+from domainshift._fitting.shuffling import shuffled_folds
+from domainshift._inputs.domains import check_domains
+from domainshift._inputs.frames import listing
+from domainshift._inputs.labels import read_classes
+from domainshift._inputs.rows import count_rows, join_rows, take_rows
+from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
+from domainshift.bounds import _observed
+from domainshift.distances.proxy import proxy_a_distance
+
+PROXY_NOTE = (
+    "The divergence is the proxy A-distance, which can only underestimate it, so this is a "
+    "diagnostic and no guarantee."
+)
+_N_FOLDS = 5
+
+
+class Evidence:
+    """A fitted binary classifier, with labelled source rows and target rows."""
+
+    def __init__(
+        self,
+        model: Any,
+        X_source: Data,
+        y_source: Column,
+        X_target: Data,
+        y_target: Column,
+        domains: Column,
+    ) -> None:
+        if len(model.classes_) != 2:
+            raise ValueError(
+                f"VC bounds are for two classes, but model has {len(model.classes_)}. Use "
+                "disagreement or binomial."
+            )
+        source, target = _observed.source_and_target_rows(X_source, X_target)
+        n_source, n_target = count_rows(source), count_rows(target)
+        self.model, self.domains = model, check_domains(domains, n_source)
+        domains = _observed.source_domains(model, domains)
+        predicted = _observed.predictions(model, source, domains)
+        _, wrong = _observed.mistakes(model, predicted, y_source, "y_source")
+        self.source_error, self.n_labelled = float(wrong.mean()), len(wrong)
+        self.n_unlabelled = min(n_source, n_target)
+        features = _observed.stacked_features(model, source, target, domains)
+        self.source, self.target = features[:n_source], features[n_source:]
+        self.source_codes = self._codes(y_source, n_source, "y_source")
+        self.target_codes = np.full(n_target, -1)
+        if y_target is not None:
+            self.target_codes = self._codes(y_target, n_target, "y_target")
+
+    def completed(self, vc_dim: Any, divergence: Any, joint_error: Any) -> dict[str, Any]:
+        """These three by name, with an estimate for each that is None."""
+        return {
+            "vc_dim": self.vc_dim() if vc_dim is None else vc_dim,
+            "divergence": self.divergence() if divergence is None else divergence,
+            "joint_error": self.joint_error() if joint_error is None else joint_error,
+        }
+
+    def vc_dim(self) -> int:
+        step = _observed.last_step(self.model)
+        # Our kernel models also have a coef_, with one entry for each row of their support.
+        if getattr(step, "kernel", "linear") != "linear" or not hasattr(step, "coef_"):
+            raise ValueError(f"vc_dim is known only for linear models; pass it for {step!r:.60}.")
+        return int(step.n_features_in_) + 1
+
+    def divergence(self, rows: Array | slice = slice(None)) -> float:
+        return proxy_a_distance(take_rows(self.source, rows), self.target)
+
+    def joint_error(self, rows: Array | slice = slice(None)) -> float:
+        """The out-of-fold source plus target error of a linear classifier fitted on both."""
+        parts = self.source_codes[rows], self.target_codes
+        if min(np.count_nonzero(part >= 0) for part in parts) < _N_FOLDS:
+            raise ValueError(
+                "joint_error, the least source plus target error of any one classifier, cannot be "
+                f"estimated without {_N_FOLDS} labels from each domain. Pass it, or y_target."
+            )
+        X = join_rows(take_rows(self.source, rows), self.target)
+        codes, is_target = np.concatenate(parts), np.repeat([0, 1], [len(part) for part in parts])
+        labelled = codes >= 0
+        return _joint_error(take_rows(X, labelled), codes[labelled], is_target[labelled])
+
+    def _codes(self, y: Column, n_rows: int, name: str) -> Integers:
+        """1 for the model's second class, 0 for its first, and -1 for no label."""
+        classes = read_classes(y, n_rows, name)
+        position = {label: j for j, label in enumerate(np.asarray(self.model.classes_).tolist())}
+        if unknown := [label for label in classes.names.tolist() if label not in position]:
+            raise ValueError(f"{name} has {listing(unknown)}, which the model does not predict.")
+        return np.array([*map(position.get, classes.names.tolist()), -1])[classes.codes]
+
+
+def _joint_error(X: Matrix, codes: Integers, is_target: Integers) -> float:
+    folds = shuffled_folds(X, 2 * is_target + codes, _N_FOLDS, np.random.default_rng(0))
+    wrong = np.empty(len(codes), bool)
+    for held_out in (folds == fold for fold in range(_N_FOLDS)):
+        weights = balanced_weights(is_target[~held_out])
+        logits = linear_logits(X[~held_out], codes[~held_out], weights, X[held_out])
+        wrong[held_out] = (logits > 0) != codes[held_out]
+    return min(float(wrong[is_target == 0].mean() + wrong[is_target == 1].mean()), 1.0)

@@ -1,0 +1,154 @@
+"""Bounds from held-out rows, which need no measure of the model's capacity."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betainccinv
+
+from domainshift._fitting.class_mix import class_scores
+from domainshift._inputs.parameters import check_count, check_seed
+from domainshift._inputs.rows import as_rows
+from domainshift._inputs.types import Column, Data, Seed
+from domainshift.bounds import _observed
+from domainshift.bounds._critic import N_FOLDS, Outputs, held_out_disagreement
+from domainshift.bounds.result import Bound, check_delta, check_error
+
+
+def disagreement(
+    model: Any = None,
+    X_source: Data = None,
+    y_source: Column = None,
+    X_target: Data = None,
+    *,
+    domains: Column = None,
+    source_error: float | None = None,
+    source_disagreement: float | None = None,
+    target_disagreement: float | None = None,
+    n_source: int | None = None,
+    n_target: int | None = None,
+    delta: float = 0.05,
+    random_state: Seed = 0,
+) -> Bound:
+    """Bound a classifier's target error without target labels (Rosenfeld and Garg 2023).
+
+    A linear critic on the model's scores and features learns to agree with it on the source and
+    to contradict it on the target. The bound assumes that the true labels do this no better than
+    the critic. That can fail if the labelling rule changed, or if the features were trained to
+    align the domains.
+
+    Parameters
+    ----------
+    model : fitted classifier, optional
+        For a pipeline, the features are the input of its last step.
+    X_source, y_source : optional
+        Labelled source rows that the model was **not** trained on.
+    X_target : optional
+    domains : array of shape (n,) or one name, optional
+        The domains of the source rows, for a model that takes them. By default `"source"`.
+    source_error, source_disagreement, target_disagreement : float in [0, 1], optional
+        In place of a model and data: its error, and how often your own critic contradicts it.
+    n_source, n_target : int, optional
+        The numbers of rows that those were measured on, which neither of the two was trained on.
+    delta : float in (0, 1)
+    random_state : int, generator or None
+        Sets the halves on which critics are fitted and scored.
+
+    Returns
+    -------
+    Bound
+    """
+    delta = check_delta(delta)
+    numbers = {
+        "source_error": source_error,
+        "source_disagreement": source_disagreement,
+        "target_disagreement": target_disagreement,
+    }
+    if not _observed.uses_data(model, X_source=X_source, y_source=y_source, X_target=X_target):
+        error, on_source, on_target = (check_error(*item) for item in numbers.items())
+        sizes = check_count("n_source", n_source), check_count("n_target", n_target)
+        return _sum_of_terms(error, on_target - on_source, *sizes, delta)
+
+    _observed.refuse_numbers(**numbers, n_source=n_source, n_target=n_target)
+    rng, domains = check_seed(random_state), _observed.source_domains(model, domains)
+    source, target = _observed.source_and_target_rows(X_source, X_target)
+    on_both = _observed.predictions(model, source, domains), _observed.predictions(model, target)
+    labelled, wrong = _observed.mistakes(model, on_both[0], y_source, "y_source")
+    if len(wrong) < 4:
+        raise ValueError(f"y_source has {len(wrong)} label(s); at least 4 are needed.")
+    outputs = Outputs(
+        _observed.stacked_features(model, source, target, domains),
+        np.vstack([class_scores(model, source, domains), class_scores(model, target)]),
+        pd.Index(model.classes_).get_indexer(np.concatenate(on_both)),
+        np.repeat([False, True], [len(part) for part in on_both]),
+    )
+    if not labelled.all():
+        outputs = outputs.take(np.append(labelled, np.ones(len(on_both[1]), bool)))
+    return disagreement_of(outputs, float(wrong.mean()), delta, rng)
+
+
+def disagreement_of(
+    outputs: Outputs, source_error: float, delta: float, rng: np.random.Generator
+) -> Bound:
+    """The bound for a model's outputs on rows that it was not trained on."""
+    on_source, on_target = held_out_disagreement(outputs, rng)
+    # The halves' estimates depend on each other, so their mean is only as sure as one of them.
+    n_source, n_target = np.bincount(outputs.is_target) // N_FOLDS
+    bound = _sum_of_terms(source_error, on_target - on_source, n_source, n_target, delta)
+    details = {"source_disagreement": on_source, "target_disagreement": on_target}
+    return replace(bound, details=details)
+
+
+def _sum_of_terms(error: float, gap: float, n_source: int, n_target: int, delta: float) -> Bound:
+    sampling = math.sqrt((1 / n_target + 4 / n_source) * math.log(1 / delta) / 2)
+    return Bound(
+        "Target error (disagreement)",
+        {"source error": error, "disagreement": gap, "sampling": sampling},
+        delta,
+        notes=("Assumes that the true labels contradict the model no more than the critic does.",),
+    )
+
+
+def binomial(
+    model: Any = None,
+    X_target: Data = None,
+    y_target: Column = None,
+    *,
+    n_errors: int | None = None,
+    n_samples: int | None = None,
+    n_candidates: int = 1,
+    delta: float = 0.05,
+) -> Bound:
+    """Bound the target error from a random sample of labelled target rows (Clopper-Pearson).
+
+    It assumes nothing about the shift.
+
+    Parameters
+    ----------
+    model : fitted classifier, optional
+    X_target, y_target : optional
+        Rows that played no part in fitting or tuning. Those without a label are left out.
+    n_errors, n_samples : int, optional
+        In place of a model and data.
+    n_candidates : int
+        The number of models that you choose from by these rows, which share `delta`.
+    delta : float in (0, 1)
+
+    Returns
+    -------
+    Bound
+    """
+    delta = check_delta(delta)
+    share = delta / check_count("n_candidates", n_candidates)
+    if _observed.uses_data(model, X_target=X_target, y_target=y_target):
+        _observed.refuse_numbers(n_errors=n_errors, n_samples=n_samples)
+        predicted = _observed.predictions(model, as_rows(X_target, "X_target"))
+        _, wrong = _observed.mistakes(model, predicted, y_target, "y_target")
+        n_errors, n_samples = int(wrong.sum()), len(wrong)
+    n = check_count("n_samples", n_samples)
+    errors = check_count("n_errors", n_errors, at_least=0, at_most=n)
+    upper = 1.0 if errors == n else float(betainccinv(errors + 1, n - errors, share))
+    terms = {"observed error": errors / n, "sampling": upper - errors / n}
+    return Bound("Target error (binomial)", terms, delta, {"n_errors": errors, "n_samples": n})

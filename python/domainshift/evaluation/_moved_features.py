@@ -1,0 +1,141 @@
+"""Which features differ between source and target, by how much, and how surely."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, kolmogorov, rel_entr
+
+from domainshift._inputs.mixed_tables import Feature
+from domainshift._inputs.types import Array, Floats, Matrix, Name
+from domainshift.distances.thresholds import Tally, largest_gap, tallies, tally
+
+# One value in this share of the rows, such as a 0 that stands for "unknown", gets its own test.
+_COMMON = 0.05
+# Among findings that are this sure, the largest describes the feature.
+_CERTAIN = 1e-4
+MISSING = "is missing"
+
+
+class Finding(NamedTuple):
+    effect: float
+    pvalue: float
+    change: str
+
+
+def compare_features(features: list[Feature], n_source: int) -> list[Finding]:
+    return [_compare(feature, n_source) for feature in features]
+
+
+def compare_sparse(source: Matrix, target: Matrix) -> dict[int, Finding]:
+    """The finding for each column that varies, by its position."""
+    pairs = enumerate(zip(tallies(source), tallies(target), strict=True))
+    return {
+        j: _compare_numbers(first, second, "number")
+        for j, (first, second) in pairs
+        if len(first.values) > 1 or not np.array_equal(first.values, second.values)
+    }
+
+
+def feature_table(names: Iterable[Name], findings: Iterable[Finding], level: float) -> pd.DataFrame:
+    """The findings with Holm's correction: those that moved first, and each group by effect."""
+    index = pd.Index(list(names), name="feature", tupleize_cols=False)
+    table = pd.DataFrame(list(findings), index, Finding._fields)
+    table = table.astype({"effect": float, "pvalue": float})
+    table["pvalue"] = holm(table["pvalue"].to_numpy())
+    table.insert(2, "moved", table["pvalue"] <= level)
+    return table.iloc[np.lexsort((-table["effect"].to_numpy(), ~table["moved"].to_numpy()))]
+
+
+def holm(pvalues: Floats) -> Floats:
+    order, corrected = np.argsort(pvalues), np.empty(len(pvalues))
+    corrected[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
+    return np.minimum(corrected, 1)
+
+
+def share_pvalues(counts: Array, sizes: Array) -> Floats:
+    """For each column of two counts, whether the shares differ: a G-test with Yates' correction."""
+    expected = sizes[:, None] * (counts.sum(axis=0) / sizes.sum())
+    counts = counts - np.clip(counts - expected, -0.5, 0.5)
+    rest = [np.maximum(sizes[:, None] - part, 0) for part in (counts, expected)]
+    statistics = 2 * (rel_entr(counts, expected) + rel_entr(*rest)).sum(axis=0)
+    return chdtrc(1, np.maximum(statistics, 0))
+
+
+def _compare(feature: Feature, n_source: int) -> Finding:
+    parts = feature.values[:n_source], feature.values[n_source:]
+    if not feature.events:
+        return _compare_numbers(tally(parts[0]), tally(parts[1]), feature.kind)
+    counts = np.array([part.sum(axis=0) for part in parts])
+    sizes = np.array([part.shape[0] for part in parts])
+    findings = _compare_shares(feature.events, counts, sizes)
+    if feature.kind == "text":
+        return _summary(findings, len(findings))
+    total_variation = sum(finding.effect for finding in findings) / 2
+    # The two levels of a binary feature are one test.
+    n_tests = len(findings) if len(findings) > 2 else 1
+    return _summary(findings, n_tests)._replace(effect=total_variation)
+
+
+def _compare_shares(events: Iterable[str], counts: Array, sizes: Array) -> list[Finding]:
+    shares = (counts / sizes[:, None]).T.tolist()
+    return [
+        Finding(abs(after - before), pvalue, f"{event} in {before:.1%} -> {after:.1%}")
+        for event, (before, after), pvalue in zip(
+            events, shares, share_pvalues(counts, sizes).tolist(), strict=True
+        )
+    ]
+
+
+def _compare_numbers(first: Tally, second: Tally, kind: str) -> Finding:
+    """Test the share that is missing, the share at the commonest value, and the distribution."""
+    all_sizes = np.array([part.counts.sum() for part in (first, second)])
+    first, second = (
+        Tally(*(field[~np.isnan(part.values)] for field in part)) for part in (first, second)
+    )
+    sizes = np.array([part.counts.sum() for part in (first, second)])
+    findings = []
+    if (sizes < all_sizes).any():
+        findings += _compare_shares([MISSING], (all_sizes - sizes)[:, None], all_sizes)
+    if sizes.all():
+        values, codes = np.unique(np.append(first.values, second.values), return_inverse=True)
+        pooled = np.bincount(codes, np.append(first.counts, second.counts))
+        if len(values) != 2:
+            gap = largest_gap(first, second)
+            pvalue = float(kolmogorov(gap / math.sqrt((1 / sizes).sum())))
+            findings.append(Finding(gap, pvalue, _quartile_change(first, second, kind)))
+        if len(values) == 2 or (len(values) > 2 and pooled.max() > max(_COMMON * sizes.sum(), 1)):
+            value = values[-1 if len(values) == 2 else pooled.argmax()]
+            counts = np.array(
+                [[part.counts[part.values == value].sum()] for part in (first, second)]
+            )
+            findings.insert(0, *_compare_shares([f"is {_shown(value, kind)}"], counts, sizes))
+    return _summary(findings, len(findings))
+
+
+def _summary(findings: list[Finding], n_tests: int) -> Finding:
+    best = min(findings, key=lambda found: (max(found.pvalue, _CERTAIN), -round(found.effect, 9)))
+    return best._replace(pvalue=min(1.0, n_tests * min(found.pvalue for found in findings)))
+
+
+def _quartile_change(first: Tally, second: Tally, kind: str) -> str:
+    def quartiles(part: Tally) -> Floats:
+        running = np.cumsum(part.counts)
+        return part.values[np.searchsorted(running, running[-1] * np.array([0.25, 0.5, 0.75]))]
+
+    before, after = quartiles(first), quartiles(second)
+    with np.errstate(invalid="ignore"):
+        lower, middle, upper = after - before
+        is_spread = abs(upper - lower) > abs(middle)
+    if not is_spread:
+        return f"median {_shown(before[1], kind)} -> {_shown(after[1], kind)}"
+    spans = (f"[{_shown(low, kind)}, {_shown(high, kind)}]" for low, _, high in (before, after))
+    return "quartiles " + " -> ".join(spans)
+
+
+def _shown(value: float, kind: str) -> str:
+    if kind == "date":
+        return str(np.datetime64(int(value), "s").astype("datetime64[D]"))
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"
