@@ -20,6 +20,9 @@ class TestDomainSearchCV(Conventions):
         ds.MDAClassifier(bandwidths=1, invariance=0), {"compactness": [30]}
     )
     tolerance = 1e-6
+    expected_failures = {  # noqa: RUF012
+        "check_dtype_object": "A TypeError in every fit is reported in one ValueError."
+    }
 
 
 def test_it_equals_grid_search_with_one_group_left_out():

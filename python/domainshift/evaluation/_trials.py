@@ -83,7 +83,7 @@ class Judge(NamedTuple):
                 outcome.scores[metric] = score
             except Exception as error:
                 outcome.problems[metric] = self._describe(error, "scoring")
-        if self.keeps_predictions and outcome.scores:
+        if self.keeps_predictions and not any("failed" in why for why in outcome.problems.values()):
             return outcome._replace(predictions={"row": split.test, "y": y, **_predict(model, X)})
         return outcome
 

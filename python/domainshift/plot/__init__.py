@@ -1,0 +1,26 @@
+"""Pictures of domains and results. Each function draws on `ax`, or a new figure, and returns it."""
+
+from importlib.util import find_spec
+
+if find_spec("matplotlib") is None:
+    raise ImportError("Plots need matplotlib: pip install 'domainshift[plot]'")
+
+from domainshift.plot._bound import bound_terms
+from domainshift.plot._curves import cumulative_curves, densities, roc_curves
+from domainshift.plot._matrices import distances, heat_map
+from domainshift.plot._points import before_after, decision_regions, embedding
+from domainshift.plot._scores import boxes, scores
+
+__all__ = [
+    "before_after",
+    "bound_terms",
+    "boxes",
+    "cumulative_curves",
+    "decision_regions",
+    "densities",
+    "distances",
+    "embedding",
+    "heat_map",
+    "roc_curves",
+    "scores",
+]

@@ -1,0 +1,146 @@
+"""One curve for each domain."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from scipy.ndimage import gaussian_filter1d
+from sklearn.metrics import auc, roc_curve
+
+from domainshift._inputs.domains import check_domains
+from domainshift._inputs.frames import listing
+from domainshift._inputs.labels import check_classes, check_responses
+from domainshift._inputs.types import Column, Floats
+from domainshift.plot import _style as style
+
+_GRID_POINTS = 400
+_Curve = tuple[Floats, Floats] | None
+
+
+def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axes:
+    """A smoothed histogram of one feature in each domain; above seven domains, one below another.
+
+    Parameters
+    ----------
+    values : array or Series of shape (n,)
+        Missing values are left out, and a domain that has no others is marked.
+    domains : array of shape (n,)
+    ax : Axes, optional
+    """
+    names, samples = _samples(values, domains)
+    everything = np.concatenate(samples)
+    low, high = everything.min(), everything.max()
+    margin = 0.1 * (high - low) or 0.5
+    edges = np.linspace(low - margin, high + margin, _GRID_POINTS + 1)
+    curves = [_density(sample, edges) if len(sample) else None for sample in samples]
+    if len(names) <= len(style.COLOURS):
+        ax = _lines(curves, style.labels(names), "no values", ax)
+        ax.set_ylabel("density")
+        ax.set_ylim(bottom=0)
+    else:
+        ax = style.row_axes(ax, names)
+        for row, curve in enumerate(curves):
+            if curve is None:
+                style.mark_row(ax, row, "no values")
+                continue
+            heights = row + 0.4 - 0.85 * curve[1] / curve[1].max()
+            ax.fill_between(curve[0], row + 0.4, heights, color=style.colour(0), alpha=0.7, lw=0.5)
+    ax.set_xlabel(_name_of(values))
+    return ax
+
+
+def cumulative_curves(values: Column, *, domains: Column, ax: Axes | None = None) -> Axes:
+    """For one feature, the share of each domain's rows at or below each value.
+
+    The arguments are those of `densities`.
+    """
+    names, samples = _samples(values, domains)
+    curves = [_staircase(sample) if len(sample) else None for sample in samples]
+    ax = _lines(curves, style.labels(names), "no values", ax, drawstyle="steps-post")
+    ax.set(xlabel=_name_of(values), ylabel="share of rows at or below")
+    return ax
+
+
+def roc_curves(
+    y: Column, decision: Column, *, domains: Column, pos_label: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The ROC curve of each domain, with its AUC. A domain with one class is marked.
+
+    Parameters
+    ----------
+    y : array of shape (n,)
+    decision : array of shape (n,)
+        Higher for the positive class, such as that column of `Comparison.predictions`.
+    domains : array of shape (n,)
+    pos_label : optional
+        By default the second of two classes, as in `decision_function`.
+    ax : Axes, optional
+    """
+    decision = check_responses(decision, None, "decision")
+    classes, sites = check_classes(y, len(decision)), check_domains(domains, len(decision))
+    names = classes.names.tolist()
+    positive = names[1] if pos_label is None and len(names) == 2 else pos_label
+    if positive not in names:
+        raise ValueError(f"pos_label must be one of {listing(names)}; got {pos_label!r}.")
+    is_positive, usable = (
+        classes.codes == names.index(positive),
+        classes.labelled & ~np.isnan(decision),
+    )
+    curves: list[_Curve] = []
+    texts = style.labels(sites.names)
+    for position, rows in enumerate(sites.groups()):
+        rows = rows[usable[rows]]
+        if 0 < is_positive[rows].sum() < len(rows):
+            false_rate, true_rate, _ = roc_curve(is_positive[rows], decision[rows])
+            curves.append((false_rate, true_rate))
+            texts[position] += f" (AUC {auc(false_rate, true_rate):.2f})"
+        else:
+            curves.append(None)
+    ax = _lines(curves, texts, "one class", ax)
+    ax.plot([0, 1], [0, 1], color=style.FAINT, zorder=0)
+    ax.set(xlabel="1 − specificity", ylabel="sensitivity")
+    return ax
+
+
+def _samples(values: Column, domains: Column) -> tuple[list[Any], list[Floats]]:
+    numbers = check_responses(values, None, "values")
+    if np.isnan(numbers).all():
+        raise ValueError("values has no numbers to plot; all are missing.")
+    sites = check_domains(domains, len(numbers))
+    return sites.names, [numbers[rows][~np.isnan(numbers[rows])] for rows in sites.groups()]
+
+
+def _name_of(values: Column) -> str:
+    return style.label(getattr(values, "name", None) or "value", 60)
+
+
+def _density(sample: Floats, edges: Floats) -> _Curve:
+    """A Gaussian kernel estimate with Scott's bandwidth, from binned rows."""
+    step = edges[1] - edges[0]
+    bins = max(sample.std() * len(sample) ** -0.2 / step, 2)
+    counts = np.histogram(sample, edges)[0] / (len(sample) * step)
+    return edges[:-1] + step / 2, gaussian_filter1d(counts, bins, mode="constant")
+
+
+def _staircase(sample: Floats) -> _Curve:
+    steps, counts = np.unique(sample, return_counts=True)
+    return np.r_[steps[0], steps], np.r_[0, np.cumsum(counts) / len(sample)]
+
+
+def _lines(
+    curves: Sequence[_Curve], texts: Sequence[str], why_none: str, ax: Axes | None, **options: Any
+) -> Axes:
+    texts = [
+        t if c is not None else f"{t} ({why_none})" for t, c in zip(texts, curves, strict=True)
+    ]
+    ax = style.axes(ax, *style.legend_size(texts))
+    handles = [
+        Line2D([], [], ls="")
+        if curve is None
+        else ax.plot(*curve, lw=1.5, **style.line_style(position), **options)[0]
+        for position, curve in enumerate(curves)
+    ]
+    style.legend(ax, handles, texts)
+    return ax

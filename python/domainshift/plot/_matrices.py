@@ -1,0 +1,70 @@
+"""Tables as coloured cells."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from domainshift.evaluation._tables import of_metric
+from domainshift.evaluation.sensitivity import Sensitivity
+from domainshift.plot import _style as style
+
+_MOST_NUMBERED = 12
+
+
+def heat_map(result: Sensitivity, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The mean score of each embedding with each classifier.
+
+    Parameters
+    ----------
+    result : Sensitivity
+    metric : str, optional
+    ax : Axes, optional
+    """
+    ax = _cells(result.table(metric), of_metric(result.scores, metric)[1], ax)
+    ax.set(xlabel="classifier", ylabel="embedding")
+    return ax
+
+
+def distances(matrix: pd.DataFrame, *, label: str = "distance", ax: Axes | None = None) -> Axes:
+    """The distance between each two domains.
+
+    Parameters
+    ----------
+    matrix : DataFrame
+        From `domain_distances`.
+    label : str
+        For the colour bar.
+    ax : Axes, optional
+    """
+    matrix = pd.DataFrame(matrix)
+    if matrix.empty or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"matrix must be square, as from domain_distances; got {matrix.shape}.")
+    return _cells(matrix, label, ax)
+
+
+def _cells(table: pd.DataFrame, quantity: str, ax: Axes | None) -> Axes:
+    values, is_numbered = table.to_numpy(float), max(table.shape) <= _MOST_NUMBERED
+    width = 22 if is_numbered else 40
+    rows, columns = style.labels(table.index, width), style.labels(table.columns, width)
+    cell = 0.75 if is_numbered else 0.18 * style.count_lines([*rows, *columns]) + 0.04
+    left, below = style.text_width(rows), style.text_width(columns)
+    is_turned = below > cell
+    height = 1 + len(rows) * min(cell, 0.55) + below * is_turned
+    ax = style.axes(ax, 2 + left + len(columns) * cell, max(height, 2.5))
+    image = ax.imshow(np.ma.masked_invalid(values), cmap=style.SCALE, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label=style.label(quantity))
+    turn = {"rotation": 40 if is_numbered else 90, "ha": "right", "rotation_mode": "anchor"}
+    turn |= {} if is_numbered else {"va": "center"}
+    ax.set_xticks(range(len(columns)), columns, **(turn if is_turned else {}))
+    ax.set_yticks(range(len(rows)), rows)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    if is_numbered:
+        for (row, column), value in np.ndenumerate(values):
+            is_dark = np.isfinite(value) and image.norm(value) < 0.55
+            text = f"{value:.3f}" if abs(value) < 10 else f"{value:.4g}"
+            text = "no score" if np.isnan(value) else text
+            ax.text(
+                column, row, text, ha="center", va="center", color="white" if is_dark else "black"
+            )
+    return ax

@@ -1,0 +1,267 @@
+"""Rows as points in a plane."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+
+from domainshift._fitting.base import call_with_domains
+from domainshift._inputs.domains import check_domains
+from domainshift._inputs.frames import column_names
+from domainshift._inputs.labels import read_classes
+from domainshift._inputs.matrices import check_matrix, to_dense
+from domainshift._inputs.parameters import check_choice, check_count, check_seed
+from domainshift._inputs.rows import as_rows, count_rows, take_rows
+from domainshift._inputs.stacking import Stack, stack
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix, Name, Seed
+from domainshift.evaluation._features import plain_features
+from domainshift.plot import _style as style
+from domainshift.representation.mda import MDA
+
+_AXIS_NAMES = {"pca": "PC", "tsne": "t-SNE", "mda": "MDA"}
+_MOST_CLASSES = 70
+_MOST_SHAPES = 6
+_TSNE_INPUTS = 50
+_GRID_SIDE = 200
+
+
+class _Groups(NamedTuple):
+    """Labels for a legend, and each row's position among them."""
+
+    texts: list[str]
+    codes: Integers
+    has_unlabelled: bool = False
+
+    def colour(self, code: int) -> str:
+        is_unlabelled = self.has_unlabelled and code == len(self.texts) - 1
+        return "#BBBBBB" if is_unlabelled else style.colour(code)
+
+
+def embedding(
+    X: Data,
+    y: Column = None,
+    *,
+    domains: Column = None,
+    method: str = "pca",
+    color: str = "domain",
+    max_rows: int = 2000,
+    random_state: Seed = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Rows in two dimensions, coloured by domain and shaped by class, or the reverse.
+
+    Parameters
+    ----------
+    X : matrix, frame or list of texts
+        Texts, text columns and missing values are encoded. Scale other features yourself.
+    y : array of shape (n,), optional
+        Classes, missing where there is none. Numbers that are not whole go on a colour scale.
+    domains : array of shape (n,), optional
+    method : "pca", "tsne" or "mda"
+        MDA is fitted to `y`, so it flatters how well the classes separate.
+    color : "domain" or "class"
+        The other is shown by shape, if it has at most six values.
+    max_rows : int
+        A random sample of this many rows is drawn.
+    random_state : int, generator or None
+    ax : Axes, optional
+    """
+    check_choice("color", color, ("domain", "class"))
+    if color == "class" and y is None:
+        raise ValueError('color="class" needs y.')
+    rows = _sample(X, y, domains, max_rows, random_state)
+    points, names = _project(rows, method, random_state)
+    by_class = _classes(rows)
+    both = (_domains(rows), by_class) if color == "domain" else (by_class, _domains(rows))
+    ax = _draw(ax, points, rows, *both)
+    ax.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
+    return ax
+
+
+def before_after(
+    X: Data,
+    X_after: Data,
+    y: Column = None,
+    *,
+    domains: Column,
+    method: str = "pca",
+    max_rows: int = 2000,
+    random_state: Seed = 0,
+    ax: Sequence[Axes] | Array | None = None,
+) -> Array:
+    """The same rows before and after adaptation: by domain, and with `y` also by class.
+
+    Each side has its own projection. `ax` and the result are an array of axes, 2 × 2 or without `y`
+    1 × 2. The other arguments are those of `embedding`.
+    """
+    if (sizes := [count_rows(as_rows(side)) for side in (X, X_after)])[0] != sizes[1]:
+        raise ValueError(f"X has {sizes[0]} rows and X_after {sizes[1]}; pass the same rows.")
+    seed = int(check_seed(random_state).integers(2**31))
+    sides = [_sample(side, y, domains, max_rows, seed) for side in (X, X_after)]
+    views = [_project(rows, method, seed) for rows in sides]
+    colourings = [_domains(sides[0])] + ([] if y is None else [_classes(sides[0])])
+    if ax is None:
+        width, height = np.max([style.legend_size(g.texts) for g in colourings if g], axis=0)
+        size = (width + 3, height * len(colourings))
+        ax = plt.subplots(len(colourings), 2, figsize=size, layout="constrained")[1]
+    if (grid := np.array(ax, dtype=object)).size != 2 * len(colourings):
+        raise ValueError(f"ax must hold {2 * len(colourings)} axes; got {grid.size}.")
+    grid = grid.reshape(-1, 2)
+    for (row, column), one in np.ndenumerate(grid):
+        points, names = views[column]
+        _draw(one, points, sides[0], colourings[row], None, has_legend=column == 1)
+        one.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
+        one.set_title(f"{('before', 'after')[column]}, by {('domain', 'class')[row]}")
+    return grid
+
+
+def decision_regions(
+    model: Any,
+    X: Data,
+    y: Column = None,
+    *,
+    domains: Column = None,
+    as_domain: Name = None,
+    max_rows: int = 2000,
+    ax: Axes | None = None,
+) -> Axes:
+    """Where a fitted classifier of two features predicts each class, with the rows on top.
+
+    Parameters
+    ----------
+    model : fitted classifier
+    X : matrix or frame of shape (n, 2)
+    y, domains, max_rows, ax
+        As in `embedding`.
+    as_domain : name, optional
+        The domain whose regions are shown, if the model tells them apart. By default the target.
+    """
+    matrix, names = check_matrix(X), column_names(X)
+    if matrix.shape[1] != 2:
+        raise ValueError(f"X must have two columns; got {matrix.shape[1]}. Fit on a projection.")
+    rows = _sample(matrix, y, domains, max_rows, 0)
+    points = to_dense(rows.X)
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = np.where(high > low, 0.06 * (high - low), 0.5)
+    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID_SIDE).T)
+    grid = np.column_stack([across.ravel(), up.ravel()])
+    asked = grid if names is None else pd.DataFrame(grid, columns=names)
+    predicted = np.asarray(call_with_domains(model.predict, asked, domains=as_domain))
+    # Coded together, so that a class has one colour as a region and as a point.
+    coded = _classes(stack(grid, predicted, None, points, rows.y))
+    if coded is None:
+        raise ValueError("model must be a classifier; its predictions are continuous.")
+    by_domain = _domains(rows)
+    ax = _draw(ax, points, rows, coded._replace(codes=coded.codes[len(grid) :]), by_domain)
+    shades = ListedColormap([coded.colour(code) for code in range(len(coded.texts))])
+    regions, limits = coded.codes[: len(grid)].reshape(across.shape), (-0.5, shades.N - 0.5)
+    ax.pcolormesh(
+        across, up, regions, cmap=shades, clim=limits, alpha=0.2, zorder=0, rasterized=True
+    )
+    ax.set(xlim=across[0, [0, -1]], ylim=up[[0, -1], 0])
+    shown = style.labels(names or ["feature 1", "feature 2"])
+    ax.set(xlabel=shown[0], ylabel=shown[1])
+    return ax
+
+
+def _sample(X: Data, y: Column, domains: Column, max_rows: int, random_state: Seed) -> Stack:
+    rows = stack(X, y, check_domains(domains, count_rows(X := as_rows(X))))
+    check_count("max_rows", max_rows, at_least=3)
+    chosen = np.sort(check_seed(random_state).permutation(count_rows(X))[:max_rows])
+    labels = None if rows.y is None else rows.y[chosen]
+    # Domains keep their codes, and so their colours, even if the sample misses one.
+    sites = rows.domains._replace(codes=rows.domains.codes[chosen])
+    return Stack(plain_features(take_rows(X, chosen)), labels, sites)
+
+
+def _domains(rows: Stack) -> _Groups:
+    return _Groups(style.labels(rows.domains.names), rows.domains.codes)
+
+
+def _classes(rows: Stack) -> _Groups | None:
+    """None without labels, or if they are measurements."""
+    if rows.y is None:
+        return None
+    known = rows.y.compressed()
+    is_number = known.dtype.kind in "iuf"
+    if is_number and ((known % 1).any() or len(np.unique(known)) > _MOST_CLASSES):
+        return None
+    names, codes = read_classes(rows.y, None)
+    texts = style.labels(f"class {name:g}" if is_number else name for name in names)
+    if rows.labelled.all():
+        return _Groups(texts, codes)
+    return _Groups([*texts, "no label"], np.where(rows.labelled, codes, len(texts)), True)
+
+
+def _principal(X: Matrix, count: int) -> Floats:
+    if min(X.shape) <= max(count, _TSNE_INPUTS):
+        X = to_dense(X)
+    return PCA(min(count, *X.shape), random_state=0).fit_transform(X)
+
+
+def _project(rows: Stack, method: str, random_state: Seed) -> tuple[Floats, list[str]]:
+    name = _AXIS_NAMES[check_choice("method", method, _AXIS_NAMES)]
+    if min(rows.X.shape) < 2:
+        raise ValueError(f"X needs two rows and two columns or more; got shape {rows.X.shape}.")
+    if method == "pca":
+        points = _principal(rows.X, 2)
+    elif method == "tsne":
+        seed = int(check_seed(random_state).integers(2**31))
+        tsne = TSNE(perplexity=min(30, (rows.X.shape[0] - 1) / 3), random_state=seed)
+        points = tsne.fit_transform(_principal(rows.X, _TSNE_INPUTS))
+    else:
+        points = MDA().fit_transform(rows.X, rows.y, domains=rows.domains.per_row())[:, :2]
+        if points.shape[1] == 1:  # as for two classes
+            first, along = _principal(rows.X, 1), points - points.mean()
+            rest = first - along * (along.T @ first) / (along.T @ along)
+            return np.column_stack([points, rest]), ["MDA 1", "the rest of PC 1"]
+    return points, [f"{name} 1", f"{name} 2"]
+
+
+def _draw(
+    ax: Axes | None,
+    points: Floats,
+    rows: Stack,
+    colours: _Groups | None,
+    shapes: _Groups | None,
+    has_legend: bool = True,
+) -> Axes:
+    """Without groups to colour, the labels are measurements and go on a scale."""
+    options: dict[str, Any] = {"s": np.clip(12000 / len(points), 8, 30), "lw": 0, "alpha": 0.75}
+    if colours is None:
+        ax = style.axes(ax)
+        values = np.ma.asarray(rows.y).astype(float)
+        dots = ax.scatter(*points.T, c=values, cmap=style.SCALE, **options)
+        if has_legend:
+            ax.figure.colorbar(dots, ax=ax, label="y")
+        return ax
+    n_colours = len(colours.texts)
+    # Where colours run out, shape must help to tell their groups apart.
+    if (
+        shapes is None
+        or not 1 < len(shapes.texts) <= _MOST_SHAPES
+        or n_colours > len(style.COLOURS)
+    ):
+        forms = np.arange(n_colours) // len(style.COLOURS)
+        shape_codes, texts = forms[colours.codes], colours.texts
+        handles = [style.key(colours.colour(i), style.marker(form)) for i, form in enumerate(forms)]
+    else:
+        shape_codes, texts = shapes.codes, [*colours.texts, *shapes.texts]
+        handles = [style.key(colours.colour(code), "o") for code in range(n_colours)]
+        handles += [style.key(style.GREY, style.marker(i)) for i in range(len(shapes.texts))]
+    ax = style.axes(ax, *style.legend_size(texts))
+    tints = np.array([colours.colour(code) for code in range(n_colours)])[colours.codes]
+    # In random order and in layers, so that no group is hidden under the one drawn last.
+    for layer in np.array_split(np.random.default_rng(0).permutation(len(points)), 4):
+        for code in np.unique(shape_codes[layer]):
+            chosen = layer[shape_codes[layer] == code]
+            ax.scatter(*points[chosen].T, c=tints[chosen], marker=style.marker(code), **options)
+    if has_legend:
+        style.legend(ax, handles, texts)
+    return ax

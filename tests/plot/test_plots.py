@@ -1,0 +1,165 @@
+import itertools
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from scipy.stats import gaussian_kde
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import GaussianNB
+
+import domainshift as ds
+from conventions import site_data
+from domainshift import plot
+from domainshift.bounds.result import Bound
+
+matplotlib.use("agg")
+X, Y, DOMAINS = site_data(n_rows=200, n_classes=2)
+X = X + np.random.default_rng(1).normal(size=X.shape) * 2
+# Long, alike but for the end, and not valid as mathematics.
+MANY = np.array(
+    [f"_St Mary's $x^$ University Hospital, cardiology wing {i // 8}" for i in range(200)]
+)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def comparison(domains=DOMAINS):
+    return ds.compare({"bayes": GaussianNB()}, X, Y, domains=domains, baseline=LogisticRegression())
+
+
+def grid():
+    classifiers = {"bayes": GaussianNB(), "linear": LogisticRegression()}
+    return ds.sensitivity_analysis(
+        {"none": None, "PCA": PCA(1)}, classifiers, X, Y, domains=DOMAINS
+    )
+
+
+def points_of(ax):
+    return np.vstack([dots.get_offsets() for dots in ax.collections])
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_scores_are_joined_to_their_baseline():
+    result, given = comparison(), plt.subplots()[1]
+    assert result.plot(ax=given) is given
+    ends = np.array(given.collections[0].get_segments())[:, :, 0]
+    np.testing.assert_allclose(ends.T, result.table().loc[["no adaptation", "bayes"]])
+
+
+def test_the_heat_map_and_boxes_show_the_grid():
+    result = grid()
+    np.testing.assert_allclose(result.plot().images[0].get_array(), result.table())
+    dots = plot.boxes(result, "classifier").lines[1].get_xdata()
+    assert sorted(dots) == sorted(result.scores.query("classifier == 'linear'")["score"])
+
+
+def test_curves_match_their_definitions():
+    values, rows = pd.Series(np.where(DOMAINS == "b", np.nan, X[:, 0]), name="x"), DOMAINS == "a"
+    ax = plot.densities(values, domains=DOMAINS)
+    at, density = ax.lines[0].get_data()
+    np.testing.assert_allclose(density, gaussian_kde(X[rows, 0])(at), atol=2e-3)
+    assert (legend_of(ax), ax.get_xlabel()) == (["a", "b (no values)", "target"], "x")
+    at, share = plot.cumulative_curves(values, domains=DOMAINS).lines[0].get_data()
+    np.testing.assert_allclose(share[1:], (X[rows, :1] <= at[1:]).mean(axis=0))
+    ax = plot.roc_curves(np.where(DOMAINS == "b", 1, Y), X[:, 0], domains=DOMAINS)
+    area = np.trapezoid(*ax.lines[0].get_data()[::-1])
+    assert area == pytest.approx(roc_auc_score(Y[rows], X[rows, 0]))
+    assert legend_of(ax)[:2] == [f"a (AUC {area:.2f})", "b (one class)"]
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array, pd.DataFrame])
+def test_the_embedding_is_the_principal_components(convert):
+    ax = plot.embedding(convert(X), [None, *Y[1:]], domains=DOMAINS, color="class")
+    expected = np.sort(PCA(2).fit_transform(X), axis=0)
+    np.testing.assert_allclose(np.sort(points_of(ax), axis=0), expected, atol=1e-9)
+    assert legend_of(ax) == ["class 0", "class 1", "no label", "a", "b", "target"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "y", "method"),
+    [
+        (X, Y, "mda"),
+        (X, None, "tsne"),
+        (X, X[:, 0], "pca"),
+        ([f"word{i % 7} other{i % 3}" for i in range(200)], Y, "pca"),
+        (pd.DataFrame({"x": np.where(Y, np.nan, X[:, 0]), "kind": DOMAINS}), Y, "pca"),
+    ],
+)
+def test_before_and_after_draw_a_sample_of_any_rows(rows, y, method):
+    axes = plot.before_after(rows, X, y, domains=DOMAINS, method=method, max_rows=25)
+    assert axes.shape == (1 if y is None else 2, 2)
+    assert all(np.isfinite(points_of(ax)).sum() == 50 for ax in axes.flat)
+
+
+def test_regions_are_the_predictions():
+    frame, y = pd.DataFrame(X[:, :2], columns=["p", "q"]), np.array(["no", "yes"])[Y]
+    model = LogisticRegression().fit(frame, y)
+    mesh = plot.decision_regions(model, frame, y, domains=DOMAINS).collections[-1]
+    corners = mesh.get_coordinates()
+    centres = pd.DataFrame(((corners[1:, 1:] + corners[:-1, :-1]) / 2).reshape(-1, 2).data)
+    expected = model.predict(centres.set_axis(["p", "q"], axis=1)) == "yes"
+    np.testing.assert_array_equal(mesh.get_array().ravel(), expected)
+
+
+def test_the_terms_of_a_bound_add_up():
+    ax = plot.bound_terms(Bound("error", {"first": 0.5, "second": 0.75}))
+    assert [(bar.get_x(), bar.get_width()) for bar in ax.patches] == [
+        (0, 0.5),
+        (0.5, 0.75),
+        (0, 1.25),
+    ]
+    assert ax.get_yticklabels()[-1].get_text() == "bound (vacuous)"
+
+
+@pytest.mark.filterwarnings("error:constrained_layout")
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: comparison(MANY).plot(),
+        lambda: plot.distances(ds.domain_distances(X, domains=MANY)),
+        lambda: plot.densities(X[:, 0], domains=MANY),
+        lambda: plot.roc_curves(Y, X[:, 0], domains=MANY),
+        lambda: plot.embedding(X, Y, domains=MANY),
+    ],
+    ids=["scores", "distances", "densities", "roc", "embedding"],
+)
+def test_25_long_names_are_all_legible(draw):
+    ax = draw()
+    ax.figure.draw_without_rendering()
+    texts = ax.get_yticklabels() + (ax.get_legend().get_texts() if ax.get_legend() else [])
+    names = [text for text in texts if "Mary" in text.get_text()]
+    boxes, page = [text.get_window_extent() for text in names], ax.figure.bbox.padded(1)
+    assert len({text.get_text() for text in names}) == 25
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+    assert all(page.contains(*box.min) and page.contains(*box.max) for box in boxes)
+    assert min(ax.bbox.size) > 3 * ax.figure.dpi
+
+
+@pytest.mark.parametrize(
+    ("draw", "cause"),
+    [
+        (lambda: comparison().plot("auc"), "metric must be one of"),
+        (lambda: plot.embedding(X, method="umap"), "method"),
+        (lambda: plot.embedding(X, color="class"), "needs y"),
+        (lambda: plot.before_after(X, X[1:], domains=DOMAINS), "same rows"),
+        (lambda: plot.decision_regions(GaussianNB().fit(X, Y), X), "two columns"),
+        (lambda: plot.distances(X), "square"),
+        (lambda: plot.densities(X[:, 0] * np.nan, domains=DOMAINS), "all are missing"),
+        (lambda: plot.roc_curves(DOMAINS, X[:, 0], domains=DOMAINS), "pos_label"),
+    ],
+)
+def test_bad_arguments_are_refused(draw, cause):
+    with pytest.raises(ValueError, match=cause):
+        draw()
