@@ -3,7 +3,7 @@
 
 namespace domainshift::bindings {
 namespace {
-// `statistics` holds the means above the scales. Only measure_columns writes to it.
+// `statistics` holds the means above the scales. Only fitting writes to it.
 DenoiserColumns columns_of(py::handle statistics, Index width, double noise) {
   const auto both = matrix<const double>(statistics, 2, width);
   const View<double> view{const_cast<double *>(both.data), 2, width, both.row_stride, 1};
@@ -23,6 +23,16 @@ void bind_denoiser(py::module_ &module) {
       measure_columns(rows, ridge, columns);
       denoiser_weights(rows, columns, work, result);
     });
+  });
+
+  module.def("solve_denoiser", [](Index count, double noise, double ridge, py::handle statistics,
+                                  py::handle scratch, py::handle weights) {
+    const auto work = square<double>(scratch);
+    const auto columns = columns_of(statistics, work.cols, noise);
+    const auto result = matrix<double>(weights, work.cols + 1, work.cols);
+    const py::gil_scoped_release unlocked;
+    scale_columns(count, ridge, columns);
+    solve_denoiser(columns, work, result);
   });
 
   module.def("denoiser_factor", [](py::handle x, double noise, double ridge, py::handle statistics,

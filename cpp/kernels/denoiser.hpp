@@ -17,18 +17,23 @@ struct DenoiserColumns {
   double keep() const { return 1 - noise; }
 };
 
-template <class T> void measure_columns(const Rows<T> &x, double ridge, DenoiserColumns columns) {
-  std::int64_t count;
-  const Groups one{nullptr, 1};
-  group_means(x, one, &count, columns.mean);
-  sum_deviations(x, one, &count, columns.mean, true, columns.scale);
+// Turns the centred sums of squares in `scale` into the scale.
+inline void scale_columns(Index count, double ridge, DenoiserColumns columns) {
   const double keep = columns.keep();
-  for (Index j = 0; j < x.cols; ++j) {
+  for (Index j = 0; j < columns.scale.cols; ++j) {
     const double mean = columns.mean(0, j), squares = columns.scale(0, j) + count * mean * mean;
     const double diagonal = (columns.noise * keep * squares + ridge) / (keep * keep);
     // Only an all-zero column has no diagonal, and any scale suits that.
     columns.scale(0, j) = diagonal > 0 ? 1 / std::sqrt(diagonal) : 1;
   }
+}
+
+template <class T> void measure_columns(const Rows<T> &x, double ridge, DenoiserColumns columns) {
+  std::int64_t count;
+  const Groups one{nullptr, 1};
+  group_means(x, one, &count, columns.mean);
+  sum_deviations(x, one, &count, columns.mean, true, columns.scale);
+  scale_columns(count, ridge, columns);
 }
 
 // Turns B, in the first d rows of `weights`, into the layer's weights, with the bias last.
@@ -50,14 +55,11 @@ template <class T> void unscale_weights(DenoiserColumns columns, View<T> weights
   });
 }
 
-// The (d + 1, d) weights from one d x d inverse. `scratch` is d x d.
-template <class T>
-void denoiser_weights(const Rows<T> &x, DenoiserColumns columns, View<T> scratch, View<T> weights) {
-  const Index d = x.cols;
-  const SerialBlas scope(double(d) * d * (d + x.rows));
+// Turns the scatter in the first d rows of `weights` into the weights. `scratch` is d x d.
+template <class T> void solve_denoiser(DenoiserColumns columns, View<T> scratch, View<T> weights) {
+  const Index d = weights.cols;
+  const SerialBlas scope(double(d) * d * d);
   const View<T> b = weights.take_rows({0, d});
-  const std::int64_t count = x.rows;
-  scatter<T, T>(x, {nullptr, 1}, &count, columns.mean, {&b, 1});
   const double *scale = columns.scale.data;
   for_each_row(d, d, [&](Index i) {
     for (Index j = 0; j <= i; ++j)
@@ -72,6 +74,15 @@ void denoiser_weights(const Rows<T> &x, DenoiserColumns columns, View<T> scratch
     b(i, i) += 1;
   });
   unscale_weights(columns, weights);
+}
+
+// The (d + 1, d) weights from one d x d inverse.
+template <class T>
+void denoiser_weights(const Rows<T> &x, DenoiserColumns columns, View<T> scratch, View<T> weights) {
+  const View<T> b = weights.take_rows({0, x.cols});
+  const std::int64_t count = x.rows;
+  scatter<T, T>(x, {nullptr, 1}, &count, columns.mean, {&b, 1});
+  solve_denoiser(columns, scratch, weights);
 }
 
 // The weights from a factor with B = factor' factor.

@@ -1,5 +1,8 @@
 """Measure how far your data moved, adapt to it, and check that it helped."""
 
+from importlib import import_module
+from types import ModuleType
+
 from domainshift import datasets
 from domainshift._exports import auto as _auto
 from domainshift._exports import comparing as _comparing
@@ -54,6 +57,14 @@ __all__ += _measuring.__all__
 __all__ += _robust.__all__
 __all__ += _sharing.__all__
 __all__ += _transfer.__all__
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`ds.plot` and `ds.neural` need extras, so they load on first use."""
+    if name in ("neural", "plot"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 # Classes pickle under their public name, so that files outlive a move of the code.
 for _name in __all__:

@@ -68,3 +68,23 @@ def power_matrix(
 def apply_power(
     values: _Array, vectors: _Array, ridge: float, exponent: float, rows: _Array, /
 ) -> None: ...
+def solve_denoiser(
+    count: int, noise: float, ridge: float, statistics: _Array, scratch: _Array, weights: _Array, /
+) -> None: ...
+def langevin_classes(
+    outputs: int,
+    precision: float,
+    fitted: tuple[Any, ...] | None,
+    limited: tuple[Any, ...] | None,
+    rounding: float,
+    chains: Any,
+    steps: tuple[Any, ...],
+    draws: Any,
+    /,
+) -> tuple[float, int]: ...
+def langevin_ellipsoids(
+    posterior: tuple[Any, ...], chains: Any, steps: tuple[Any, ...], draws: Any, /
+) -> tuple[float, int]: ...
+def gibbs_ellipsoids(
+    posterior: tuple[Any, ...], chains: Any, seeds: Any, slots: Any, draws: Any, /
+) -> None: ...

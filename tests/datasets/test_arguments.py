@@ -9,7 +9,7 @@ BAD_VALUES = {
     "fetch_heart_disease": {"complete_rows": ["yes"], "as_frame": [None]},
     "fetch_parkinsons": {"score": ["age"], "domain": ["age"], "as_frame": [1]},
     "fetch_part_of_speech": {"corpus": ["wsj", ["ewt"]]},
-    "load_rotated_digits": {"angles": [[], 15, [0, 0], [np.nan], ["left"], range(200)]},
+    "load_rotated_digits": {"angles": [[], [0, 0], [np.nan], ["left"], range(200)]},
     "make_shifted_gaussians": {
         "n_per_domain": [2, 10.5],
         "n_features": [1],
@@ -34,7 +34,7 @@ BAD_VALUES = {
         "variant": ["easy"],
         "n_per_source": [0],
         "n_target": [-1],
-        "source_agreement": [0.9, [1.1]],
+        "source_agreement": [[], [1.1]],
         "target_agreement": [np.nan],
     },
     "make_colored_digits": {

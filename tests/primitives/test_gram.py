@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 import domainshift as ds
 import oracles
 from domainshift.primitives.kernels import KERNELS, Kernel
-from domainshift.primitives.sampling import positions_from_keys
+from domainshift.primitives.sampling import sample_rows
 from oracles import assert_close, tolerance_of
 
 
@@ -96,14 +96,12 @@ def test_sampled_median_ignores_order_shift_and_format(rng):
     assert_close(want, oracles.gram(X, Y, gamma=oracles.median_gamma(Y)), 0.03)
 
 
-def test_sampling_in_blocks_ignores_order_and_weighs_repeats(rng):
-    keys = np.concatenate([rng.normal(size=15_000), np.full(5000, 9.0)])
-    samples = []
-    for shuffled, n_blocks in ((keys, 3), (rng.permutation(keys), 7)):
-        blocks = np.array_split(shuffled, n_blocks)
-        samples.append(shuffled[positions_from_keys(blocks.__iter__, 100)])
+def test_a_sample_of_long_input_ignores_order_and_weighs_repeats(rng):
+    X = np.concatenate([rng.normal(size=900_000), np.full(300_000, 9.0)])[:, None]
+    samples = [np.sort(sample_rows(rows, 100)[:, 0]) for rows in (X, rng.permutation(X))]
     np.testing.assert_array_equal(*samples)
-    assert_close(samples[0][5:70], np.quantile(keys, np.arange(5.5, 70) / 100), 0.03)
+    assert_close(samples[0][5:70], np.quantile(X, np.arange(5.5, 70) / 100), 0.03)
+    assert 24 <= (samples[0] == 9).sum() <= 26
 
 
 def test_far_from_the_origin(rng):

@@ -1,11 +1,22 @@
 """Fitting from moments: of all rows, of one batch after another, or of rows seen elsewhere."""
 
-from typing import Any
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, record_columns
+import numpy as np
+import scipy.sparse as sp
+
+from domainshift._inputs.domains import is_single_name
+from domainshift._inputs.frames import column_names
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, is_dask, record_columns
 from domainshift._inputs.rows import as_rows, count_rows
-from domainshift._inputs.types import Data, Matrix
+from domainshift._inputs.types import Column, Data, Matrix
+from domainshift.primitives.blocks import check_rows
 from domainshift.primitives.moments import Detail, Moments
+
+_Transform = TypeVar("_Transform", bound=Callable[..., Any])
 
 
 def check_batch(estimator: Any, X: Data) -> Matrix | None:
@@ -15,6 +26,37 @@ def check_batch(estimator: Any, X: Data) -> Matrix | None:
     if hasattr(estimator, "n_features_in_"):
         return check_new_matrix(estimator, X)
     return check_fit_matrix(estimator, X)
+
+
+def check_fit_rows(estimator: Any, X: Data) -> Data:
+    """`check_fit_matrix` for a method that also takes a Dask array."""
+    rows = check_rows(X)
+    record_columns(estimator, rows.shape[1], None if is_dask(X) else column_names(X))
+    return rows
+
+
+def lazy_on_dask(transform: _Transform) -> _Transform:
+    """Let `transform(X, domains=)` take a Dask array, and return one without computing it."""
+
+    @functools.wraps(transform)
+    def dispatch(self: Any, X: Data, *, domains: Column = None) -> Data:
+        if not is_dask(X):
+            return transform(self, X, domains=domains)
+        from domainshift.primitives import dask_blocks
+
+        X, fitted = check_rows(X), copy.copy(self)  # a later fit must not change the result
+        # One made-up row brings errors forward, and shows the width and dtype of the output.
+        row = np.zeros((1, X.shape[1]), X.dtype)
+        row = sp.csr_array(row) if sp.issparse(X._meta) else row
+        name = domains if is_single_name(domains) else getattr(self, "domains_", [None])[0]
+        return dask_blocks.map_chunks(
+            lambda rows, names: transform(fitted, rows, domains=names),
+            transform(self, row, domains=name),
+            X,
+            domains=domains,
+        )
+
+    return cast(_Transform, dispatch)
 
 
 def check_moments(estimator: Any, moments: Moments, detail: Detail) -> Moments:

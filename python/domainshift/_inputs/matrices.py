@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.frames import (
@@ -43,6 +42,20 @@ def check_matrix(X: Data, name: str = "X", *, min_rows: int = 1) -> Matrix:
     if not math.sqrt(np.einsum("ij,ij->", values, values)) < _LARGEST[values.itemsize]:
         _refuse_extreme_values(matrix, name, column_names(X))
     return matrix
+
+
+def is_dask(X: Data) -> bool:
+    return hasattr(X, "__dask_graph__") and hasattr(X, "rechunk")
+
+
+def refuse_lazy(X: Data, name: str) -> None:
+    """Converting a Dask collection would quietly gather all its rows in this process."""
+    if hasattr(X, "__dask_graph__"):
+        raise ValueError(
+            f"{name} is a Dask collection, which this call would have to gather in memory. Pass "
+            f"{name}.compute(), or pass a Dask array to a call that works in chunks: moments, "
+            "scatter_matrices, gram_dot, mmd, CORAL, DomainScaler, MSDA or MDA."
+        )
 
 
 def is_float_array(X: Data) -> bool:
@@ -111,6 +124,7 @@ def to_dense(X: Matrix) -> Floats:
 
 
 def _convert(X: Data, name: str) -> Matrix:
+    refuse_lazy(X, name)
     if sp.issparse(X):
         return _canonical_csr(X, name) if X.ndim == 2 else X
     if X is None or isinstance(X, str):
@@ -118,7 +132,7 @@ def _convert(X: Data, name: str) -> Matrix:
     if is_frame(X):
         return _frame_values(X, name)
     if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(_float_type(X.dtype)), np.nan)
+        X = np.ma.filled(X.astype(float_type(X.dtype)), np.nan)
     try:
         array = np.asarray(X)
         if array.dtype.kind in "mMV":
@@ -127,7 +141,7 @@ def _convert(X: Data, name: str) -> Matrix:
             array = np.where(pd.isna(array), np.nan, array)
         if array.dtype.kind == "c":
             raise ValueError("Complex data not supported")
-        return np.require(array, _float_type(array.dtype), "A")
+        return np.require(array, float_type(array.dtype), "A")
     except ValueError as error:
         raise ValueError(
             f"{name} must be a table of numbers ({error!s:.120}). Encode text first, for example "
@@ -135,7 +149,7 @@ def _convert(X: Data, name: str) -> Matrix:
         ) from error
 
 
-def _float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
     return np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64
 
 
@@ -151,11 +165,13 @@ def _frame_values(X: Data, name: str) -> Matrix:
         return _convert(X.to_numpy(), name)
     dtypes = set(X.dtypes)
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return _convert(X.to_numpy(_float_type(np.result_type(*dtypes))), name)
+        return _convert(X.to_numpy(float_type(np.result_type(*dtypes))), name)
+    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+        return _convert(X.sparse.to_coo(), name)
     if any(pd.api.types.is_object_dtype(dtype) for dtype in dtypes):
         return _convert(X.to_numpy(), name)
-    values = check_array(X, accept_sparse=True, dtype=list(FLOAT_TYPES), ensure_all_finite=False)
-    return _convert(values, name)
+    is_single = all(getattr(dtype, "numpy_dtype", dtype) == np.float32 for dtype in dtypes)
+    return X.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
 
 
 def _canonical_csr(X: Any, name: str) -> sp.csr_array:
@@ -173,7 +189,7 @@ def _canonical_csr(X: Any, name: str) -> sp.csr_array:
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from error
     # Not astype, which would sort the caller's indices in place.
-    matrix.data = np.require(matrix.data, _float_type(matrix.dtype), ["A", "C"])
+    matrix.data = np.require(matrix.data, float_type(matrix.dtype), ["A", "C"])
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

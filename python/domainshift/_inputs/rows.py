@@ -7,12 +7,13 @@ import pandas as pd
 import scipy.sparse as sp
 
 from domainshift._inputs.frames import column_names, is_frame, is_polars, match_columns
-from domainshift._inputs.matrices import require_same_width
+from domainshift._inputs.matrices import refuse_lazy, require_same_width
 from domainshift._inputs.types import Array, Data
 
 
 def as_rows(X: Data, name: str = "X") -> Data:
     """Return `X` as a container whose rows can be counted and taken."""
+    refuse_lazy(X, name)
     if sp.issparse(X):
         return X if X.format == "csr" else X.tocsr()
     if isinstance(X, list) or is_polars(X) or isinstance(X, pd.DataFrame | pd.Series):

@@ -10,7 +10,7 @@ import numpy as np
 
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.memory import allocate
-from domainshift.primitives.native import core, native
+from domainshift.primitives.native import contiguous, core, native
 
 NotPositiveDefinite = core.NotPositiveDefinite
 IN_BATCHES = "Pass the rows in batches."
@@ -19,9 +19,13 @@ IN_BATCHES = "Pass the rows in batches."
 def for_blas(a: Floats) -> Floats:
     """The matrix with contiguous rows or columns, copied only if it has neither."""
     small, large = sorted(a.strides)
-    if small == a.itemsize and large >= a.itemsize * a.shape[a.strides[1] == small]:
+    if (
+        a.flags.aligned
+        and small == a.itemsize
+        and large >= a.itemsize * a.shape[a.strides[1] == small]
+    ):
         return a
-    return np.ascontiguousarray(a)
+    return contiguous(a)
 
 
 def multiply(a: Floats, b: Floats) -> Floats:
@@ -60,7 +64,7 @@ def solve_cholesky(factor: Floats, b: Floats) -> Floats:
 
 def eigendecompose(matrices: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
     """Ascending eigenvalues, and eigenvectors as rows, in float64. Overwrites float64 input."""
-    vectors = [np.ascontiguousarray(matrix, np.float64) for matrix in matrices]
+    vectors = [contiguous(matrix, np.float64) for matrix in matrices]
     values = [np.empty(len(matrix)) for matrix in matrices]
     core.eigendecompose(vectors, values)
     return list(zip(values, vectors, strict=True))
@@ -78,7 +82,7 @@ def affine(
     """`(X - centre) @ matrix + offset` in the dtype of `X`, and then tanh if `squash`."""
     if out is None:
         out = allocate((X.shape[0], matrix.shape[1]), X.dtype, "The output", IN_BATCHES)
-    weights = np.ascontiguousarray(matrix, X.dtype)
+    weights = contiguous(matrix, X.dtype)
     core.affine(native(X), _float64(centre), weights, _float64(offset), squash, out)
     return out
 
@@ -87,12 +91,12 @@ def rescale(
     X: Matrix, centres: Floats, scales: Floats | None = None, groups: Integers | None = None
 ) -> Floats:
     """`(X - centres) * scales`, dense. With `groups`, both have one row per group."""
-    centres = np.atleast_2d(np.ascontiguousarray(centres, np.float64))
-    scales = np.ones_like(centres) if scales is None else np.ascontiguousarray(scales, np.float64)
+    centres = np.atleast_2d(contiguous(centres, np.float64))
+    scales = np.ones_like(centres) if scales is None else contiguous(scales, np.float64)
     out = allocate(X.shape, X.dtype, "The dense output", IN_BATCHES)
     core.rescale(native(X), groups, centres, np.atleast_2d(scales), out)
     return out
 
 
 def _float64(vector: Floats | None) -> Floats | None:
-    return None if vector is None else np.ascontiguousarray(vector, np.float64)
+    return None if vector is None else contiguous(vector, np.float64)

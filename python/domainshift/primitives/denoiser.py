@@ -1,6 +1,8 @@
 """One layer of a marginalised denoising autoencoder."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +12,8 @@ from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Data, Floats, Matrix
 from domainshift.primitives.algebra import NotPositiveDefinite, affine, multiply
 from domainshift.primitives.memory import require_memory
-from domainshift.primitives.moments import group_means
-from domainshift.primitives.native import core, native
+from domainshift.primitives.moments import Moments, cell_moments, group_means
+from domainshift.primitives.native import contiguous, core, native
 
 # With less noise than this, the system can be too ill-conditioned for float32.
 _FLOAT32_NOISE = 0.05
@@ -34,7 +36,9 @@ class Layer(NamedTuple):
         width = self.matrix.shape[1]
         require_memory(self.matrix.itemsize * width**2, "The denoiser", _REMEDY)
         weights = np.empty((width + 1, width), self.matrix.dtype)
-        core.expand_factor(np.ascontiguousarray(self.matrix), self.noise, self.statistics, weights)
+        core.expand_factor(
+            contiguous(self.matrix), self.noise, contiguous(self.statistics), weights
+        )
         return weights
 
     def expanded_for(self, n_rows: int) -> "Layer":
@@ -49,8 +53,8 @@ class Layer(NamedTuple):
         if not self.is_factor:
             affine(X, self.matrix[:-1], offset=self.matrix[-1], squash=True, out=out)
         else:
-            factor = np.ascontiguousarray(self.matrix, X.dtype)
-            core.denoise_by_factor(native(X), factor, self.noise, self.statistics, out)
+            factor = contiguous(self.matrix, X.dtype)
+            core.denoise_by_factor(native(X), factor, self.noise, contiguous(self.statistics), out)
 
 
 def check_denoiser(noise: float, ridge: float) -> tuple[float, float]:
@@ -76,20 +80,47 @@ def fit_layer(X: Matrix, noise: float, ridge: float, hidden: Floats | None = Non
     require_memory(X.dtype.itemsize * side * (side + width), "The denoiser", _REMEDY)
     statistics, scratch = np.empty((2, width)), np.empty((side, side), X.dtype)
     matrix = np.empty((n_rows if by_factor else width + 1, width), X.dtype)
-    try:
+    with _explaining_failure(noise, ridge):
         if by_factor:
             core.denoiser_factor(native(X), noise, ridge, statistics, scratch, matrix, hidden)
             return Layer(matrix, True, statistics, noise)
         core.denoiser_weights(native(X), noise, ridge, statistics, scratch, matrix)
+    layer = Layer(matrix, False, statistics, noise)
+    if hidden is not None:
+        layer.apply(X, hidden)
+    return layer
+
+
+def denoiser_moments(X: Matrix, noise: float) -> Moments:
+    """The moments of some rows, precise enough for `layer_from_moments`."""
+    return cell_moments(X.astype(np.float64, copy=False) if noise < _FLOAT32_NOISE else X)
+
+
+def layer_from_moments(moments: Moments, noise: float, ridge: float, dtype: Any) -> Layer:
+    """Fit a layer on rows that are known only by their moments, in one cell."""
+    scatter, width = moments.scatters[0], moments.means.shape[1]
+    require_memory(16 * width**2, "The denoiser", _REMEDY)
+    statistics, weights = (
+        np.array([moments.means[0], scatter.diagonal()]),
+        np.empty((width + 1, width)),
+    )
+    weights[:-1] = scatter
+    with _explaining_failure(noise, ridge):
+        core.solve_denoiser(
+            moments.count, noise, ridge, statistics, np.empty_like(scatter), weights
+        )
+    return Layer(weights.astype(dtype, copy=False), False, statistics, noise)
+
+
+@contextmanager
+def _explaining_failure(noise: float, ridge: float) -> Iterator[None]:
+    try:
+        yield
     except NotPositiveDefinite:
         raise ValueError(
             f"noise={noise:g} and ridge={ridge:g} leave the denoiser singular on features of this "
             "size. Raise either, or scale the features down."
         ) from None
-    layer = Layer(matrix, False, statistics, noise)
-    if hidden is not None:
-        layer.apply(X, hidden)
-    return layer
 
 
 def fit_block(block: Matrix, targets: Matrix, noise: float, ridge: float, out: Floats) -> Floats:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from domainshift._inputs.matrices import check_matrix, check_pair, to_dense
+from domainshift._inputs.matrices import check_matrix, check_pair, is_dask, to_dense
 from domainshift._inputs.types import Data, Floats, Matrix
+from domainshift.primitives.blocks import check_rows
 from domainshift.primitives.kernels import make_kernel
 
 
@@ -61,8 +62,8 @@ def gram_dot(
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
-    Y : array, sparse matrix or frame of shape (m, d), or None for `X`
+    X : array, sparse matrix, frame or Dask array of shape (n, d)
+    Y : array, sparse matrix, frame or Dask array of shape (m, d), or None for `X`
     V : array of shape (m,) or (m, k)
     kernel, gamma, degree, coef0
         As in `gram`.
@@ -70,14 +71,25 @@ def gram_dot(
     Returns
     -------
     ndarray of shape (n,) or (n, k)
-        In the dtype of `gram(X, Y)`.
+        In the dtype of `gram(X, Y)`. A lazy Dask array if `X` is one.
     """
-    X, Y = check_pair(X, X if Y is None else Y)
-    is_vector = np.ndim(V) == 1
-    V = to_dense(check_matrix(np.asanyarray(V)[:, None] if is_vector else V, "V"))
-    if len(V) != Y.shape[0]:
-        raise ValueError(f"V has {len(V)} rows, but Y has {Y.shape[0]}; give one for each.")
-    product = make_kernel(Y, kernel, gamma, degree, coef0).dot(X, Y, V)
+    Y = X if Y is None else Y
+    if is_vector := np.ndim(V) == 1:
+        V = (V if is_dask(V) else np.asanyarray(V))[:, None]
+    if in_chunks := is_dask(X) or is_dask(Y):
+        X, Y = check_rows(X), check_rows(Y, "Y")
+        V = check_rows(V, "V") if is_dask(Y) else check_matrix(V, "V")
+    else:
+        (X, Y), V = check_pair(X, Y), check_matrix(V, "V")
+    if V.shape[0] != Y.shape[0]:
+        raise ValueError(f"V has {V.shape[0]} rows, but Y has {Y.shape[0]}; give one for each.")
+    chosen = make_kernel(Y, kernel, gamma, degree, coef0)
+    if in_chunks:
+        from domainshift.primitives import dask_blocks
+
+        product = dask_blocks.gram_dot(chosen, X, Y, V)
+    else:
+        product = chosen.dot(X, Y, to_dense(V))
     return product[:, 0] if is_vector else product
 
 

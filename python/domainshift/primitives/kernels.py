@@ -10,7 +10,7 @@ from domainshift._inputs.parameters import check_choice, check_count, check_numb
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import for_blas
 from domainshift.primitives.memory import allocate
-from domainshift.primitives.native import core, native
+from domainshift.primitives.native import contiguous, core, native
 from domainshift.primitives.sampling import sample_rows
 
 KERNELS = ("linear", "rbf", "laplacian", "polynomial", "cosine")
@@ -116,5 +116,5 @@ def centred_ridge_system(
 
     With `subset`, only those rows and columns of `gram` are used, and `out` must be separate.
     """
-    core.centred_ridge_system(gram, subset, np.ascontiguousarray(row_means, np.float64), scale, out)
+    core.centred_ridge_system(gram, subset, contiguous(row_means, np.float64), scale, out)
     return out

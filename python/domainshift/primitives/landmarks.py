@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from domainshift._inputs.labels import factorize
-from domainshift._inputs.matrices import check_new_matrix
+from domainshift._inputs.matrices import check_new_matrix, float_type, is_dask
 from domainshift._inputs.parameters import check_count, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix
@@ -24,10 +24,16 @@ _BLOCK_BYTES = 1 << 27
 def choose_landmarks(estimator: Any, X: Matrix) -> Matrix | None:
     """A copy of the rows that `estimator.n_landmarks` asks for, or None for the exact method."""
     wanted = estimator.n_landmarks
-    if wanted is None or (is_option(wanted, "auto") and X.shape[0] <= EXACT_ROWS):
+    if wanted is None and is_dask(X):
+        raise ValueError("n_landmarks=None would gather the Dask array in memory; give a number.")
+    if wanted is None or (
+        is_option(wanted, "auto") and X.shape[0] <= EXACT_ROWS and not is_dask(X)
+    ):
         return None
     if not np.isscalar(wanted):
-        return check_new_matrix(estimator, wanted, "n_landmarks").astype(X.dtype, copy=True)
+        return check_new_matrix(estimator, wanted, "n_landmarks").astype(
+            float_type(X.dtype), copy=True
+        )
     if is_option(wanted, "auto"):
         wanted = AUTO_LANDMARKS
     count = check_count("n_landmarks", wanted, otherwise='"auto", None or an array of rows')

@@ -4,19 +4,17 @@ import operator
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
-from domainshift._inputs.domains import SOURCE, Domains, check_domains, is_single_name
+from domainshift._inputs.domains import SOURCE, Domains, check_domains
 from domainshift._inputs.frames import column_names, listing
 from domainshift._inputs.labels import Classes, factorize, read_classes
-from domainshift._inputs.matrices import FLOAT_TYPES, check_matrix
-from domainshift._inputs.rows import count_rows, row_slices, take_rows
+from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import outer_product
+from domainshift.primitives.blocks import block_name, reduce_blocks
 from domainshift.primitives.memory import allocate
 from domainshift.primitives.moments_file import read_moments, write_moments
 from domainshift.primitives.native import core, native
@@ -25,9 +23,6 @@ from domainshift.primitives.native import core, native
 # the diagonal of each (g, d).
 Detail: TypeAlias = Literal["full", "pooled", "diagonal"]
 Cell: TypeAlias = tuple[Any, Any]
-
-_BLOCK_ROWS = 1 << 18
-_BLOCK_VALUES = 1 << 22
 
 
 @dataclass(eq=False, repr=False)
@@ -229,7 +224,7 @@ def moments(X: Data, y: Column = None, *, domains: Column = None) -> Moments:
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
+    X : array, sparse matrix, frame or Dask array of shape (n, d)
         Long input, such as a memory-mapped array, is read in blocks.
     y : array of shape (n,), optional
         Classes. Rows with a missing one form a cell of their own.
@@ -251,8 +246,8 @@ def read_in_blocks(
 ) -> Moments:
     """Check a user's rows a block at a time, `measure` each block's cells, and merge."""
 
-    def measure_block(rows: Data, labels: Column, names: Column, name: str = "X") -> Moments:
-        matrix = check_matrix(rows, name)
+    def measure_block(start: int, rows: Data, labels: Column, names: Column) -> Moments:
+        matrix = check_matrix(rows, block_name(start))
         n_rows = matrix.shape[0]
         if labels is None and names is None:
             result = measure(matrix, [(SOURCE, None)], None)
@@ -262,40 +257,4 @@ def read_in_blocks(
         result.feature_names = None if rows is matrix else column_names(rows)
         return result
 
-    size = _rows_per_block(X)
-    if size is None:
-        return measure_block(X, y, domains)
-    columns = {"y": y, "domains": domains.per_row() if isinstance(domains, Domains) else domains}
-    for name, column in columns.items():
-        if not is_single_name(column) and count_rows(column) != X.shape[0]:
-            raise ValueError(
-                f"{name} has {count_rows(column)} values for {X.shape[0]} rows; give one a row."
-            )
-    blocks = (
-        measure_block(
-            take_rows(X, rows),
-            _part_of(y, rows),
-            _part_of(columns["domains"], rows),
-            f"X[{rows.start}:{rows.stop}]",
-        )
-        for rows in row_slices(X.shape[0], size)
-    )
-    return reduce(operator.add, blocks)
-
-
-def _part_of(column: Column, rows: slice) -> Column:
-    return column if is_single_name(column) else take_rows(column, rows)
-
-
-def _rows_per_block(X: Data) -> int | None:
-    """Few enough for labels and converted copies to stay small; None if all fit in one block."""
-    shape: Any = getattr(X, "shape", ())
-    if len(shape) != 2 or shape[0] <= 4096:
-        return None
-    if sp.issparse(X):
-        size = _BLOCK_ROWS if X.format == "csr" else shape[0]
-    elif isinstance(X, np.ndarray) and X.dtype in FLOAT_TYPES:
-        size = _BLOCK_ROWS
-    else:
-        size = min(_BLOCK_ROWS, max(4096, _BLOCK_VALUES // max(shape[1], 1)))
-    return size if size < shape[0] else None
+    return reduce_blocks(measure_block, operator.add, X, y=y, domains=domains)

@@ -1,16 +1,18 @@
 """The compiled core, with what it needs from Python."""
 
+import functools
 import os
 import threading
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from domainshift import _core as core
-from domainshift._inputs.types import Matrix
+from domainshift._inputs.types import Array, Matrix
 
-__all__ = ["core", "native", "serial_blas"]
+__all__ = ["contiguous", "core", "native", "one_thread", "serial_blas"]
 
 
 class _SerialBlas:
@@ -29,7 +31,7 @@ class _SerialBlas:
     def hold(self) -> None:
         with self._lock:
             if self._libraries is None:
-                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+                self._libraries = _pools().select(user_api="blas").lib_controllers
             try:
                 self._holders.append(threading.get_ident())
                 if len(self._holders) == 1:
@@ -68,11 +70,27 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
 
 
+@functools.cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Keep the kernels that this Python thread calls on it, when other threads fill the cores."""
+    return _pools().select(user_api="openmp").limit(limits=1)
+
+
+def contiguous(array: Array, dtype: Any = None) -> Array:
+    """C order, and aligned, which an array unpickled from a shared buffer need not be."""
+    result = np.ascontiguousarray(array, dtype)
+    return result if result.flags.aligned else result.copy()
+
+
 def native(X: Matrix) -> Any:
     """A checked matrix in the form that the core reads."""
     if isinstance(X, np.ndarray):
-        return X
+        return X if X.flags.aligned else X.copy()
     if not X.has_sorted_indices:  # as after taking columns
         X = X.sorted_indices()
-    columns = np.ascontiguousarray(X.indices, np.int32)
-    return X.data, columns, np.ascontiguousarray(X.indptr, np.int64), X.shape[1]
+    columns = contiguous(X.indices, np.int32)
+    return contiguous(X.data), columns, contiguous(X.indptr, np.int64), X.shape[1]

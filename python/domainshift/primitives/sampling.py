@@ -4,12 +4,15 @@ Rows are ranked along one fixed direction and taken at even ranks, so the sample
 shift or a common rescaling of the features, and repeated rows count in proportion.
 """
 
-from collections.abc import Callable, Iterator
+import operator
+from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 
-from domainshift._inputs.rows import row_slices, take_rows
-from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._inputs.matrices import check_matrix, is_dask
+from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix
+from domainshift.primitives.blocks import block_name, reduce_blocks
 from domainshift.primitives.native import core, native
 
 # Above this many rows, ranks are estimated in blocks, so that memory does not grow with them.
@@ -26,33 +29,69 @@ def row_keys(X: Matrix) -> Floats:
 
 
 def sample_rows(X: Matrix, size: int) -> Matrix:
-    """At most `size` rows of `X`."""
-    return X if X.shape[0] <= size else X[sample_positions(X, size)]
+    """At most `size` rows of a checked matrix or a Dask array, in memory."""
+    if not is_dask(X):
+        return X if X.shape[0] <= size else X[sample_positions(X, size)]
+    positions = np.arange(X.shape[0]) if X.shape[0] <= size else sample_positions(X, size)
+    ordered = np.sort(positions)
+    parts = reduce_blocks(partial(_take, ordered), operator.add, X)
+    rows = np.vstack(parts) if isinstance(parts[0], np.ndarray) else sp.vstack(parts, format="csr")
+    return rows[np.searchsorted(ordered, positions)]
 
 
 def sample_positions(X: Matrix, size: int) -> Integers:
     """The positions of `size` rows of `X`, which has at least as many."""
-    n_rows = X.shape[0]
-    if n_rows <= _RANKED_AT_ONCE:
-        return np.argsort(row_keys(X))[_even_ranks(n_rows, size)]
-    blocks = list(row_slices(n_rows, _RANKED_AT_ONCE // 2))
-    return positions_from_keys(lambda: (row_keys(take_rows(X, rows)) for rows in blocks), size)
+    ranks = (2 * np.arange(size) + 1) * X.shape[0] // (2 * size)
+    if X.shape[0] > _RANKED_AT_ONCE:
+        return _positions_near(X, ranks)
+    if not is_dask(X):
+        return np.argsort(row_keys(X))[ranks]
+    keys = reduce_blocks(lambda start, rows: [_block_keys(start, rows)], operator.add, X)
+    return np.argsort(np.concatenate(keys))[ranks]
 
 
-def positions_from_keys(blocks: Callable[[], Iterator[Floats]], size: int) -> Integers:
-    """Pick rows in two passes over blocks of keys: draw candidates by hash, then rank those."""
-    keys, positions, n_rows = np.empty(0), np.empty(0, np.int64), 0
-    for block in blocks():
-        positions = np.concatenate([positions, n_rows + np.arange(len(block))])
-        keys, first = np.unique(np.concatenate([keys, block]), return_index=True)
-        hashes = keys.view(np.uint64) * _ODD_MULTIPLIER
-        most = min(len(keys), _CANDIDATES_PER_PICK * size)
-        kept = np.sort(np.argpartition(hashes, most - 1)[:most]) if most else first
-        keys, positions, n_rows = keys[kept], positions[first[kept]], n_rows + len(block)
-    at_or_below = sum(np.searchsorted(np.sort(block), keys, side="right") for block in blocks())
-    picks = np.searchsorted(at_or_below, _even_ranks(n_rows, size), side="right")
-    return positions[np.minimum(picks, len(keys) - 1)]
+def _positions_near(X: Data, ranks: Integers) -> Integers:
+    """Two passes: draw candidates, then count the rows below each.
+
+    Candidates are the keys of lowest hash, and any that repeat often enough to deserve a pick.
+    """
+    often = 1 / (2 * len(ranks))
+
+    def lowest_hashes(keys: Floats) -> Mask:
+        hashes, most = keys.view(np.uint64) * _ODD_MULTIPLIER, _CANDIDATES_PER_PICK * len(ranks)
+        return hashes <= np.partition(hashes, last := min(len(keys), most) - 1)[last]
+
+    def draw(start: int, rows: Data) -> tuple[Floats, Integers, Mask]:
+        keys, first, counts = np.unique(
+            _block_keys(start, rows), return_index=True, return_counts=True
+        )
+        return thin(keys, start + first, counts >= often * rows.shape[0])
+
+    def merge(*parts: tuple[Floats, Integers, Mask]) -> tuple[Floats, Integers, Mask]:
+        found, positions, repeats = map(np.concatenate, zip(*parts, strict=True))
+        keys, first = np.unique(found, return_index=True)
+        return thin(keys, positions[first], np.isin(keys, found[repeats]))
+
+    def thin(keys: Floats, positions: Integers, repeats: Mask) -> tuple[Floats, Integers, Mask]:
+        kept = lowest_hashes(keys) | repeats
+        return keys[kept], positions[kept], repeats[kept]
+
+    def count(start: int, rows: Data) -> Integers:
+        ordered = np.sort(_block_keys(start, rows))
+        return np.array([ordered.searchsorted(keys, "left"), ordered.searchsorted(keys, "right")])
+
+    keys, positions, _ = reduce_blocks(draw, merge, X)
+    below, up_to = reduce_blocks(count, operator.add, X)
+    # A key that repeats only within a block is there by the order of the rows.
+    kept = lowest_hashes(keys) | (up_to - below >= often * X.shape[0])
+    picks = np.searchsorted(up_to[kept], ranks, side="right")
+    return positions[kept][np.minimum(picks, kept.sum() - 1)]
 
 
-def _even_ranks(n_rows: int, size: int) -> Integers:
-    return (2 * np.arange(size) + 1) * n_rows // (2 * size)
+def _block_keys(start: int, rows: Data) -> Floats:
+    return row_keys(check_matrix(rows, block_name(start)))
+
+
+def _take(positions: Integers, start: int, rows: Data) -> list[Matrix]:
+    inside = positions[(start <= positions) & (positions < start + rows.shape[0])]
+    return [check_matrix(rows, block_name(start))[inside - start]]

@@ -50,7 +50,8 @@ class CellContrasts:
         n_classes, n_rows = len(self.classes), counts.sum()
 
         member = labels == np.arange(n_classes)[:, None]
-        shares = member * (counts / np.bincount(domains, counts)[domains])
+        self.domain_counts = np.bincount(domains, counts).astype(np.int64)
+        shares = member * (counts / self.domain_counts[domains])
         class_means = shares / shares.sum(axis=1, keepdims=True)
         overall_mean = shares.sum(axis=0) / len(domain_of)
         siblings = member.sum(axis=1)[labels]
@@ -118,7 +119,7 @@ def scatter_matrices(X: Data, y: Column, *, domains: Column = None) -> ScatterMa
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
+    X : array, sparse matrix, frame or Dask array of shape (n, d)
     y : array of shape (n,)
         Classes, two or more. A domain need not have them all.
     domains : array of shape (n,), optional

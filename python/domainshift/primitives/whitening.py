@@ -11,7 +11,7 @@ from domainshift._inputs.types import Data, Floats, Matrix
 from domainshift.primitives.algebra import affine, eigendecompose, multiply, outer_product, rescale
 from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import Moments, cell_moments, group_means, read_in_blocks
-from domainshift.primitives.native import core
+from domainshift.primitives.native import contiguous, core
 
 
 class Spectrum(NamedTuple):
@@ -32,14 +32,14 @@ class Spectrum(NamedTuple):
         """(covariance + ridge I) ** exponent, in float64."""
         width = len(self.mean)
         out = allocate((width, width), np.float64, "The matrix", "Use fewer features.")
-        vectors = self.vectors.astype(np.float64, copy=False)
-        core.power_matrix(self.values, vectors, ridge, exponent, out)
+        vectors = contiguous(self.vectors, np.float64)
+        core.power_matrix(contiguous(self.values), vectors, ridge, exponent, out)
         return out
 
     def apply_power(self, rows: Floats, ridge: float, exponent: float) -> Floats:
         """Multiply dense rows by `power` in place, without forming it."""
-        vectors = self.vectors.astype(rows.dtype, copy=False)
-        core.apply_power(self.values, vectors, ridge, exponent, rows)
+        vectors = contiguous(self.vectors, rows.dtype)
+        core.apply_power(contiguous(self.values), vectors, ridge, exponent, rows)
         return rows
 
 

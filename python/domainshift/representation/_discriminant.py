@@ -8,6 +8,7 @@ reduces that to g x g work. It is n x n for all rows, or as wide as explicit fea
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from domainshift._inputs.types import Floats, Integers
 from domainshift.primitives.algebra import (
@@ -20,6 +21,8 @@ from domainshift.primitives.algebra import (
 from domainshift.primitives.kernels import centred_ridge_system
 from domainshift.primitives.moments import Cell, Moments, group_means
 from domainshift.primitives.scatter import CellContrasts
+
+_DEPENDENT = 1e-11
 
 
 class Reduced(NamedTuple):
@@ -126,10 +129,10 @@ class MomentSpace:
         rounding = 4 * np.sqrt(len(self._within)) * self._epsilon * max(compactness, 1)
         system = self._penalty + compactness * self._within
         system.flat[:: len(system) + 1] += rounding * self._within.diagonal()
-        return _factorise(system, compactness)
+        return system
 
     def reduce(self, compactness: float) -> Reduced:
-        basis = solve_cholesky(self._system(compactness), self._means.T)
+        basis = solve_cholesky(_factorise(self._system(compactness), compactness), self._means.T)
         cell_means = multiply(self._means, basis)
         return _reduce(self.cells, compactness, basis, cell_means, np.eye(len(cell_means)))
 
@@ -142,6 +145,10 @@ class MomentSpace:
             return means @ means.T, float((directions * multiply(self._within, directions)).sum())
         if self._is_plain:
             return self._means @ self._means.T, float(np.trace(self._within))
-        factor = self._system(0)
-        whitened = solve_triangular(factor, self._means.T)
-        return whitened.T @ whitened, float(np.trace(solve_cholesky(factor, self._within)))
+        # Only independent landmarks count: the rest would divide rounding by rounding.
+        system = self._system(0)
+        upper, order, rank, _ = dpstrf(system, tol=_DEPENDENT * system.diagonal().max())
+        factor, kept = np.ascontiguousarray(upper[:rank, :rank].T), order[:rank] - 1
+        whitened = solve_triangular(factor, self._means.T[kept])
+        within = solve_cholesky(factor, self._within[np.ix_(kept, kept)])
+        return whitened.T @ whitened, float(np.trace(within))

@@ -7,14 +7,20 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
-from domainshift._fitting.streaming import check_batch, check_moments
+from domainshift._fitting.streaming import check_batch, check_moments, lazy_on_dask
 from domainshift._inputs.domains import check_domains, check_fitted_domains, find_target, name_array
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, to_dense
+from domainshift._inputs.matrices import (
+    check_fit_matrix,
+    check_new_matrix,
+    is_dask,
+    to_dense,
+)
 from domainshift._inputs.rows import as_run, take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift.primitives.algebra import IN_BATCHES
+from domainshift.primitives.blocks import is_long
 from domainshift.primitives.memory import allocate
-from domainshift.primitives.moments import Moments, cell_moments, find_cells
+from domainshift.primitives.moments import Cell, Moments, cell_moments, find_cells, read_in_blocks
 from domainshift.primitives.whitening import (
     Spectrum,
     align,
@@ -23,6 +29,8 @@ from domainshift.primitives.whitening import (
     choose_ridge,
     spectra,
 )
+
+_MANY_ROWS_PER_FEATURE = 100
 
 
 class CORAL(OneToOneFeatureMixin, DomainTransformer):
@@ -55,20 +63,24 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Learn a map for each source domain from the stacked rows of all domains."""
+        if is_long(X) and (is_dask(X) or X.shape[0] > _MANY_ROWS_PER_FEATURE * X.shape[1]):
+            return self.fit_moments(read_in_blocks(X, None, domains, self._measure))
         X = check_fit_matrix(self, X, min_rows=2)
-        names, _ = found = check_domains(domains, X.shape[0])
+        found = check_domains(domains, X.shape[0])
         counts = np.bincount(found.codes)
-        self._require_enough(names, counts)
-        return self._fit_domains(names, counts, [take_rows(X, rows) for rows in found.groups()])
+        self._require_enough(found.names, counts)
+        if counts.min() >= X.shape[1]:
+            return self._fit_to_moments(self._measure(X, *find_cells(found, None)))
+        return self._fit_domains(
+            found.names, counts, [take_rows(X, rows) for rows in found.groups()]
+        )
 
     @all_or_nothing
     def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Add a batch of rows from any domains. The target's may come in a later one."""
         if (batch := check_batch(self, X)) is None:
             return self
-        if check_ridge(self.ridge) is not None:
-            batch = batch.astype(np.float64, copy=False)
-        moments = cell_moments(batch, *find_cells(check_domains(domains, batch.shape[0]), None))
+        moments = read_in_blocks(batch, None, domains, self._measure)
         return self._fit_to_moments(
             moments + self._moments() if hasattr(self, "spectra_") else moments
         )
@@ -80,6 +92,7 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         self._require_enough(moments.domains, moments.counts)
         return self._fit_to_moments(moments)
 
+    @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Align each row by the map of its domain, which must be one seen in `fit`."""
         X = check_new_matrix(self, X)
@@ -98,6 +111,11 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
             if aligned is not view:
                 out[rows] = aligned
         return out
+
+    def _measure(self, X: Matrix, cells: list[Cell], codes: Integers | None) -> Moments:
+        # A small ridge would magnify the rounding of float32.
+        precise = check_ridge(self.ridge) is not None
+        return cell_moments(X.astype(np.float64, copy=False) if precise else X, cells, codes)
 
     def _require_enough(self, names: Sequence[Any], counts: Integers) -> None:
         find_target(names, self.target_domain)

@@ -1,5 +1,6 @@
 """Multidomain Discriminant Analysis."""
 
+import operator
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.progress import progress
-from domainshift._fitting.streaming import check_batch, check_moments
-from domainshift._inputs.labels import require_two_classes
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
+from domainshift._fitting.streaming import check_batch, check_fit_rows, check_moments, lazy_on_dask
+from domainshift._inputs.labels import require_labels, require_two_classes
+from domainshift._inputs.matrices import (
+    check_matrix,
+    check_new_matrix,
+    is_dask,
+)
 from domainshift._inputs.parameters import check_count, check_number, is_option
 from domainshift._inputs.stacking import labelled_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import affine, rescale
+from domainshift.primitives.blocks import block_name, reduce_blocks
 from domainshift.primitives.kernels import Kernel, make_kernel
 from domainshift.primitives.landmarks import (
     EXACT_ROWS,
@@ -64,6 +70,8 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     measures_ : dict
         For `"before"` and `"after"` the projection, the trace of each of `ScatterMatrices`.
     gamma_ : float
+    domain_counts_ : ndarray
+        The number of labelled rows in each training domain.
     """
 
     kernel_: tuple[Any, ...]
@@ -99,7 +107,10 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Find the directions."""
         self._check_parameters()
-        X, cells, codes = _rows_and_cells(check_fit_matrix(self, X), y, domains)
+        X = check_fit_rows(self, X)
+        if is_dask(X):
+            return self._fit_in_chunks(X, require_labels(y), domains)
+        X, cells, codes = _rows_and_cells(X, y, domains)
         require_two_classes({label for _, label in cells})
         self._choose_features(X, streaming=False)
         with serial_blas:
@@ -107,6 +118,18 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
                 self._fit_exactly(X, cells, codes)
             else:
                 self._fit_to_moments(self._moments_of(X, cells, codes))
+        return self
+
+    def _fit_in_chunks(self, X: Data, y: Column, domains: Column) -> Self:
+        def measure(start: int, rows: Data, labels: Column, names: Column) -> Moments | None:
+            found = _rows_and_cells(check_matrix(rows, block_name(start)), labels, names)
+            return self._moments_of(*found) if found[1] else None
+
+        self._choose_features(X, streaming=True)
+        moments = reduce_blocks(measure, operator.add, X, y=y, domains=domains)
+        require_two_classes({label for _, label in moments.cells} if moments else ())
+        with serial_blas:
+            self._fit_to_moments(moments)
         return self
 
     def _can_stream(self) -> bool:
@@ -153,6 +176,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             self._fit_to_moments(moments)
         return self
 
+    @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Project rows from any domain; `domains` is not needed."""
         check_is_fitted(self, "coef_", msg="This %(name)s has not been fitted on enough classes.")
@@ -182,7 +206,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         elif (landmarks := choose_landmarks(self, X)) is None:
             self.support_ = X
         else:
-            self.support_ = landmarks.astype(X.dtype if kernel.decays else np.float64, copy=False)
+            self.support_ = landmarks if kernel.decays else landmarks.astype(np.float64)
 
     def _moments_of(self, X: Matrix, cells: list[Cell], codes: Integers) -> Moments:
         def features(rows: Matrix) -> Matrix:
@@ -243,6 +267,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         weights *= _signs(cells.contrasts.between @ reduced.cell_means @ weights)
 
         self.eigenvalues_ = values[kept]
+        self.domain_counts_ = cells.domain_counts
         self.coef_ = reduced.basis @ weights
         self.feature_mean_ = space.feature_mean
         self.measures_ = {

@@ -9,13 +9,27 @@ from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.progress import progress
-from domainshift._inputs.domains import check_domains
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, to_dense
+from domainshift._fitting.streaming import check_fit_rows, lazy_on_dask
+from domainshift._inputs.matrices import (
+    check_new_matrix,
+    float_type,
+    is_dask,
+    to_dense,
+)
 from domainshift._inputs.parameters import check_count, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
-from domainshift.primitives.denoiser import Layer, check_denoiser, fit_block, fit_layer
+from domainshift.primitives.blocks import require_one_per_row
+from domainshift.primitives.denoiser import (
+    Layer,
+    check_denoiser,
+    denoiser_moments,
+    fit_block,
+    fit_layer,
+    layer_from_moments,
+)
 from domainshift.primitives.memory import allocate, require_memory
+from domainshift.primitives.moments import Moments, read_in_blocks
 
 _EXACT_FEATURES = 10_000
 _AUTO_BLOCK = 5_000
@@ -46,6 +60,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         The input column that each column of a hidden layer rebuilds.
     """
 
+    layers_: list[tuple[Any, ...]]
     takes_unlabelled_rows = True
 
     def __init__(
@@ -64,17 +79,24 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Fit each layer on the output of the one before."""
-        self._fit_layers(self._prepare(X, domains), None)
+        X = self._prepare(X, domains)
+        if is_dask(X):
+            self._fit_in_chunks(X)
+        else:
+            self._fit_layers(X, None)
         return self
 
     @all_or_nothing
     def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
         """Fit, and return the features that fitting computes anyway."""
+        if is_dask(X):
+            return self.fit(X).transform(X)
         X = self._prepare(X, domains)
         output = _Output(X, self.n_layers, len(self.hidden_features_))
         self._fit_layers(X, output)
         return output.matrix
 
+    @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Data:
         """The rows followed by their hidden layers; `domains` is not needed."""
         X = check_new_matrix(self, X)
@@ -105,13 +127,18 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
     def _prepare(self, X: Data, domains: Column) -> Matrix:
         check_count("n_layers", self.n_layers)
         check_denoiser(self.noise, self.ridge)
-        X = check_fit_matrix(self, X)
-        check_domains(domains, X.shape[0])
+        X = check_fit_rows(self, X)
+        require_one_per_row({"domains": domains}, X.shape[0])
         width = size = X.shape[1]
         if is_option(self.block_size, "auto"):
             size = width if width <= _EXACT_FEATURES else _AUTO_BLOCK
         elif self.block_size is not None:
             size = check_count("block_size", self.block_size, otherwise='"auto" or None')
+        if size < width and is_dask(X):
+            raise ValueError(
+                f"X has {width:,} features, but a Dask array cannot be fitted in blocks. Select "
+                "fewer features, or set block_size=None."
+            )
         self.hidden_features_ = (
             np.sort(_by_frequency(X)[:size]) if size < width else np.arange(width)
         )
@@ -121,7 +148,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         shape, everything = (X.shape[0], len(self.hidden_features_)), slice(0, X.shape[0])
         kept = X.dtype.itemsize * self.n_layers * min(shape) * shape[1]
         require_memory(kept, "The fitted layers", _REMEDY)
-        self.layers_: list[tuple[Any, ...]] = []
+        self.layers_ = []
         for depth in progress(range(self.n_layers), "mSDA"):
             hidden = None
             if output is not None:
@@ -138,6 +165,21 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
             if output is not None:
                 output.keep(depth, everything, hidden)
             X = hidden
+
+    def _fit_in_chunks(self, X: Data) -> None:
+        """One pass for each layer, which computes the layers below it again."""
+
+        def measure(rows: Matrix, *_: Any) -> Moments:
+            for layer in layers:
+                layer.apply(rows, hidden := np.empty(rows.shape, rows.dtype))
+                rows = hidden
+            return denoiser_moments(rows, self.noise)
+
+        layers: list[Layer] = []
+        for _ in progress(range(self.n_layers), "mSDA"):
+            moments = read_in_blocks(X, None, None, measure)
+            layers.append(layer_from_moments(moments, self.noise, self.ridge, float_type(X.dtype)))
+        self.layers_ = [tuple(layer) for layer in layers]
 
     def _fit_in_blocks(self, X: Matrix) -> Layer:
         """The mean of one map from each block of features to the most frequent ones."""

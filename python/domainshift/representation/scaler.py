@@ -1,17 +1,20 @@
 """Standardisation of each domain by itself."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
-from domainshift._fitting.streaming import check_batch, check_moments
-from domainshift._inputs.domains import SOURCE, check_domains, check_fitted_domains, name_array
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
-from domainshift._inputs.types import Column, Data, Floats, Matrix
+from domainshift._fitting.streaming import check_batch, check_moments, lazy_on_dask
+from domainshift._inputs.domains import SOURCE, check_fitted_domains, name_array
+from domainshift._inputs.matrices import (
+    check_new_matrix,
+)
+from domainshift._inputs.types import Column, Data, Floats
 from domainshift.primitives.algebra import rescale
-from domainshift.primitives.moments import Moments, cell_moments, find_cells
+from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
 
 
 class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
@@ -33,7 +36,7 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Measure each domain."""
-        return self._fit_to_moments(_measure(check_fit_matrix(self, X), domains))
+        return self.fit_moments(_measure(X, domains))
 
     @all_or_nothing
     def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
@@ -53,6 +56,7 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
         moments = check_moments(self, moments, "diagonal")
         return self._fit_to_moments(moments.reduced("diagonal").by_domain())
 
+    @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Standardise each row as its domain, which must be one seen in `fit`."""
         X = check_new_matrix(self, X)
@@ -70,5 +74,5 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
         return self
 
 
-def _measure(X: Matrix, domains: Column) -> Moments:
-    return cell_moments(X, *find_cells(check_domains(domains, X.shape[0]), None), "diagonal")
+def _measure(X: Data, domains: Column) -> Moments:
+    return read_in_blocks(X, None, domains, partial(cell_moments, detail="diagonal"))
