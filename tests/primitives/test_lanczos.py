@@ -16,12 +16,12 @@ SPECTRA = {
 }
 
 
-@pytest.mark.parametrize("count", [1, 20, 150])
+@pytest.mark.parametrize(("count", "block"), [(1, 4), (20, 4), (20, 16), (150, 4)])
 @pytest.mark.parametrize("name", SPECTRA)
-def test_finds_a_known_spectrum(name, count, rng):
+def test_finds_a_known_spectrum(name, count, block, rng):
     rotation = np.linalg.qr(rng.normal(size=(SIZE, SIZE)))[0]
     matrix = rotation * SPECTRA[name] @ rotation.T
-    values, vectors = leading_eigenvectors(lambda rows: rows @ matrix, SIZE, count, 1e-8)
+    values, vectors = leading_eigenvectors(lambda rows: rows @ matrix, SIZE, count, 1e-8, block)
     assert_close(values, SPECTRA[name][:count], 1e-10)
     assert_close(vectors @ vectors.T, np.eye(count), 1e-10)
     np.testing.assert_allclose(vectors @ matrix, values[:, None] * vectors, atol=1e-7)

@@ -101,6 +101,12 @@ class TestBoth:
         )
         assert_close_up_to_sign(other, exact)
 
+    def test_iterations_ignore_the_order_of_rows_and_agree_with_transform(self, method):
+        X, y, domains = site_data(300, 20)
+        y, order = hide_target(y, domains), np.random.default_rng(0).permutation(300)
+        shuffled = method(8).fit(X[order], y[order], domains=domains[order])
+        assert_close(shuffled.transform(X), method(8).fit_transform(X, y, domains=domains), 1e-10)
+
     def test_mu_means_the_same_with_few_landmarks(self, method):
         X, y, domains = site_data(600)
         exact, few = (

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 import domainshift as ds
@@ -88,6 +88,16 @@ def test_ulsif_matches_the_paper(clip, n_landmarks, rng):
     ).fit(source, X_target=target)
     assert_close(model.weights_, np.r_[want / want.mean(), np.ones(60)])
     assert model.effective_sample_size_ == pytest.approx(want.sum() ** 2 / (want**2).sum())
+
+
+def test_one_fit_gives_the_odds_of_logistic_regression(rng):
+    source, target, _ = shifted(rng, 300, 100, 4)
+    X, sides = np.vstack([source, target]) * [1, 10, 100, 1000], np.repeat([0, 1], [300, 100])
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = LogisticRegression(C=10 / 4, tol=1e-10).fit(scaled, sides, np.where(sides, 1, 1 / 3))
+    odds = np.exp(model.decision_function(scaled[:300]))
+    weights = ds.ImportanceWeights(cv=None).fit_weights(X[:300], X_target=X[300:])
+    assert_close(weights[:300], odds / odds.mean(), 1e-4)
 
 
 def test_validation_from_moments_equals_refitting(rng):

@@ -13,22 +13,22 @@ from domainshift.primitives.memory import allocate
 
 Product = Callable[[Floats], Floats]
 
-# Enough vectors at a time that a product is bound by arithmetic, and not by memory.
-_BLOCK = 8
 _MOST_RESTARTS = 300
+# Up to this size, one decomposition costs less than the iterations' overhead.
+_SMALL = 200
 
 
 def leading_eigenvectors(
-    product: Product, size: int, count: int, tolerance: float, block: int = _BLOCK
+    product: Product, size: int, count: int, tolerance: float, block: int
 ) -> tuple[Floats, Floats]:
     """The `count` largest eigenvalues, descending, and their eigenvectors as rows.
 
-    `product(rows)` is `rows @ matrix`. Block Lanczos with thick restarts runs until each residual
-    is below `tolerance` times its eigenvalue. Small matrices are formed and decomposed.
+    `product(rows)` is `rows @ matrix`, for `block` rows at a time. Lanczos with thick restarts runs
+    until each residual is below `tolerance` times its eigenvalue. A small matrix is formed instead.
     """
     kept = count + max(count // 2, block)
     most = kept + block * max(6, -(-count // block))
-    if size <= 2 * most:
+    if size <= max(2 * most, _SMALL):
         [(values, vectors)] = eigendecompose([product(np.eye(size))])
         return values[::-1][:count], vectors[::-1][:count]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from domainshift._inputs.parameters import check_count
-from domainshift._inputs.types import Floats, Matrix
+from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import multiply
 from domainshift.primitives.lanczos import leading_eigenvectors
 from domainshift.primitives.moments import Moments, cell_moments
@@ -13,6 +13,8 @@ from domainshift.primitives.moments import Moments, cell_moments
 DEFAULT_COMPONENTS = 30
 # For wider rows, the few hundred products that the components take cost less than the matrix.
 _WIDEST_FORMED = 2000
+# Narrow blocks need the fewest products in all, and wide ones the fewest passes over memory.
+_NARROW_BLOCK, _WIDE_BLOCK, _CACHED_VALUES = 4, 16, 1 << 20
 
 
 class Covariance(NamedTuple):
@@ -23,6 +25,8 @@ class Covariance(NamedTuple):
     is_single: bool
     matrix: Floats | None = None
     rows: Matrix = None
+    # The order of the features that sets the signs, and where iterations start.
+    order: Integers | None = None
 
     @classmethod
     def of_moments(cls, moments: Moments) -> Self:
@@ -38,6 +42,13 @@ class Covariance(NamedTuple):
         moments = cell_moments(rows, detail="diagonal")
         variances = moments.scatters[0] / n_rows
         return cls(moments.means[0], variances, moments.single_precision, rows=rows)
+
+    @property
+    def block(self) -> int:
+        """How many vectors to multiply at a time."""
+        stored = self.rows if self.matrix is None else self.matrix
+        is_large = isinstance(stored, np.ndarray) and stored.size > _CACHED_VALUES
+        return _WIDE_BLOCK if is_large else _NARROW_BLOCK
 
     def scores(self, vectors: Floats) -> Floats:
         """`vectors @ centred rows.T`."""
@@ -70,6 +81,8 @@ def principal_components(
     variance are left out.
     """
     width = len(covariance.mean)
+    order = np.arange(width) if covariance.order is None else covariance.order
+    back = np.argsort(order)
     if gaps is None:
         axes, shrinkage = np.empty((0, width)), np.empty(0)
     else:
@@ -81,12 +94,13 @@ def principal_components(
         return vectors - (vectors @ axes.T * shrinkage) @ axes if len(axes) else vectors
 
     values, vectors = leading_eigenvectors(
-        lambda rows: shrink(covariance.product(shrink(rows))),
+        lambda rows: shrink(covariance.product(shrink(rows[:, back])))[:, order],
         width,
         min(count, width),
         1e-5 if covariance.is_single else 1e-8,
+        covariance.block,
     )
-    vectors = shrink(vectors)
+    vectors = shrink(vectors[:, back])
     if covariance.is_single and covariance.matrix is None:
         # Products round relative to the largest value; a direction's own scores do not.
         values = covariance.scores(vectors).var(axis=1, dtype=np.float64)
@@ -94,11 +108,11 @@ def principal_components(
     rounding = 1e-6 * covariance.is_single * (vectors**2 @ covariance.variances)
     kept = values > np.maximum(rounding, 1e-13 * max(values[0], 0))
     kept &= covariance.variances.any()
-    return values[kept], _with_fixed_signs(vectors[kept])
+    return values[kept], vectors[kept] * _signs(vectors[kept][:, order])[:, None]
 
 
-def _with_fixed_signs(vectors: Floats) -> Floats:
-    """Make the first of each row's large entries positive."""
+def _signs(vectors: Floats) -> Floats:
+    """The sign of the first of each row's large entries."""
     size = np.abs(vectors)
     first = np.argmax(size > 0.9 * size.max(axis=1, keepdims=True), axis=1)
-    return vectors * np.sign(vectors[np.arange(len(vectors)), first])[:, None]
+    return np.sign(vectors[np.arange(len(vectors)), first])

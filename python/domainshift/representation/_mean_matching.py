@@ -1,15 +1,16 @@
 """What TCA and JDA share: components of much variance in which the domains' means agree."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from domainshift._fitting.base import DomainTransformer
+from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.progress import progress
-from domainshift._inputs.matrices import check_new_matrix
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.parameters import check_choice, check_flag, check_number, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
@@ -18,6 +19,7 @@ from domainshift.primitives.kernels import KERNELS, Kernel, make_kernel
 from domainshift.primitives.landmarks import choose_landmarks, feature_blocks, feature_moments
 from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import group_means
+from domainshift.primitives.native import serial_blas
 from domainshift.primitives.sampling import row_keys
 from domainshift.representation._components import (
     Covariance,
@@ -26,30 +28,41 @@ from domainshift.representation._components import (
 )
 
 
-class Features:
-    """The features of the training rows: held whole, or else made a block at a time."""
+class Features(NamedTuple):
+    """The features of the training rows: `rows` themselves, or made from them a block at a time."""
 
-    def __init__(self, rows: Matrix, make: Callable[[Matrix], Matrix] | None, width: int) -> None:
-        self._rows, self._make = rows, make or (lambda block: block)
-        self.width, n_rows = width, rows.shape[0]
-        is_whole = make is None
-        self.blocks = [slice(0, n_rows)] if is_whole else feature_blocks(n_rows, width, 8)
+    rows: Matrix
+    width: int
+    make: Callable[[Matrix], Matrix] | None = None
+    # An order of the columns that does not depend on that of the rows, if theirs does.
+    order: Integers | None = None
 
-    def block(self, rows: slice | Integers) -> Matrix:
-        return self._make(take_rows(self._rows, rows))
+    def blocks(self) -> Iterator[tuple[slice, Matrix]]:
+        if self.make is None:
+            yield slice(None), self.rows
+            return
+        for run in feature_blocks(self.rows.shape[0], self.width, 8):
+            yield run, self.make(take_rows(self.rows, run))
+
+    def apply(self, function: Callable[[Matrix], Floats], rows: Integers | slice) -> Floats:
+        """A function of the features of some rows."""
+        if self.make is None:
+            return function(self.rows)[rows]
+        part = self._replace(rows=take_rows(self.rows, rows))
+        return np.concatenate([function(block) for _, block in part.blocks()])
 
     def summarise(self, groups: Integers, n_groups: int) -> tuple[Covariance, Floats]:
         """The covariance of all rows, and the mean of each group, of which none is empty."""
-        if len(self.blocks) == 1:
-            whole = self.block(self.blocks[0])
-            return Covariance.of_rows(whole), group_means(whole, groups, n_groups)
+        if self.make is None:
+            covariance = Covariance.of_rows(self.rows)._replace(order=self.order)
+            return covariance, group_means(self.rows, groups, n_groups)
         cells = [(group, None) for group in range(n_groups)]
-        blocks = progress(self.blocks, "Kernel features")
-        moments = feature_moments(self._rows, self._make, cells, groups, blocks)
+        blocks = progress(feature_blocks(len(groups), self.width, 8), "Kernel features")
+        moments = feature_moments(self.rows, self.make, cells, groups, blocks)
         return Covariance.of_moments(moments), moments.means
 
 
-class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
+class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
     """Solves `covariance w = value (gaps' gaps + mu I) w` on rows or their kernel values."""
 
     takes_unlabelled_rows = True
@@ -66,6 +79,21 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     kernel_: tuple[Any, ...] | None
     support_: Matrix
 
+    @all_or_nothing
+    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
+        """Find the components from the stacked rows of all domains."""
+        with serial_blas:
+            self._fit(check_fit_matrix(self, X, min_rows=2), y, domains)
+        return self
+
+    @all_or_nothing
+    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Floats:
+        """Fit, and project the same rows without computing their Gram matrix again."""
+        X = check_fit_matrix(self, X, min_rows=2)
+        with serial_blas:
+            projected = self._fit(X, y, domains).apply(self._project, slice(None))
+        return projected.astype(X.dtype, copy=False)
+
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Project rows from any domain; `domains` is not needed."""
         X = check_new_matrix(self, X)
@@ -74,6 +102,10 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         projected = Kernel(*self.kernel_).dot(X, self.support_, self.coef_)
         projected -= np.einsum("j,jk->k", self.feature_mean_, self.coef_).astype(projected.dtype)
         return projected.astype(X.dtype, copy=False)
+
+    @abstractmethod
+    def _fit(self, X: Matrix, y: Column, domains: Column) -> Features:
+        """Call `_solve` on the result of `_choose_features`, and return that."""
 
     def _project(self, features: Matrix) -> Floats:
         return affine(features, self.coef_, centre=self.feature_mean_)
@@ -85,21 +117,22 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             check_number("mu", self.mu, above=0, otherwise='"auto"')
         if self.kernel is None:
             self.kernel_ = self.support_ = self.gamma_ = None
-            return Features(X, None, X.shape[1])
+            return Features(X, X.shape[1])
         name = check_choice("kernel", self.kernel, KERNELS)
         kernel = make_kernel(X, name, self.gamma, self.degree, self.coef0).up_to_a_constant()
         self.kernel_, self.gamma_ = tuple(kernel), kernel.gamma
         landmarks = choose_landmarks(self, X)
-        # Sorted, so that the order of the rows changes neither signs nor where iterations start.
-        support = X[np.argsort(row_keys(X))] if landmarks is None else landmarks
+        support = X.copy() if landmarks is None else landmarks
         self.support_ = support.astype(X.dtype if kernel.decays else np.float64, copy=False)
         width = support.shape[0]
         if landmarks is not None:
             require_memory(32 * width**2, f"The covariance of {width:,} landmarks", "Use fewer.")
-            return Features(X, partial(kernel.matrix, Y=self.support_), width)
+            return Features(X, width, partial(kernel.matrix, Y=self.support_))
         remedy = "Set n_landmarks to a few thousand."
         gram = allocate((width, width), self.support_.dtype, "The Gram matrix", remedy)
-        return Features(kernel.matrix(X, self.support_, out=gram), None, width)
+        return Features(
+            kernel.matrix(self.support_, out=gram), width, order=np.argsort(row_keys(X))
+        )
 
     def _solve(self, covariance: Covariance, gaps: Floats, n_rows: int) -> None:
         variance = float(covariance.variances.sum())
@@ -113,9 +146,8 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         count = check_components(self.n_components)
         values, vectors = principal_components(covariance, count, gaps * np.sqrt(weight / self.mu_))
         self.eigenvalues_ = values * weight * n_rows / self.mu_
-        self.coef_ = np.ascontiguousarray(
-            vectors.T / np.sqrt(values if self.whiten else values.mean())
-        )
+        scales = np.sqrt(values if self.whiten else values.mean())
+        self.coef_ = np.ascontiguousarray(vectors.T / scales)
         self.feature_mean_ = covariance.mean
 
     @property

@@ -1,22 +1,19 @@
 """Joint distribution adaptation."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import Tags
 
-from domainshift._fitting.base import all_or_nothing
 from domainshift._fitting.progress import progress
 from domainshift._inputs.domains import check_domains, find_target
 from domainshift._inputs.labels import UNLABELLED, check_classes
-from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.parameters import check_count
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift.primitives.landmarks import EXACT_ROWS
 from domainshift.primitives.moments import group_means
-from domainshift.primitives.native import serial_blas
 from domainshift.primitives.sampling import row_keys
 from domainshift.representation._mean_matching import Features, MeanMatching, gaps_to_target
 
@@ -26,7 +23,7 @@ class JDA(MeanMatching):
 
     It starts as `TCA`. Then, in turn, a classifier labels the projected target rows, and the
     components are found again with the gaps between each class's means added to the penalty.
-    Labels that target rows have are kept.
+    `y` is missing where a row has no label, and labels that target rows have are kept.
 
     Parameters
     ----------
@@ -84,11 +81,8 @@ class JDA(MeanMatching):
         self.max_iter = max_iter
         self.target_domain = target_domain
 
-    @all_or_nothing
-    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Find the components from stacked rows, with `y` missing where a row has no label."""
+    def _fit(self, X: Matrix, y: Column, domains: Column) -> Features:
         n_rounds, classifier = check_count("max_iter", self.max_iter), self._check_classifier()
-        X = check_fit_matrix(self, X, min_rows=2)
         n_rows = X.shape[0]
         classes, (names, codes) = check_classes(y, n_rows), check_domains(domains, n_rows)
         target = find_target(names, self.target_domain)
@@ -96,24 +90,20 @@ class JDA(MeanMatching):
         self.classes_, known = classes.names, classes.names[classes.codes[teachers]]
         labels, shape = classes.codes.copy(), (len(names), len(classes.names) + 1)
 
-        with serial_blas:
-            features = self._choose_features(X)
-            covariance, means = features.summarise(codes, len(names))
-            overall = gaps_to_target(means, target)
-            self._solve(covariance, overall, n_rows)
-            for self.n_iter_ in progress(range(1, n_rounds + 1), "JDA"):  # noqa: B020
-                before = labels.copy()
-                if pupils.any():
-                    classifier.fit(self._project(features.block(teachers)), known)
-                class_means, counts = self._relabel(
-                    features, classifier, pupils, labels, codes, shape
-                )
-                if self.n_iter_ > 1 and np.array_equal(labels, before):
-                    break
-                gaps = np.vstack([overall, _class_gaps(class_means, counts, target)])
-                self._solve(covariance, gaps, n_rows)
+        features = self._choose_features(X)
+        covariance, means = features.summarise(codes, len(names))
+        overall = gaps_to_target(means, target)
+        self._solve(covariance, overall, n_rows)
+        for done in progress(range(n_rounds), "JDA"):
+            self.n_iter_, before = done + 1, labels.copy()
+            classifier.fit(features.apply(self._project, teachers), known)
+            class_means, counts = self._relabel(features, classifier, pupils, labels, codes, shape)
+            if done and np.array_equal(labels, before):
+                break
+            gaps = np.vstack([overall, _class_gaps(class_means, counts, target)])
+            self._solve(covariance, gaps, n_rows)
         self.pseudo_labels_ = classes.names[labels[codes == target]]
-        return self
+        return features
 
     def _check_classifier(self) -> Any:
         if self.classifier is None:
@@ -136,11 +126,12 @@ class JDA(MeanMatching):
         """Overwrite the pupils' labels, and return the means and counts by domain and class."""
         n_cells = shape[0] * shape[1]
         sums, counts = np.zeros((n_cells, features.width)), np.zeros(n_cells, np.int64)
-        for rows in features.blocks:
-            block = features.block(rows)
+        for rows, block in features.blocks():
             if pupils[rows].any():
                 projected = self._project(block)[pupils[rows]]
-                labels[rows][pupils[rows]] = self.classes_.searchsorted(classifier.predict(projected))
+                labels[rows][pupils[rows]] = self.classes_.searchsorted(
+                    classifier.predict(projected)
+                )
             cells = domains[rows] * shape[1] + labels[rows] % shape[1]
             found = np.bincount(cells, minlength=n_cells)
             sums += group_means(block, cells, n_cells) * found[:, None]

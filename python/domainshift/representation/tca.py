@@ -1,13 +1,8 @@
 """Transfer component analysis."""
 
-from typing import Self
-
-from domainshift._fitting.base import all_or_nothing
 from domainshift._inputs.domains import check_domains, find_target
-from domainshift._inputs.matrices import check_fit_matrix
-from domainshift._inputs.types import Column, Data, Name
-from domainshift.primitives.native import serial_blas
-from domainshift.representation._mean_matching import MeanMatching, gaps_to_target
+from domainshift._inputs.types import Column, Data, Matrix, Name
+from domainshift.representation._mean_matching import Features, MeanMatching, gaps_to_target
 
 
 class TCA(MeanMatching):
@@ -67,13 +62,10 @@ class TCA(MeanMatching):
         self.n_landmarks = n_landmarks
         self.target_domain = target_domain
 
-    @all_or_nothing
-    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Find the components from the stacked rows of all domains. `y` is not used."""
-        X = check_fit_matrix(self, X, min_rows=2)
+    def _fit(self, X: Matrix, y: Column, domains: Column) -> Features:
         names, codes = check_domains(domains, X.shape[0])
         target = find_target(names, self.target_domain)
-        with serial_blas:
-            covariance, means = self._choose_features(X).summarise(codes, len(names))
-            self._solve(covariance, gaps_to_target(means, target), X.shape[0])
-        return self
+        features = self._choose_features(X)
+        covariance, means = features.summarise(codes, len(names))
+        self._solve(covariance, gaps_to_target(means, target), X.shape[0])
+        return features

@@ -6,6 +6,7 @@ coef' H coef / 2 - h' coef up to a constant. So fitting and validating need only
 Negative coefficients or else negative ratios are set to 0; the latter can only lower the error.
 """
 
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -90,10 +91,11 @@ def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_fo
     own_fold = _folds_of_centres(centres, row_keys(X)[sides == 1], folds[sides == 1])
     errors = np.zeros([len(axis) for axis in grid])
     for position, gamma in enumerate(progress(grid.gammas, "uLSIF")):
-        sums = [kernel_sums(X, *part, Kernel("rbf", gamma), centres) for part in parts]
-        totals = [sum(field) for field in zip(*sums, strict=True)]
+        kernel = Kernel("rbf", gamma)
+        sums = [kernel_sums(X, source, target, kernel, centres) for source, target in parts]
+        total = Sums._make(map(sum, zip(*sums, strict=True)))
         for fold, held_out in enumerate(sums):
-            rest = Sums(*(total - field for total, field in zip(totals, held_out, strict=True)))
+            rest = Sums._make(map(operator.sub, total, held_out))
             # A centre's kernel value with itself would reward ever narrower kernels.
             fair = held_out._replace(target_values=held_out.target_values - (own_fold == fold))
             found = fair.errors(rest.coefficients(grid.ridges, grid.clips))

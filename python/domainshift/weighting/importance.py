@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from domainshift._fitting.base import DomainEstimator, all_or_nothing
-from domainshift._fitting.domain_classifier import domain_logits
+from domainshift._fitting.domain_classifier import balanced_weights, domain_logits, linear_logits
 from domainshift._inputs.parameters import (
     check_choice,
     check_count,
@@ -49,8 +49,9 @@ class ImportanceWeights(DomainEstimator):
     n_landmarks : int, array of rows, "auto" or None
         For `"ulsif"`: the target rows that carry a kernel. None uses all. `"auto"` uses all up to
         10,000 and takes 2,000 above.
-    cv : int
+    cv : int or None
         The number of folds: the classifier's odds are out of fold, and uLSIF is tuned on them.
+        None fits the default classifier once on all rows, which suits many rows of few features.
     min_effective_share : float in [0, 1]
         If the effective sample size is below this share of the source rows, the weights are raised
         to the power below 1 that restores it. That trades their variance for bias.
@@ -85,7 +86,7 @@ class ImportanceWeights(DomainEstimator):
         ridge: Any = "auto",
         clip: str = "auto",
         n_landmarks: Data = 100,
-        cv: int = 5,
+        cv: int | None = 5,
         min_effective_share: float = 0.0,
         target_domain: Name = "target",
         random_state: Seed = 0,
@@ -109,13 +110,8 @@ class ImportanceWeights(DomainEstimator):
         method = check_choice("method", self.method, ("classifier", "ulsif"))
         least = check_number("min_effective_share", self.min_effective_share, at_least=0, at_most=1)
         rows, is_target = check_source_and_target(self, X, None, domains, X_target)
-        n_folds = check_count("cv", self.cv, at_least=2)
-        if method == "classifier":
-            logs = domain_logits(
-                rows.X, is_target, self.classifier, n_folds=n_folds, random_state=self.random_state
-            )
-        else:
-            logs = self._fit_ulsif(rows.X, is_target, n_folds)
+        estimate = self._fit_classifier if method == "classifier" else self._fit_ulsif
+        logs = estimate(rows.X, is_target).astype(np.float64, copy=False)
 
         self.overlap_ = _overlap(logs[~is_target], logs[is_target])
         self.power_ = _largest_power(logs[~is_target], least)
@@ -138,7 +134,19 @@ class ImportanceWeights(DomainEstimator):
         """Fit, and return `weights_`."""
         return self.fit(X, y, domains=domains, X_target=X_target).weights_
 
-    def _fit_ulsif(self, X: Matrix, is_target: Mask, n_folds: int) -> Floats:
+    def _fit_classifier(self, X: Matrix, is_target: Mask) -> Floats:
+        if self.cv is None and self.classifier is None:
+            sides = is_target.astype(np.int64)
+            return linear_logits(X, sides, balanced_weights(sides), X)
+        n_folds = check_count(
+            "cv", self.cv, at_least=2, otherwise="None for the default classifier"
+        )
+        return domain_logits(
+            X, is_target, self.classifier, n_folds=n_folds, random_state=self.random_state
+        )
+
+    def _fit_ulsif(self, X: Matrix, is_target: Mask) -> Floats:
+        n_folds = check_count("cv", self.cv, at_least=2)
         target = take_rows(X, is_target)
         centres = choose_landmarks(self, target)
         centres = target if centres is None else centres

@@ -18,7 +18,7 @@ from domainshift._fitting.class_mix import (
 )
 from domainshift._fitting.predictors import TargetClassifier
 from domainshift._fitting.progress import progress
-from domainshift._fitting.shuffling import shuffled_folds, shuffled_order
+from domainshift._fitting.shuffling import shuffled_folds
 from domainshift._inputs.domains import check_fitted_domains, find_target, name_array
 from domainshift._inputs.frames import column_names, match_columns
 from domainshift._inputs.labels import check_classes
@@ -98,8 +98,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         target = find_target(rows.domains.names, self.target_domain)
         n_classes, rng = len(self.classes_), check_seed(self.random_state)
 
-        known = np.flatnonzero(rows.labelled)
-        known = known[shuffled_order(rows.take(known).X, rng, codes[known])]
+        known = rows.labelled
         labelled, codes = rows.take(known), codes[known]
         self.estimator_ = self._fit_clone(labelled)
         held_out = self._held_out_scores(labelled, codes, rng)
