@@ -20,9 +20,12 @@ from domainshift.neural._networks import Activation, HiddenLayers, Layers, Modul
 from domainshift.neural._optimiser import UnitAdam, falling_adam
 
 Extractor = HiddenLayers | ModuleCopies
-HELD_OUT = 0.1
+_HELD_OUT = 0.1
 # A whole column of the first layer moves by this many times the rate of a single weight.
 _INPUT_RATE = 5.0
+# A slow or unpenalised adversary lags behind the features, and the two chase each other in circles.
+_ADVERSARY_RATE = 5.0
+_ADVERSARY_PENALTY = 0.3
 
 
 class Task(NamedTuple):
@@ -77,7 +80,7 @@ class Trainer:
         self, source: Integers, classes: Integers, target: Integers, strengths: Floats, seed: int
     ) -> Floats:
         """For each strength, the Brier score of the reverse model on held-out source rows."""
-        held_out = hold_out(classes, HELD_OUT, np.random.default_rng(seed))
+        held_out = hold_out(classes, _HELD_OUT, np.random.default_rng(seed))
         kept = source[~held_out]
         forward = self.fit(Task(kept, classes[None, ~held_out], kept, target), strengths, seed)
         guessed = self.probabilities(forward, target).argmax(-1)
@@ -98,8 +101,11 @@ class Trainer:
     def _train(
         self, networks: Networks, task: Task, strengths: Tensor, rng: np.random.Generator
     ) -> None:
-        parameters = [parameter for part in networks for parameter in part.parameters()]
-        descend = falling_adam(parameters, self.learning_rate)
+        parameters = [*networks.features.parameters(), *networks.class_head.parameters()]
+        descend = falling_adam(
+            (parameters, self.learning_rate),
+            (networks.domain_head.parameters(), _ADVERSARY_RATE * self.learning_rate),
+        )
         input_weights = networks.features.input_weights
         unit_adam = None if input_weights is None else UnitAdam(input_weights)
         positions = draw_batches(np.arange(len(task.labelled)), self.batch_size, rng)
@@ -141,5 +147,7 @@ def adversarial_loss(
     features = features[:, -sum(sizes) :]
     fixed = features.detach()
     reversed_ = fixed - strengths[:, None, None] * (features - fixed)
-    source_odds, target_odds = networks.domain_head(reversed_).split(sizes, 1)
-    return (class_loss + softplus(-source_odds).mean(1) + softplus(target_odds).mean(1)).sum()
+    source_odds, target_odds = torch.split(networks.domain_head(reversed_), sizes, 1)
+    domain_loss = softplus(-source_odds).mean(1) + softplus(target_odds).mean(1)
+    penalty = _ADVERSARY_PENALTY / 2 * networks.domain_head.weights[-1].square().sum()
+    return (class_loss + domain_loss).sum() + penalty

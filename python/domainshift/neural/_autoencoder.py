@@ -71,7 +71,7 @@ class Denoiser(ABC):
             bias = backend.parameter(np.zeros(n_units))
             decoder_bias = backend.parameter(self.starting_bias())
             parameters = [weights, bias, decoder_bias]
-            descend = falling_adam(parameters, schedule.learning_rate)
+            descend = falling_adam((parameters, schedule.learning_rate))
             batches = draw_batches(np.arange(n_rows), schedule.batch_size, rng)
             losses = weights.new_empty(schedule.n_steps)
             for step in progress(range(schedule.n_steps), "SDA"):

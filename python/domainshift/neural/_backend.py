@@ -1,5 +1,7 @@
 """Where tensors live, and how they come from and return to NumPy."""
 
+import functools
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
@@ -21,7 +23,9 @@ class Backend(NamedTuple):
 
     def floats(self, values: Any) -> Tensor:
         """The values on the device. On the CPU, the tensor may share their memory."""
-        return torch.from_numpy(np.require(values, requirements="CW")).to(self.device, self.dtype)
+        return torch.from_numpy(np.require(values, requirements=["C", "W"])).to(
+            self.device, self.dtype
+        )
 
     def integers(self, values: Array) -> Tensor:
         return torch.from_numpy(np.array(values, np.int64)).to(self.device)
@@ -32,6 +36,7 @@ class Backend(NamedTuple):
     @contextmanager
     def training(self, rng: np.random.Generator) -> Iterator[None]:
         """Turn gradients on and seed torch, for a while: the caller's settings come back after."""
+        _protect_forks()
         devices = [] if self.device.type == "cpu" else [self.device]
         seed = int(rng.integers(2**63))
         with (
@@ -44,6 +49,13 @@ class Backend(NamedTuple):
             else:
                 torch.default_generator.manual_seed(seed)
             yield
+
+
+@functools.cache
+def _protect_forks() -> None:
+    """Once torch has started its threads, a forked child hangs unless it keeps to one."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=functools.partial(torch.set_num_threads, 1))
 
 
 def check_device(device: Device, dtype: np.dtype[Any]) -> Backend:

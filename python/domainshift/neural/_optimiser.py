@@ -9,13 +9,19 @@ _MOMENTUM = 0.8
 _MEMORY = 0.99
 
 
-def falling_adam(parameters: list[Tensor], rate: float) -> Callable[[Tensor, float], None]:
-    """A function that descends a loss, at a rate that falls with the share of training done."""
-    adam = torch.optim.Adam(parameters, betas=(_MOMENTUM, _MEMORY), fused=True)
+def falling_adam(*groups: tuple[list[Tensor], float]) -> Callable[[Tensor, float], None]:
+    """A function that descends a loss, given the share of training done.
+
+    Each group is some parameters and their first rate, which falls linearly to zero.
+    """
+    adam = torch.optim.Adam(
+        [{"params": group} for group, _ in groups], betas=(_MOMENTUM, _MEMORY), fused=True
+    )
 
     def descend(loss: Tensor, done: float) -> None:
         loss.backward()  # type: ignore[no-untyped-call]
-        adam.param_groups[0]["lr"] = rate * (1 - done)
+        for settings, (_, rate) in zip(adam.param_groups, groups, strict=True):
+            settings["lr"] = rate * (1 - done)
         adam.step()
         adam.zero_grad()
 
