@@ -92,6 +92,8 @@ def _as_frame(X: Data, name: str) -> pd.DataFrame:
         )
     if getattr(X, "ndim", 2) > 2:
         raise ValueError(f"{name} must have rows and columns; got shape {X.shape}.")
+    if isinstance(X, list) and isinstance(X[0], str):
+        return pd.DataFrame({"text": X})
     return pd.DataFrame(X, copy=False)
 
 

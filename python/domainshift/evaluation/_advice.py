@@ -14,6 +14,8 @@ _SLIGHT_EFFECT, _LARGE_EFFECT = 0.05, 0.3
 def advise(
     features: pd.DataFrame, is_shifted: bool, distance: float, is_label_shift: bool, is_text: bool
 ) -> str:
+    if features.empty:
+        return "No column could be compared, so pass features that vary from row to row."
     if not is_shifted:
         return "Keep your model as it is, and check again when more target rows have come in."
     if is_label_shift:

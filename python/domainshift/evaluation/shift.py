@@ -103,7 +103,7 @@ def shift_report(
         }
         is_label_shift = _mix_explains(outputs.features, codes, test, **mixes)
         if is_shifted and not is_label_shift:
-            notes.append("The class mix is rough, as it assumes that nothing else changed.")
+            notes.append("More than the class mix changed, so its estimate may be far off.")
     advice = advise(features, is_shifted, distance, is_label_shift, rows.is_text)
     return ShiftReport(
         shifted=is_shifted,

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from domainshift._fitting import class_mix
+from domainshift._fitting.domain_classifier import domain_probabilities
+
+
+def draw(rng, mix, n=6000):
+    y = rng.choice(len(mix), n, p=mix)
+    return rng.normal(size=(n, len(mix))) + 2 * np.eye(len(mix))[y], y
+
+
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(C=1e-4), RidgeClassifier(), DecisionTreeClassifier(max_depth=4)]
+)
+@pytest.mark.parametrize("mix", [(0.15, 0.85), (0.1, 0.2, 0.7)])
+def test_em_recovers_the_mix_from_miscalibrated_scores(rng, model, mix):
+    model.fit(*draw(rng, mix[::-1]))
+    X, y = draw(rng, mix[::-1])
+    calibration = class_mix.calibrate(class_mix.class_scores(model, X), y)
+    shares = class_mix.class_shares(y, len(mix))
+    on_source = calibration.probabilities(class_mix.class_scores(model, X))
+    assert on_source.mean(axis=0) == pytest.approx(shares, abs=1e-5)
+    on_target = calibration.probabilities(class_mix.class_scores(model, draw(rng, mix)[0]))
+    assert class_mix.class_mix_by_em(on_target, shares) == pytest.approx(mix, abs=0.05)
+
+
+def test_em_maximises_the_likelihood(rng):
+    p, source = rng.beta(0.6, 0.4, 200), np.array([0.6, 0.4])
+    best = minimize_scalar(
+        lambda q: -np.log((1 - q) * (1 - p) / 0.6 + q * p / 0.4).sum(), bounds=(0, 1)
+    )
+    mix = class_mix.class_mix_by_em(np.c_[1 - p, p], source)
+    assert mix[1] == pytest.approx(best.x, abs=1e-4)
+    corrected = class_mix.corrected_probabilities(np.c_[1 - p, p], source, mix)
+    assert corrected.mean(axis=0) == pytest.approx(mix, abs=1e-6)
+
+
+def test_confusion_estimate():
+    y, predicted = np.repeat([0, 1], 10), np.repeat([0, 1, 0, 1], [9, 1, 2, 8])
+    target = np.repeat([0, 1], [34, 66])
+    assert class_mix.class_mix_by_confusion(predicted, y, target, 2) == pytest.approx([0.2, 0.8])
+    blind = class_mix.class_mix_by_confusion(0 * y, predicted, 0 * target, 2)
+    assert blind == pytest.approx([0.55, 0.45])
+
+
+def test_domain_probabilities_give_the_density_ratio(rng):
+    is_target = np.arange(10_000) >= 8000
+    x = rng.normal(size=10_000) + is_target
+    assert np.abs(domain_probabilities(x[:, None], is_target) - expit(x - 0.5)).max() < 0.03
