@@ -44,7 +44,9 @@ def splits(name, domains):
     names = sorted(set(domains))
     if name.startswith("hospitals"):
         return [(f"others -> {new}", domains != new, domains == new) for new in names]
-    return [(f"{old} -> {new}", domains == old, domains == new) for old, new in permutations(names, 2)]
+    return [
+        (f"{old} -> {new}", domains == old, domains == new) for old, new in permutations(names, 2)
+    ]
 
 
 rng, results = np.random.default_rng(arguments.seed), {}

@@ -108,7 +108,9 @@ def test_best_alpha_has_the_closed_form(n_target):
     c = 2 * math.sqrt(20 * math.log(2 * (m + 1)) + 2 * math.log(160))
     a = 0.12 + 4 * math.sqrt((20 * math.log(2e6) + math.log(160)) / 1e6)
     square = (c / a) ** 2
-    want = 1 if n_target >= square else n_target / m * (1 + m_s / (square * m - m_s * n_target) ** 0.5)
+    want = (
+        1 if n_target >= square else n_target / m * (1 + m_s / (square * m - m_s * n_target) ** 0.5)
+    )
     found = bounds.alpha_weighted(**WEIGHTED | {"n_target": n_target})
     assert found.details["alpha"] == near(want)
     if n_target == 2000:

@@ -68,9 +68,10 @@ def test_disagreement_of_a_text_pipeline():
 
 def test_source_rows_are_predicted_as_the_source(rng):
     (X, y), (T, _) = draw(rng), draw(rng)
+    T[:, ::2] += 50
     model = ds.make_pipeline(ds.DomainScaler(), LogisticRegression())
-    model.fit(X, y, X_target=T + [50, 0, 50, 0])
-    bound = bounds.disagreement(model, *draw(rng), T + [50, 0, 50, 0])
+    model.fit(X, y, X_target=T)
+    bound = bounds.disagreement(model, *draw(rng), T)
     assert bound.terms["source error"] < 0.01
     assert bound.value < 0.25
 
@@ -160,6 +161,4 @@ def test_mda_bounds_from_a_fitted_model(rng, options):
     want = bounds.mda_excess_risk(n_samples=90, **numbers)
     assert bounds.mda_excess_risk(model, X).terms == pytest.approx(want.terms, rel=1e-4)
     want = bounds.mda_generalization(n_domains=3, n_per_domain=20, **numbers)
-    for given in (domains, None):
-        found = bounds.mda_generalization(model, X, domains=given)
-        assert found.terms == pytest.approx(want.terms, rel=1e-4)
+    assert bounds.mda_generalization(model, X).terms == pytest.approx(want.terms, rel=1e-4)

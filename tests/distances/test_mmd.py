@@ -95,7 +95,10 @@ def test_ties_count(dtype):
 def test_rejects_equal_distributions_at_its_level(rng):
     pvalues = [
         ds.mmd_test(
-            rng.normal(size=(30, 3)), rng.normal(size=(20, 3)), n_permutations=199, random_state=seed
+            rng.normal(size=(30, 3)),
+            rng.normal(size=(20, 3)),
+            n_permutations=199,
+            random_state=seed,
         ).pvalue
         for seed in range(1000)
     ]

@@ -84,7 +84,11 @@ def test_order_and_kind_of_frame_do_not_matter():
     frames = messy(0, False), messy(1, True)
     want = ds.shift_report(*frames, max_rows=100)
     polars = [pl.DataFrame(frame.to_dict("list"), strict=False) for frame in frames]
-    for given in ([f.sample(frac=1, random_state=0) for f in frames], polars, (frames[0], polars[1])):
+    for given in (
+        [f.sample(frac=1, random_state=0) for f in frames],
+        polars,
+        (frames[0], polars[1]),
+    ):
         found = ds.shift_report(*given, max_rows=100)
         assert str(found) == str(want)
         assert found.mmd == pytest.approx(want.mmd)
@@ -192,7 +196,9 @@ def test_a_rare_class_and_unlabelled_rows(rng):
 def test_the_model_gets_the_rows_as_they_came():
     source, target = messy(0, False), messy(1, True)
     numbers, trees = ["mean", "gaps", "ward"], HistGradientBoostingClassifier(max_iter=5)
-    report = ds.shift_report(source[numbers], target[numbers], y_source=source["mean"] > 0, model=trees)
+    report = ds.shift_report(
+        source[numbers], target[numbers], y_source=source["mean"] > 0, model=trees
+    )
     assert report.source_error < 0.05
     words, y = make_pipeline(CountVectorizer(), LinearSVC()), source["note"].str.contains("good")
     report = ds.shift_report(list(source["note"]), list(target["note"]), y_source=y, model=words)

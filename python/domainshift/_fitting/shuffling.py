@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from domainshift._inputs.frames import is_polars
-from domainshift._inputs.matrices import FLOAT_TYPES, check_matrix
+from domainshift._inputs.frames import is_polars, non_numeric_columns
+from domainshift._inputs.matrices import check_matrix, is_float_array
 from domainshift._inputs.types import Array, Data, Integers
 from domainshift.primitives.sampling import row_keys
 
@@ -29,14 +29,17 @@ def _keys(X: Data) -> Array:
         X = X.copy()
         X.data = np.nan_to_num(X.data, posinf=0, neginf=0)
         return row_keys(check_matrix(X))
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOAT_TYPES:
-        keys = row_keys(np.require(X, requirements="A"))
+    table = pd.DataFrame(X.to_numpy() if is_polars(X) else _as_table(X), copy=False)
+    if not non_numeric_columns(table):
+        values = X if is_float_array(X) else table.to_numpy(np.float64, na_value=np.nan)
+        keys = row_keys(np.require(values.reshape(len(table), -1), requirements="A"))
         if np.isfinite(keys).all():
             return keys
-    if is_polars(X):
-        X = X.to_numpy()
-    table = pd.DataFrame(X.reshape(len(X), -1) if isinstance(X, np.ndarray) else X)
+    table = table.set_axis(range(table.shape[1]), axis=1)
     # As text, since objects such as lists have no hash.
-    objects = table.set_axis(range(table.shape[1]), axis=1)
-    as_text = {column: str for column, dtype in objects.dtypes.items() if dtype == np.dtype("O")}
-    return pd.util.hash_pandas_object(objects.astype(as_text), index=False).to_numpy()
+    as_text = {column: str for column, dtype in table.dtypes.items() if dtype == np.dtype("O")}
+    return pd.util.hash_pandas_object(table.astype(as_text), index=False).to_numpy()
+
+
+def _as_table(X: Data) -> Data:
+    return np.asarray(X).reshape(len(X), -1) if isinstance(X, np.ndarray) else X

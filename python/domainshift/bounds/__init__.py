@@ -4,6 +4,7 @@ Each function takes plain numbers by keyword, or a model and data where its term
 """
 
 from domainshift.bounds.complexity import Complexity, rademacher, rademacher_complexity
+from domainshift.bounds.fitted import fitted_rademacher
 from domainshift.bounds.held_out import binomial, disagreement
 from domainshift.bounds.kernel_means import mda_excess_risk, mda_generalization, mmd_deviation
 from domainshift.bounds.result import Bound
@@ -16,6 +17,7 @@ __all__ = [
     "ben_david",
     "binomial",
     "disagreement",
+    "fitted_rademacher",
     "mda_excess_risk",
     "mda_generalization",
     "mmd_deviation",

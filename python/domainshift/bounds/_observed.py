@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from domainshift._fitting.base import call_with_domains
 from domainshift._inputs.domains import SOURCE
-from domainshift._inputs.frames import column_names, listing, match_columns
+from domainshift._inputs.frames import column_names, is_frame, listing, match_columns, pop_column
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.mixed_tables import encode, read_features
@@ -38,18 +38,30 @@ def refuse_numbers(**numbers: Any) -> None:
         raise ValueError(f"{given[0]} is measured from the data; pass numbers or data, not both.")
 
 
-def source_and_target_rows(X_source: Data, X_target: Data) -> tuple[Data, Data]:
+def source_and_target_rows(model: Any, X_source: Data, X_target: Data) -> tuple[Data, Data]:
     """Rows of any kind, with the target's columns in the source's order."""
     source, target = as_rows(X_source, "X_source"), as_rows(X_target, "X_target")
     for name, rows in (("X_source", source), ("X_target", target)):
         if count_rows(rows) < 4:
             raise ValueError(f"{name} has {count_rows(rows)} sample(s); at least 4 are needed.")
+    if _domain_column(model) is not None:  # which the target may lack; the pipeline matches them
+        return source, target
     return source, match_columns(target, column_names(source), "X_target", "X_source")
 
 
 def source_domains(model: Any, domains: Column) -> Column:
     """The names to predict source rows under, since our models assume the target's."""
-    return SOURCE if domains is None and getattr(model, "domain_column", None) is None else domains
+    return SOURCE if domains is None and _domain_column(model) is None else domains
+
+
+def without_domain_column(model: Any, X: Data) -> Data:
+    column = _domain_column(model)
+    has_it = column is not None and is_frame(X) and column in X.columns
+    return pop_column(X, column, "X")[0] if has_it else X
+
+
+def _domain_column(model: Any) -> Any:
+    return getattr(model, "domain_column", None)
 
 
 def predictions(model: Any, X: Data, domains: Column = None) -> Array:
@@ -77,6 +89,7 @@ def stacked_features(model: Any, source: Data, target: Data, domains: Column) ->
     if isinstance(model, Pipeline) and len(model) > 1 and hasattr(steps := model[:-1], "transform"):
         source = call_with_domains(steps.transform, source, domains=domains)
         target = steps.transform(target)
+    source, target = (without_domain_column(model, part) for part in (source, target))
     if sp.issparse(source) or sp.issparse(target):
         return join_rows(*check_pair(source, target, ("X_source", "X_target")))
     rows = np.arange(count_rows(source) + count_rows(target))

@@ -38,7 +38,7 @@ class Evidence:
                 f"VC bounds are for two classes, but model has {len(model.classes_)}. Use "
                 "disagreement or binomial."
             )
-        source, target = _observed.source_and_target_rows(X_source, X_target)
+        source, target = _observed.source_and_target_rows(model, X_source, X_target)
         n_source, n_target = count_rows(source), count_rows(target)
         self.model, self.domains = model, check_domains(domains, n_source)
         domains = _observed.source_domains(model, domains)

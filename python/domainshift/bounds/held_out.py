@@ -73,7 +73,7 @@ def disagreement(
 
     _observed.refuse_numbers(**numbers, n_source=n_source, n_target=n_target)
     rng, domains = check_seed(random_state), _observed.source_domains(model, domains)
-    source, target = _observed.source_and_target_rows(X_source, X_target)
+    source, target = _observed.source_and_target_rows(model, X_source, X_target)
     on_both = _observed.predictions(model, source, domains), _observed.predictions(model, target)
     labelled, wrong = _observed.mistakes(model, on_both[0], y_source, "y_source")
     if len(wrong) < 4:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._inputs.domains import check_domains, is_single_name
 from domainshift._inputs.matrices import check_new_matrix, check_pair
 from domainshift._inputs.parameters import check_choice, check_count, check_number
-from domainshift._inputs.types import Column, Data, Integers
+from domainshift._inputs.types import Data
 from domainshift.bounds._observed import refuse_numbers
 from domainshift.bounds.result import Bound, check_delta
 from domainshift.distances.mmd import mmd
@@ -115,7 +114,7 @@ def mda_excess_risk(
     if model is not None:
         refuse_numbers(trace=trace, n_samples=n_samples)
         trace = _squared_norm(model)
-        n_samples = model.support_.shape[0] if model.moments_ is None else int(model.moments_.count)
+        n_samples = int(model.domain_counts_.sum())
     t, n = check_number("trace", trace, at_least=0), check_count("n_samples", n_samples)
     constant = _product(
         feature_norm=_feature_norm(model, X, feature_norm),
@@ -134,7 +133,6 @@ def mda_generalization(
     model: MDA | None = None,
     X: Data = None,
     *,
-    domains: Column = None,
     trace: float | None = None,
     n_domains: int | None = None,
     n_per_domain: int | None = None,
@@ -155,10 +153,8 @@ def mda_generalization(
     ----------
     model, X, trace, feature_norm, embedding_norm, lipschitz, embedding_lipschitz, delta
         As in `mda_excess_risk`.
-    domains : array of shape (n,), optional
-        The domains of the model's labelled training rows. The smallest gives `n_per_domain`.
     n_domains, n_per_domain : int, optional
-        In place of `domains`.
+        In place of a model, whose smallest training domain gives `n_per_domain`.
     domain_norm : float
         The largest sqrt(k(P, P)) of the kernel on embeddings.
     max_loss : float
@@ -169,23 +165,17 @@ def mda_generalization(
     """
     delta = check_delta(delta)
     if model is not None:
-        refuse_numbers(trace=trace)
+        refuse_numbers(trace=trace, n_domains=n_domains, n_per_domain=n_per_domain)
         trace = _squared_norm(model)
-    if domains is not None or (model is not None and n_domains is None):
-        refuse_numbers(n_domains=n_domains, n_per_domain=n_per_domain)
-        sizes = _domain_sizes(model, domains)
-        n_domains, n_per_domain = len(sizes), int(sizes.min())
+        n_domains, n_per_domain = len(model.domain_counts_), int(model.domain_counts_.min())
     t = check_number("trace", trace, at_least=0)
     m, n = check_count("n_domains", n_domains), check_count("n_per_domain", n_per_domain)
     shared = _product(feature_norm=_feature_norm(model, X, feature_norm), lipschitz=lipschitz)
     first = shared * _product(
         embedding_norm=embedding_norm, embedding_lipschitz=embedding_lipschitz
     )
-    second, most, share = (
-        shared * _product(domain_norm=domain_norm),
-        _product(max_loss=max_loss),
-        delta / 3,
-    )
+    second = shared * _product(domain_norm=domain_norm)
+    most, share = check_number("max_loss", max_loss, above=0), delta / 3
     terms = {
         "sampling of rows": most * math.sqrt(math.log(2 / share) / (2 * m * n)),
         "sampling of domains": most * math.sqrt(math.log(1 / share) / (2 * m)),
@@ -224,15 +214,3 @@ def _feature_norm(model: MDA | None, X: Data, given: float | None) -> float:
     if X is None:
         raise ValueError(f"The {kernel.name} kernel has no upper limit; pass X or feature_norm.")
     return math.sqrt(kernel.diagonal(check_new_matrix(model, X)).max())
-
-
-def _domain_sizes(model: MDA | None, domains: Column) -> Integers:
-    if not is_single_name(domains):
-        return np.bincount(check_domains(domains, len(domains)).codes)
-    if model is None or model.moments_ is None:
-        raise ValueError(
-            "Pass domains with one name a training row, or n_domains and n_per_domain."
-        )
-    names = [name for name, _ in model.moments_.cells]
-    sizes = np.bincount(check_domains(names, len(names)).codes, model.moments_.counts)
-    return sizes.astype(np.int64)

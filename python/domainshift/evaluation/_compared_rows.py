@@ -64,4 +64,4 @@ def _fingerprints(features: list[Feature], n_rows: int) -> Matrix:
         if feature.events:
             values = values @ np.random.default_rng(0).random(len(feature.events))
         keys = pd.util.hash_array(keys ^ pd.util.hash_array(np.nan_to_num(values, nan=np.pi)))
-    return keys[:, None]
+    return keys.astype(np.float64)[:, None]

@@ -7,13 +7,12 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from domainshift._fitting.class_mix import calibrate, class_mix_by_em, class_shares
-from domainshift._inputs.frames import is_frame, pop_column
 from domainshift._inputs.labels import Classes, check_classes
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import count_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Seed
 from domainshift.bounds._critic import Outputs
-from domainshift.bounds._observed import source_and_target_rows
+from domainshift.bounds._observed import source_and_target_rows, without_domain_column
 from domainshift.bounds.held_out import disagreement_of
 from domainshift.bounds.result import check_delta
 from domainshift.distances.mmd import mean_products
@@ -69,10 +68,10 @@ def shift_report(
     delta, rng = check_delta(delta), check_seed(random_state)
     if max_rows is not None:
         max_rows = check_count("max_rows", max_rows, at_least=_FEWEST_LABELS, otherwise="None")
-    X = source_and_target_rows(X_source, X_target)
+    X = source_and_target_rows(model, X_source, X_target)
     n_source, n_target = map(count_rows, X)
     classes, notes = _classes(model, y_source, n_source)
-    rows = ComparedRows(*_without_domain_column(X, model))
+    rows = ComparedRows(*(without_domain_column(model, part) for part in X))
     orders = rows.orders(rng, None if classes is None else classes.codes)
 
     sample = rows.matrix(*(order[:max_rows] for order in orders))
@@ -161,14 +160,6 @@ def _classes(model: Any, y: Column, n_rows: int) -> tuple[Classes | None, list[s
             f"cross-fitting needs {_FEWEST_LABELS} and 2. Label more rows, or leave out model."
         )
     return classes, []
-
-
-def _without_domain_column(X: tuple[Data, Data], model: Any) -> list[Data]:
-    column = getattr(model, "domain_column", None)
-    return [
-        pop_column(part, str(column), "X")[0] if is_frame(part) and column in part.columns else part
-        for part in X
-    ]
 
 
 def _mix_explains(
