@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from domainshift._inputs.frames import listing
 from domainshift._inputs.parameters import is_option
-from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._inputs.types import Array, Floats, Integers, Matrix
 
 
 def presence(X: Matrix) -> Matrix:
@@ -65,28 +65,39 @@ def hidden_features(mask: Any, pivots: Integers, together: Matrix, totals: Integ
 
     `together` counts the rows that have both a pivot and a feature, and `totals` the feature.
     """
-    if is_option(mask, "auto"):
-        pairs = together.tocoo()
-        implies = (pairs.data == totals[pairs.col]) | (pairs.data == totals[pivots[pairs.row]])
-        rows, columns = pairs.row[implies], pairs.col[implies]
-    else:
-        revealing = _read_mask(mask, len(totals))
-        lists = [revealing(int(pivot)) for pivot in pivots]
-        rows = np.repeat(np.arange(len(pivots)), [len(listed) for listed in lists])
-        columns = np.concatenate(lists)
-    places = np.concatenate([rows, np.arange(len(pivots))]), np.concatenate([columns, pivots])
-    return sp.csr_array((np.ones(len(places[0]), bool), places), shape=together.shape)
+    revealing = (
+        _implications(together, totals)
+        if is_option(mask, "auto")
+        else _read_mask(mask, len(totals))
+    )
+    lists = []
+    for place, pivot in enumerate(pivots.tolist()):
+        is_hidden = np.zeros(len(totals), bool)
+        is_hidden[revealing(place, pivot)] = is_hidden[pivot] = True
+        lists.append(np.flatnonzero(is_hidden).astype(np.int32))
+    starts = np.cumsum([0, *map(len, lists)])
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    return sp.csr_array((np.ones(starts[-1], bool), np.concatenate(lists), starts), together.shape)
 
 
-def _read_mask(mask: Any, n_features: int) -> Callable[[int], Integers]:
+def _implications(together: Matrix, totals: Integers) -> Callable[[int, int], Array]:
+    def revealing(place: int, pivot: int) -> Array:
+        entries = slice(*together.indptr[place : place + 2])
+        columns, counts = together.indices[entries], together.data[entries]
+        return columns[(counts == totals[columns]) | (counts == totals[pivot])]
+
+    return revealing
+
+
+def _read_mask(mask: Any, n_features: int) -> Callable[[int, int], Array]:
     if mask is None:
-        return lambda pivot: np.array([pivot])
+        return lambda _, pivot: np.array([pivot])
     if callable(mask):
-        return lambda pivot: read_columns("The result of mask", mask(pivot), n_features)
+        return lambda _, pivot: read_columns("The result of mask", mask(pivot), n_features)
     groups = np.asarray(mask)
     if groups.shape != (n_features,):
         raise ValueError(
             f'mask must be "auto", None, a function, or a group for each of the {n_features} '
             f"features; got {mask!r:.60}."
         )
-    return lambda pivot: np.flatnonzero(groups == groups[pivot])
+    return lambda _, pivot: groups == groups[pivot]

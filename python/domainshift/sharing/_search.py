@@ -14,7 +14,7 @@ Setting = dict[str, float]
 
 # What a step away from a default has to gain, in held-out log-likelihood. With a handful of
 # labels little can, so that the defaults stand; with many it hardly matters.
-_TOLL = 0.5
+_TOLL = 1.0
 _LEAST_GAIN = 0.05
 _MOST_SWEEPS = 3
 

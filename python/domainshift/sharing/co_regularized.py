@@ -13,7 +13,9 @@ from domainshift.sharing._search import Axis, Setting, half_decades, read_axis, 
 # Automatic settings are relative. How many source rows a labelled target row counts for:
 _TARGET_WEIGHTS = Axis([1.0, 2.0, 4.0, 10.0, 30.0, 100.0, 1000.0], 1)
 # How many rows' worth of evidence says that source and target agree on the unlabelled rows:
-_AGREEMENTS = Axis([0.0, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0], 0)
+_AGREEMENTS = Axis([0.0, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0], 1)
+# The default coupling over each penalty: domains are expected to share most of their function.
+_USUAL_COUPLING = 10
 
 
 class _CoRegularized(SharedModel):
@@ -51,7 +53,7 @@ class _CoRegularized(SharedModel):
         self.target_domain = target_domain
 
     def _axes(self, has_unlabelled: bool) -> dict[str, Axis]:
-        coupling = read_axis("coupling", self.coupling, half_decades(-4, 3), at_least=0)
+        coupling = read_axis("coupling", self.coupling, half_decades(-5, 2), at_least=0)
         axes = {"coupling": coupling, **self._intercept_axis(coupling)}
         axes["source_weight"] = read_axis(
             "source_weight", self.source_weight, _TARGET_WEIGHTS, above=0, below=1
@@ -105,7 +107,7 @@ def _resolve(point: Setting, axes: dict[str, Axis], problem: Problem, scale: flo
         weight = problem.n_source / (problem.n_source + weight * problem.n_target)
     strength, row = weight * scale * point.get("strength", 1) / 2, weight / problem.n_source
     units = {
-        "coupling": strength,
+        "coupling": _USUAL_COUPLING * strength,
         "intercept_coupling": row,
         "unlabelled_penalty": row / max(problem.n_unlabelled, 1),
     }
