@@ -72,7 +72,7 @@ print("\nDoes adaptation help, given the new hospital's records but not its diag
 models = {
     "CORAL": tuned(ds.CORAL(), protocol="unlabelled"),
     "importance weights": tuned(ds.ImportanceWeights(), protocol="unlabelled"),
-    "MDA": tuned(ds.MDA()),
+    "MDA": tuned(ds.MDA(), StandardScaler()),
 }
 result = ds.compare(
     {"CORAL": models["CORAL"]} if quick else models,
@@ -81,10 +81,13 @@ result = ds.compare(
     domains=hospitals,
     protocol="unlabelled",
     scoring=["sensitivity", "specificity", "auc"],
+    baseline=tuned(),
     keep_predictions=True,
 )
 print(result)
-save(result.plot("sensitivity"), "sensitivity")
+ax = result.plot("sensitivity")
+ax.set_title("Did adaptation help? Heart disease at four hospitals")
+save(ax, "sensitivity")
 save(result.plot("auc"), "auc")
 plain = result.predictions.query("model == 'no adaptation'")
 save(plot.roc_curves(plain["y"], plain["decision"], domains=plain["domain"]), "roc")
@@ -94,7 +97,7 @@ embeddings = {
     "none": encode,
     "PCA": ds.make_pipeline(encode, PCA(8)),
     "kernel PCA": ds.make_pipeline(encode, KernelPCA(8, kernel="rbf", random_state=0)),
-    "MDA": ds.make_pipeline(encode, ds.MDA()),
+    "MDA": ds.make_pipeline(encode, ds.MDA(), StandardScaler()),
 }
 classifiers = {"logistic": linear, "naive Bayes": GaussianNB()}
 if not quick:

@@ -201,6 +201,15 @@ def test_rows_of_any_kind(kind, protocol):
         assert result.scores["score"].between(0.3, 1).all()
 
 
+def test_our_steps_get_domains_inside_scikit_learns_pipeline_too():
+    steps = ds.DomainScaler(), ds.MDA(), KNeighborsClassifier()
+    models = {"theirs": make_pipeline(*steps), "ours": ds.make_pipeline(*steps)}
+    table = ds.compare(models, X, Y, domains=DOMAINS, protocol="unlabelled").table()
+    np.testing.assert_array_equal(table.loc["theirs"], table.loc["ours"])
+    pooled = make_pipeline(StandardScaler(), KNeighborsClassifier())
+    np.testing.assert_allclose(table.loc["no adaptation"], scikit_learns(pooled, Y, None))
+
+
 def test_our_own_predictors_get_a_linear_baseline():
     result = ds.compare({"MDA": ds.MDAClassifier()}, X, Y, domains=DOMAINS)
     expected = scikit_learns(make_pipeline(StandardScaler(), LogisticRegression()), Y, None)
@@ -230,7 +239,12 @@ def test_workers_give_the_same_scores_and_share_the_cores(monkeypatch):
 
 def test_it_runs_on_the_back_end_that_the_user_chose():
     distributed = pytest.importorskip("distributed")
-    options = {"processes": False, "n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    options = {
+        "processes": False,
+        "n_workers": 1,
+        "dashboard_address": "127.0.0.1:0",
+        "host": "127.0.0.1",
+    }
     with distributed.Client(protocol="tcp", **options) as client, joblib.parallel_config("dask"):
         scores = study()
         assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] > 0
@@ -263,3 +277,12 @@ def test_it_runs_on_the_back_end_that_the_user_chose():
 def test_bad_arguments_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
         ds.compare(**{"models": LINEAR, "X": X, "y": Y, "domains": DOMAINS} | options)
+
+
+def test_the_baseline_of_a_tuned_wrapper_is_its_tuned_estimator():
+    search = ds.DomainSearchCV(
+        ds.LabelShiftClassifier(LogisticRegression()), {"estimator__C": [1, 2]}, protocol="unlabelled"
+    )
+    result = ds.compare({"tuned": search}, X, Y, domains=DOMAINS, protocol="unlabelled")
+    assert result.baselines["no adaptation"].param_grid == [{"C": [1, 2]}]
+    assert result.failures.empty

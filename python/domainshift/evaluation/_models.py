@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
 from domainshift._fitting.base import accepts, call_with_domains
@@ -100,9 +101,18 @@ def target_arguments(target: Stack | None) -> dict[str, Any]:
     return {"X_target": target.X, **labels}
 
 
+def with_routing(model: Any) -> Any:
+    """scikit-learn's pipeline would quietly keep the domains from steps that take them."""
+    if type(model) is Pipeline:
+        fits = [step.fit for _, step in model.steps if hasattr(step, "fit")]
+        if any(accepts(fit, "domains") for fit in fits):
+            return DomainPipeline(model.steps)
+    return model
+
+
 def fit_clone(estimator: Any, source: Stack, target: Stack | None, name: Name) -> Any:
     """Fit a clone for the target `name`, on as much of the rows as its `fit` can take."""
-    model = clone(estimator)
+    model = with_routing(clone(estimator))
     if "target_domain" in model.get_params(deep=False):
         model.set_params(target_domain=name)
     takes_all = getattr(model, "takes_unlabelled_rows", False)

@@ -72,7 +72,7 @@ def importance_weighted_score(
     weigher = clone(ImportanceWeights() if weights is None else weights)
     sides = np.where(rows.domains.rows_of(_TARGET), _TARGET, "source")
     found = weigher.set_params(target_domain=_TARGET).fit_weights(
-        plain_features(rows.X), None, domains=sides
+        plain_features(rows.X, len(source.labelled)), None, domains=sides
     )
     scores, totals = [], []
     for model, held_out, test in _cross_fit(estimator, source, target, n_folds, random_state):

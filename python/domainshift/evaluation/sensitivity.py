@@ -19,6 +19,7 @@ from domainshift.evaluation._models import (
     read_rows,
     shown_rows,
     target_arguments,
+    with_routing,
 )
 from domainshift.evaluation._splits import Split, check_protocol, domain_splits
 from domainshift.evaluation._tables import mean_table, of_metric, tasks
@@ -155,7 +156,8 @@ def _try_embedding(
 def _embed(rows: Stack, embedding: Any, split: Split) -> tuple[Stack, Split]:
     """The source, shown and scored rows in the new features, and the split among those."""
     source, target = shown_rows(rows, split)
-    pipeline = DomainPipeline([("embedding", clone(embedding))], target_domain=split.domain)
+    steps = [("embedding", with_routing(clone(embedding)))]
+    pipeline = DomainPipeline(steps, target_domain=split.domain)
     fitted = pipeline.fit_transform(
         source.X, plain_labels(source), domains=source.domains.per_row(), **target_arguments(target)
     )

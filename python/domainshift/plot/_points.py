@@ -59,7 +59,7 @@ def embedding(
     Parameters
     ----------
     X : matrix, frame or list of texts
-        Texts, text columns and missing values are encoded. Scale other features yourself.
+        A finite matrix keeps its units. Texts, and tables with text or gaps, are encoded.
     y : array of shape (n,), optional
         Classes, missing where there is none. Numbers that are not whole go on a colour scale.
     domains : array of shape (n,), optional

@@ -32,7 +32,7 @@ def line_style(position: int) -> dict[str, Any]:
 
 
 def label(name: Any, width: int = 28) -> str:
-    """A name as plain text, on at most two lines. Its end is kept, since names often differ there."""
+    """A name as plain text, on two lines at most. Its end, where names often differ, is kept."""
     text = " ".join(str(name).split())
     lines = textwrap.wrap(text, width)
     if len(lines) > 2:
