@@ -16,7 +16,7 @@ _FADING = 4.0
 # The path ends before all the sources together weigh less than so many rows.
 _LEAST_ROWS = 4
 _FOLDS = 4
-_STANDARD_ERRORS = 1.0
+_MISTAKE = 1.0
 _ROUGH = 1e-6
 
 
@@ -128,5 +128,7 @@ def _preferred_by_target(problem: Problem, path: list[_Stop]) -> _Stop:
                 predicted[np.arange(len(held_out)), y[held_out]] -= 1
             row[held_out] = (predicted**2).sum(axis=1)
     gaps = errors - errors[errors.mean(axis=1).argmin()]
-    margins = _STANDARD_ERRORS * gaps.std(axis=1, ddof=1) / np.sqrt(len(y))
+    # A standard error, plus one row's mistake: a few labels of one class can agree by chance.
+    mistake = errors.mean(axis=1).min() if is_regression else _MISTAKE
+    margins = gaps.std(axis=1, ddof=1) / np.sqrt(len(y)) + mistake / len(y)
     return path[int((gaps.mean(axis=1) <= margins).argmax())]

@@ -12,8 +12,8 @@ from domainshift.primitives.moments import cell_moments
 
 # Columns with fewer non-zeros are not centred, in any container, so that sparse rows stay sparse.
 _CENTRED_DENSITY = 0.3
-# The prior's standard deviation of a decision value from the features, and from the intercept.
-_LOGIT_SPREAD, _RESPONSE_SPREAD, _INTERCEPT_SPREAD = 5.0, 2.0, 2.5
+# The prior's standard deviation of a logit, at most, and of a standardised response.
+_LOGIT_SPREAD, _RESPONSE_SPREAD = 5.0, 2.0
 
 
 class Coordinates(NamedTuple):
@@ -60,8 +60,9 @@ def find_coordinates(estimator: Any, X: Matrix, responses: Floats | None) -> Coo
     if check_flag("standardize", estimator.standardize):
         scales[~is_flat] = np.sqrt(squares[~is_flat])
 
-    level, unit = 0.0, 1.0
+    level, unit, constant = 0.0, 1.0, 1.0
     if responses is not None:
+        constant = _RESPONSE_SPREAD
         level = float(responses.mean()) * has_intercept
         unit = float(np.sqrt(np.mean((responses - level) ** 2))) or 1.0
     if is_option(estimator.prior_scale, "auto"):
@@ -76,4 +77,4 @@ def find_coordinates(estimator: Any, X: Matrix, responses: Floats | None) -> Coo
             "prior_scale", estimator.prior_scale, above=0, otherwise="'auto'"
         )
     factors = prior_scale / unit / scales
-    return Coordinates(centre, factors, _INTERCEPT_SPREAD * has_intercept, level, unit, prior_scale)
+    return Coordinates(centre, factors, constant * has_intercept, level, unit, prior_scale)

@@ -19,6 +19,8 @@ from domainshift.robust._problem import Problem, second_moments
 _FULL_CURVATURE = 128
 # By default a run takes about so many operations, within limits on its steps.
 _OPERATIONS = 1e11
+# Drawing and moving a parameter takes as long as multiplying it by so many rows.
+_ROWS_PER_PROPOSAL = 500
 _LANGEVIN_STEPS, _GIBBS_SWEEPS = (500, 4000), (100, 400)
 
 
@@ -77,7 +79,7 @@ def sample_classifier(
         margin = 1 + 1e-14 if risk == "error" else 1 - 1e-5
         limited = term(problem.source_rows, bound * margin * problem.sizes[:-1], risk)
     n_rows = sum(passes * len(part.labels) for passes, part in ((2, fitted), (1, limited)) if part)
-    plan = effort.plan(2.0 * n_rows * start.size, _LANGEVIN_STEPS)
+    plan = effort.plan(2.0 * (n_rows + _ROWS_PER_PROPOSAL) * start.size, _LANGEVIN_STEPS)
     root = _proposal_root(problem, weights, start)
     return chains.langevin_classes(start, 1.0, fitted, limited, root, plan, exact=exact)
 

@@ -12,7 +12,7 @@ from domainshift._fitting.linear import Design, loss_terms
 from domainshift._fitting.progress import progress
 from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import read_classes
-from domainshift._inputs.parameters import check_count, check_number, check_seed
+from domainshift._inputs.parameters import check_count, check_flag, check_number, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name, Seed
@@ -37,6 +37,9 @@ class DivDisClassifier(LinearClassifier):
         The weight of the mutual information between the heads' predictions in the target.
     balance : float
         The weight of the divergence of each head's target class mix from that of the sources.
+    include_pooled : bool
+        Add the plain fit to the sources as a last head. Heads are forced apart even where no
+        feature is spurious, and can then all be far worse than it.
     n_init : int
         Random starts, of which the best is kept.
     max_iter : int
@@ -54,7 +57,7 @@ class DivDisClassifier(LinearClassifier):
     Attributes
     ----------
     classes_, sources_ : ndarray
-    head_coef_, head_intercept_ : ndarray of shape (n_heads, k, d) and (n_heads, k)
+    head_coef_, head_intercept_ : ndarray of shape (heads, k, d) and (heads, k)
         k is the number of classes, or 1 for two.
     head_ : int
         The head that predicts.
@@ -69,6 +72,7 @@ class DivDisClassifier(LinearClassifier):
         *,
         diversity: float = 10.0,
         balance: float = 10.0,
+        include_pooled: bool = True,
         n_init: int = 3,
         max_iter: int = 200,
         prior_scale: float | str = "auto",
@@ -80,6 +84,7 @@ class DivDisClassifier(LinearClassifier):
         self.n_heads = n_heads
         self.diversity = diversity
         self.balance = balance
+        self.include_pooled = include_pooled
         self.n_init = n_init
         self.max_iter = max_iter
         self.prior_scale = prior_scale
@@ -105,6 +110,7 @@ class DivDisClassifier(LinearClassifier):
         n_init, max_iter = (
             check_count(name, getattr(self, name)) for name in ("n_init", "max_iter")
         )
+        include_pooled = check_flag("include_pooled", self.include_pooled)
         rng = check_seed(self.random_state)
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
         with serial_blas:
@@ -117,6 +123,8 @@ class DivDisClassifier(LinearClassifier):
             starts = pooled + 0.3 * rng.standard_normal((n_init, n_heads, *pooled.shape))
             runs = [descend(objective, start, max_iter) for start in progress(starts, "Starts")]
         heads, _, self.n_iter_ = min(runs, key=lambda run: run[1])
+        if include_pooled:
+            heads = np.concatenate([heads, pooled[None]])
         record_model(self, problem, heads)
         self.head_coef_, self.head_intercept_ = self.coef_, self.intercept_
         judges = rows.labelled & (in_target if problem.sizes[-1] else ~in_target)

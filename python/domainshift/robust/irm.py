@@ -24,7 +24,7 @@ class _IRM:
 
     def __init__(
         self,
-        invariance: float = 100.0,
+        invariance: float = 1e4,
         *,
         max_iter: int = 300,
         prior_scale: float | str = "auto",
