@@ -72,6 +72,17 @@ def test_tca_solves_the_journal_form(kernel, mu, n_rows, rng):
     assert_close_up_to_sign(model.transform(new), (K_new - K.mean(axis=0)) @ W, 1e-5)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("width", "offset", "kernel"), [(1, 0, "rbf"), (400, 1000, None)])
+def test_float32_agrees_at_low_rank_and_far_from_the_origin(width, offset, kernel):
+    X, _, domains = site_data(300, width)
+    double, single = (
+        ds.TCA(kernel=kernel).fit_transform((X + offset).astype(dtype), domains=domains)
+        for dtype in (np.float64, np.float32)
+    )
+    assert_close(single @ single.T, double @ double.T, 5e-3)
+
+
 def test_whitening_meets_the_papers_constraint():
     X, _, domains = site_data(300)
     Z = ds.TCA(10, whiten=True).fit_transform(X, domains=domains)

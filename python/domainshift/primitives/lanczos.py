@@ -37,12 +37,15 @@ def leading_eigenvectors(
     basis[:block] = _orthonormal(rng.standard_normal((block, size)))
     projected, filled = np.zeros((most, most)), 0
     for _ in range(_MOST_RESTARTS):
+        coupled = 0
         while filled + block <= most:
             newest = slice(filled, filled := filled + block)
             image = product(basis[newest])
-            projected[newest, :filled] = overlaps = multiply(image, basis[:filled].T)
-            projected[:filled, newest] = overlaps.T
+            overlaps = multiply(image, basis[:filled].T)
             residual = image - multiply(overlaps, basis[:filled])
+            # Older overlaps are the product's rounding, which would keep the errors from falling.
+            overlaps[:, :coupled], coupled = 0, newest.start
+            projected[newest, :filled], projected[:filled, newest] = overlaps, overlaps.T
             basis[filled : filled + block] = _next_block(residual, basis[:filled], rng)
         [(values, rotation)] = eigendecompose([projected[:filled, :filled].copy()])
         values, rotation = values[::-1][:kept], rotation[::-1][:kept]

@@ -146,7 +146,8 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
         count = check_components(self.n_components)
         values, vectors = principal_components(covariance, count, gaps * np.sqrt(weight / self.mu_))
         self.eigenvalues_ = values * weight * n_rows / self.mu_
-        scales = np.sqrt(values if self.whiten else values.mean())
+        # By the number asked for, so that dropping a negligible component rescales no other.
+        scales = np.sqrt(values if self.whiten else values.sum() / min(count, vectors.shape[1]))
         self.coef_ = np.ascontiguousarray(vectors.T / scales)
         self.feature_mean_ = covariance.mean
 

@@ -23,7 +23,7 @@ class TCA(MeanMatching):
         a huge one ignores it. `"auto"` is 1% of the total variance of the rows of K.
     whiten : bool
         Give each component variance 1, as the paper's constraint does. Otherwise the leading ones
-        are the larger, as in PCA, and the variances average 1.
+        are the larger, as in PCA, and the variances average 1, counting dropped ones as 0.
     n_landmarks : int, array of rows, "auto" or None
         The rows that give K its columns. None uses all, which is exact. `"auto"` is exact up to
         10,000 rows and takes 2,000 landmarks above.
