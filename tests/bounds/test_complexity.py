@@ -1,10 +1,10 @@
 import itertools
 
 import numpy as np
-import oracles
 import pytest
 import scipy.sparse as sp
 
+import oracles
 from domainshift.bounds import rademacher, rademacher_complexity
 
 SOURCE, TARGET = np.array([[1.0, 0], [0, 1], [1, 1]]), np.array([[1.0, 2], [2, 0]])

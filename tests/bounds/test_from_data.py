@@ -1,5 +1,4 @@
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 import scipy.sparse as sp
@@ -13,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import domainshift as ds
+import oracles
 from domainshift import bounds
 from domainshift.bounds._critic import critic_loss
 

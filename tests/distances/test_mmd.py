@@ -2,12 +2,12 @@ import itertools
 import tracemalloc
 
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 
 import domainshift as ds
+import oracles
 from domainshift.distances import permutation
 from domainshift.primitives.kernels import KERNELS, Kernel
 

@@ -1,7 +1,6 @@
 import itertools
 
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 import scipy.sparse as sp
@@ -15,6 +14,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import domainshift as ds
+import oracles
 from domainshift.distances.proxy import distance_from_logits
 
 

@@ -27,7 +27,8 @@ class Outputs(NamedTuple):
     is_target: Mask
 
     def take(self, rows: Mask) -> "Outputs":
-        return Outputs(*(part[rows] for part in self))
+        features, scores, predicted, is_target = self
+        return Outputs(features[rows], scores[rows], predicted[rows], is_target[rows])
 
 
 def held_out_disagreement(outputs: Outputs, rng: np.random.Generator) -> tuple[float, float]:
@@ -69,7 +70,8 @@ def _strongest(train: Outputs, test: Outputs) -> tuple[float, float]:
     candidates = [(0.0, 0.0)]
     for blocks in ([scores], [scores, features]):
         fitted, held_out = ([block[side] for block in blocks] for side in (0, 1))
-        weights = np.zeros((1 + sum(block.shape[1] for block in fitted), train.scores.shape[1]))
+        width = 1 + sum(block.shape[1] for block in fitted)
+        weights: Floats = np.zeros((width, train.scores.shape[1]))
         for variance in _VARIANCES:
             weights = _fit(fitted, train, variance, weights)
             differs = _logits(held_out, weights).argmax(axis=1) != test.predicted

@@ -158,13 +158,13 @@ def rademacher_complexity(
         rows = check_matrix(X).astype(np.float64, copy=False)
         chosen = make_kernel(rows, kernel, gamma, degree, check_number("coef0", coef0, at_least=0))
         trace, n = float(chosen.diagonal(rows).sum()), rows.shape[0]
-    removed = np.zeros((n if X is not None else 0, 1))
+    removed: Floats = np.zeros((n if X is not None else 0, 1))
     if uses_unlabelled:
         weight = check_number("unlabelled_penalty", unlabelled_penalty, at_least=0)
         unlabelled = check_pair(X, X_unlabelled, ("X", "X_unlabelled"))[1].astype(np.float64)
         removed = math.sqrt(level) * _removed(chosen, rows, unlabelled, penalties, weight)
     terms = {"radius": 2 / n * math.sqrt(max(scale * trace - np.square(removed).sum(), 0))}
-    centre = np.zeros(len(removed))
+    centre: Floats = np.zeros(len(removed))
     if prior_predictions is not None:
         centre = check_responses(prior_predictions, n, "prior_predictions")
         if np.isnan(centre).any():

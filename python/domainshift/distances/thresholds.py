@@ -35,9 +35,8 @@ def h_divergence(X: Data, Y: Data) -> float:
     -------
     float in [0, 2]
     """
-    X, Y = check_pair(
-        *(np.reshape(np.asarray(Z), (-1, 1)) if np.ndim(Z) == 1 else Z for Z in (X, Y))
-    )
+    X, Y = (np.asarray(Z)[:, None] if np.ndim(Z) == 1 else Z for Z in (X, Y))
+    X, Y = check_pair(X, Y)
     return 2 * max(map(largest_gap, tallies(X), tallies(Y)))
 
 

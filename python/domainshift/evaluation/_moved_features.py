@@ -92,9 +92,7 @@ def _compare_shares(events: Iterable[str], counts: Array, sizes: Array) -> list[
 def _compare_numbers(first: Tally, second: Tally, kind: str) -> Finding:
     """Test the share that is missing, the share at the commonest value, and the distribution."""
     all_sizes = np.array([part.counts.sum() for part in (first, second)])
-    first, second = (
-        Tally(*(field[~np.isnan(part.values)] for field in part)) for part in (first, second)
-    )
+    first, second = _known(first), _known(second)
     sizes = np.array([part.counts.sum() for part in (first, second)])
     findings = []
     if (sizes < all_sizes).any():
@@ -113,6 +111,11 @@ def _compare_numbers(first: Tally, second: Tally, kind: str) -> Finding:
             )
             findings.insert(0, *_compare_shares([f"is {_shown(value, kind)}"], counts, sizes))
     return _summary(findings, len(findings))
+
+
+def _known(part: Tally) -> Tally:
+    is_known = ~np.isnan(part.values)
+    return Tally(part.values[is_known], part.counts[is_known])
 
 
 def _summary(findings: list[Finding], n_tests: int) -> Finding:

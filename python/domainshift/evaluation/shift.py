@@ -180,5 +180,5 @@ def _mix_explains(
         return float(contrast @ products @ contrast)
 
     before, after = gap(source), gap(target)
-    noise = np.quantile(test.null_distribution, 0.95)
-    return bool(after < before and after <= max(_MMD_LEFT * before, noise))
+    noise = float(np.quantile(test.null_distribution, 0.95))
+    return after < before and after <= max(_MMD_LEFT * before, noise)

@@ -36,7 +36,8 @@ class _Table(NamedTuple):
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "".join(line(row, "td") for row in self.rows[1:])
-        return f"<table><thead>{line(self.rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
+        head = f"<thead>{line(self.rows[0], 'th')}</thead>"
+        return f'<table style="margin:0 0 1em">{head}<tbody>{body}</tbody></table>'
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -110,7 +111,7 @@ class ShiftReport:
         yield self._overview()
         if self.features["moved"].any():
             moved = self.features[self.features["moved"]].head(_MOST_SHOWN)
-            rows = [
+            rows: list[tuple[str, ...]] = [
                 (printable(row.Index), f"{row.effect:.2f}", _pvalue(row.pvalue), row.change)
                 for row in moved.itertuples()
             ]
