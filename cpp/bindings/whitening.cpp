@@ -1,5 +1,6 @@
 #include "kernels/whitening.hpp"
 #include "bindings/arrays.hpp"
+#include "kernels/eigen.hpp"
 
 namespace domainshift::bindings {
 namespace {

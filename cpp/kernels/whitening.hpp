@@ -7,29 +7,6 @@
 
 namespace domainshift {
 
-// Overwrites each symmetric matrix with its eigenvectors, as rows, by ascending eigenvalue.
-// LAPACK gains little from threads, which then spin, so all but large matrices run side by side.
-inline void eigendecompose(std::span<const View<double>> matrices,
-                           std::span<double *const> values) {
-  const auto work_of = [](View<double> a) { return 10.0 * a.rows * a.rows * a.rows; };
-  double total = 0, shared = 0;
-  for (const auto &matrix : matrices)
-    total += work_of(matrix);
-  std::vector<Index> side_by_side;
-  for (Index k = 0; k < std::ssize(matrices); ++k) {
-    const Index n = matrices[k].rows;
-    if (n > 2500 || (n > 1200 && work_of(matrices[k]) > 0.7 * total)) {
-      blas::syevd(matrices[k], values[k]);
-    } else {
-      side_by_side.push_back(k);
-      shared += work_of(matrices[k]);
-    }
-  }
-  parallel_for(std::ssize(side_by_side), shared, [&](Index task) {
-    blas::syevd(matrices[side_by_side[task]], values[side_by_side[task]]);
-  });
-}
-
 // (C + ridge I)^exponent = identity I + vectors' diag(weights) vectors. Without a ridge, the
 // directions in which C is zero to rounding are dropped, as in a pseudo-inverse.
 struct Power {

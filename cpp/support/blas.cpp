@@ -18,6 +18,9 @@ template <class T> struct Routines {
   void (*potrf)(C, I, T *, I, int *);
   void (*trtri)(C, C, I, T *, I, int *);
   void (*syevd)(C, C, I, T *, I, T *, T *, I, int *, I, int *);
+  void (*sytrd)(C, I, T *, I, T *, T *, T *, T *, I, int *);
+  void (*orgtr)(C, I, T *, I, F, T *, I, int *);
+  void (*stedc)(C, I, T *, T *, T *, I, T *, I, int *, I, int *);
 };
 template <class T> Routines<T> routines;
 
@@ -32,6 +35,9 @@ template <class T> void load_all(const std::string &prefix, const auto &find) {
   bind(routines<T>.potrf, "potrf", "cifii");
   bind(routines<T>.trtri, "trtri", "ccifii");
   bind(routines<T>.syevd, "syevd", "ccififfiiii");
+  bind(routines<T>.sytrd, "sytrd", "cififfffii");
+  bind(routines<T>.orgtr, "orgtr", "cififfii");
+  bind(routines<T>.stedc, "stedc", "cifffifiiii");
 }
 
 // A size passed by reference, checked against Fortran's 32 bits.
@@ -43,6 +49,13 @@ struct Int {
   }
   operator I() const { return &value; }
 };
+
+constexpr Index block_size = 64;
+
+void require_convergence(int info) {
+  if (info != 0)
+    throw std::domain_error("the eigendecomposition did not converge; rescale the features");
+}
 
 template <class T> bool by_rows(View<T> a) {
   return (a.cols <= 1 || a.col_stride == 1) && (a.rows <= 1 || a.row_stride >= a.cols);
@@ -100,15 +113,41 @@ template <class T> void trtri(View<T> a) {
 void syevd(View<double> a, double *eigenvalues) {
   const Index n = a.rows;
   // LAPACK's minimum, and room for its blocked reduction.
-  const Int work_size(1 + 6 * n + 2 * n * n + 64 * n), integer_size(3 + 5 * n);
+  const Int work_size(1 + 6 * n + 2 * n * n + block_size * n), integer_size(3 + 5 * n);
   Buffer<double> work;
   std::vector<int> integers(integer_size.value);
   int info = 0;
   routines<double>.syevd("V", "L", Int(n), a.data, leading(a), eigenvalues,
                          work.sized(work_size.value), work_size, integers.data(), integer_size,
                          &info);
-  if (info != 0)
-    throw std::domain_error("the eigendecomposition did not converge; rescale the features");
+  require_convergence(info);
+}
+
+void sytrd(View<double> a, Tridiagonal t) {
+  Buffer<double> work;
+  int info = 0;
+  routines<double>.sytrd("L", Int(a.rows), a.data, leading(a), t.diagonal, t.off_diagonal,
+                         t.reflector_scales, work.sized(block_size * a.rows),
+                         Int(block_size * a.rows), &info);
+}
+
+void orgtr(View<double> a, Tridiagonal t) {
+  Buffer<double> work;
+  int info = 0;
+  routines<double>.orgtr("L", Int(a.rows), a.data, leading(a), t.reflector_scales,
+                         work.sized(block_size * a.rows), Int(block_size * a.rows), &info);
+}
+
+void stedc(Tridiagonal t, View<double> vectors) {
+  const Index n = vectors.rows;
+  const Int work_size(1 + 4 * n + n * n), integer_size(3 + 5 * n);
+  Buffer<double> work;
+  std::vector<int> integers(integer_size.value);
+  int info = 0;
+  routines<double>.stedc("I", Int(n), t.diagonal, t.off_diagonal, vectors.data, leading(vectors),
+                         work.sized(work_size.value), work_size, integers.data(), integer_size,
+                         &info);
+  require_convergence(info);
 }
 
 #define INSTANTIATE(T)                                                                             \

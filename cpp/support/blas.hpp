@@ -30,4 +30,15 @@ template <class T> void trtri(View<T> a);
 
 // Overwrites a symmetric matrix with its eigenvectors, as rows, by ascending eigenvalue.
 void syevd(View<double> a, double *eigenvalues);
+
+// The stages of syevd, for running them side by side. a = q t q' with t tridiagonal.
+struct Tridiagonal {
+  double *diagonal, *off_diagonal, *reflector_scales;
+};
+// Overwrites a with the reflectors that make up q.
+void sytrd(View<double> a, Tridiagonal t);
+// Overwrites those reflectors with q'.
+void orgtr(View<double> a, Tridiagonal t);
+// Overwrites t's diagonal with its ascending eigenvalues, and writes its eigenvectors as rows.
+void stedc(Tridiagonal t, View<double> vectors);
 } // namespace domainshift::blas
