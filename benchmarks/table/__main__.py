@@ -29,4 +29,5 @@ def main(wanted: list[str]) -> None:
                 print(table_row(case), flush=True)
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main(sys.argv[1:])
