@@ -1,7 +1,7 @@
 """Named tuples as built-in containers, so that a pickle names no private class."""
 
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from functools import cache
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 _Record = TypeVar("_Record")
 

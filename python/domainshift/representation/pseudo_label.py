@@ -11,10 +11,11 @@ from domainshift._fitting.self_training.centred import TINY
 from domainshift._fitting.self_training.clusters import ClusterModel, fit_clusters, vote
 from domainshift._fitting.self_training.sample import read_sample
 from domainshift._fitting.self_training.units import choose_units
-from domainshift._fitting.self_training.views import ViewMap, fit_views
+from domainshift._fitting.self_training.views import ViewMap, fit_views, prediction_blocks
 from domainshift._inputs.domains import check_fitted_domains
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.parameters import check_choice, check_count
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Name
 from domainshift.primitives.native import serial_blas
@@ -110,11 +111,14 @@ class PseudoLabelClassifier(TargetClassifier):
         codes = check_fitted_domains(
             self, domains, X.shape[0], default=self.domains_[self._target_code]
         )
-        model, views = (
-            from_plain(ClusterModel, self._model),
-            from_plain(ViewMap, self._view_map)(X, codes),
-        )
-        probabilities = vote(model.discriminants, views)
-        if len(in_target := np.flatnonzero(codes == self._target_code)):
-            probabilities[in_target] = model.probabilities(views.take(in_target))
-        return np.log(probabilities + TINY).astype(X.dtype)
+        model, view_map = from_plain(ClusterModel, self._model), from_plain(ViewMap, self._view_map)
+        logits = np.empty((X.shape[0], len(self.classes_)), X.dtype)
+        for in_target in (True, False):
+            chosen = np.flatnonzero((codes == self._target_code) == in_target)
+            for rows in prediction_blocks(chosen, X.shape[1]):
+                views = view_map(take_rows(X, rows), codes[rows])
+                found = (
+                    model.probabilities(views) if in_target else vote(model.discriminants, views)
+                )
+                logits[rows] = np.log(found + TINY)
+        return logits

@@ -50,6 +50,11 @@ class Centred(NamedTuple):
             centres = centres * scales
         return cls(X, np.eye(len(centres), dtype=X.dtype)[groups], centres.astype(X.dtype))
 
+    @classmethod
+    def scaled(cls, X: Matrix, scale: Floats) -> "Centred":
+        """`X * scale`, not centred."""
+        return cls.plain(cls.of(X, np.zeros_like(scale), scale).base)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.base.shape

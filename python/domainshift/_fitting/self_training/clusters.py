@@ -124,9 +124,8 @@ def fit_clusters(
     for done in progress(range(n_rounds + 1), "Labelling the target"):
         current = fixed
         if done:
-            guessed = np.where(
-                known == UNLABELLED, surest(smoothed, done / n_rounds, known), UNLABELLED
-            )
+            guessed = surest(smoothed, done / n_rounds, known)
+            guessed[known != UNLABELLED] = UNLABELLED  # counted in `fixed` already
             current = list(map(Tally.plus, fixed, tallies(target, guessed, n_classes)))
         discriminants = [Discriminant.of(tally) for tally in current]
         probabilities = vote(discriminants, target)

@@ -9,6 +9,11 @@ from domainshift._inputs.types import Floats, Integers
 _BALANCING_STEPS = 10
 
 
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low` and 1 from `high`: a threshold that rounding cannot flip."""
+    return float(np.clip((value - low) / (high - low), 0, 1))
+
+
 def one_hot(labels: Integers, n_classes: int) -> Floats:
     """A row of zeros where there is no label."""
     return (labels[:, None] == np.arange(n_classes)).astype(np.float64)

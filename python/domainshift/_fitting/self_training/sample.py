@@ -101,3 +101,8 @@ def by_class(labels: Integers, most: int) -> Integers:
     return np.concatenate(
         [rows[evenly(len(rows), n)] for rows, n in zip(members, wanted, strict=True)]
     )
+
+
+def deal(labels: Integers, n_folds: int) -> Integers:
+    """Stratified folds of rows that are in a fixed order already."""
+    return np.argsort(np.argsort(labels, kind="stable")) % n_folds

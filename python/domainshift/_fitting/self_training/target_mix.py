@@ -5,15 +5,27 @@ the size of the other shift from the directions in which the classes do not diff
 """
 
 import numpy as np
+from scipy.special import softmax
 
 from domainshift._fitting.self_training.centred import TINY
-from domainshift._fitting.self_training.sample import Sample
-from domainshift._inputs.types import Floats
+from domainshift._fitting.self_training.pseudo_labels import ramp
+from domainshift._fitting.self_training.sample import Sample, evenly
+from domainshift._fitting.self_training.units import means_and_variances
+from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import cholesky, solve_triangular
 from domainshift.primitives.moments import cell_moments
 
-GUARD, CONCENTRATION = 2.0, 2.0
+_GUARD, _CONCENTRATION = 2.0, 2.0
 _SMALLEST_SHARE_OF_PRIOR = 0.1
+# A marker's class means are this many standard errors apart.
+_MARKER_ERRORS = 3
+# How far, in logarithm, a marker tends to move between domains for other reasons.
+_MARKER_DRIFT = 0.4
+# Drift that markers share does not average out: it leaves this error, and some overshoot.
+_SHARED_ERROR, _MARKER_TRUST = 0.1, 0.85
+# Few or correlated markers, as in images, drift together and cannot outvote each other.
+_TOO_FEW_MARKERS, _ENOUGH_MARKERS = 70, 110
+_MOST_CORRELATED = 300
 
 
 def mix_from_means(scores: Floats, sample: Sample) -> Floats:
@@ -31,10 +43,52 @@ def mix_from_means(scores: Floats, sample: Sample) -> Floats:
         return prior
     explained = span @ change
     noise = np.sum((gap - explained) ** 2) / (len(gap) - rank) + 1e-8
-    belief = max(0, 1 - GUARD * noise * rank / (np.sum(explained**2) + TINY))
+    belief = max(0, 1 - _GUARD * noise * rank / (np.sum(explained**2) + TINY))
     # The posterior mean under a prior with the covariance of a Dirichlet distribution.
-    spread = (np.diag(prior) - np.outer(prior, prior)) / (CONCENTRATION * n_classes + 1)
+    spread = (np.diag(prior) - np.outer(prior, prior)) / (_CONCENTRATION * n_classes + 1)
     pulled = spread @ span.T
     change = np.linalg.solve(pulled @ span + noise * np.eye(n_classes), pulled @ gap)
     mix = np.maximum(prior + belief * change, _SMALLEST_SHARE_OF_PRIOR * prior)
     return mix / mix.sum()
+
+
+def mix_from_markers(X: Matrix, sample: Sample, fallback: Floats) -> Floats:
+    """The mix of two classes from non-negative columns that mark one, if they clearly differ.
+
+    With two classes, centring the target under a wrong mix misplaces the only threshold, and its
+    mean is weak evidence. A marker, such as the word "waste", changes in proportion to the share
+    of its class. The markers vote by a robust loss, so those that change for other reasons lose.
+    """
+    means, variances = means_and_variances(X, sample.cells, 3)
+    error = np.sqrt(np.sum(1 / np.bincount(sample.y)) * (sample.prior @ variances[:2]))
+    step = means[1] - means[0]
+    markers = np.flatnonzero((np.abs(step) > _MARKER_ERRORS * error) & (error > 0))
+    if len(markers) < _TOO_FEW_MARKERS:
+        return fallback
+    n_free = _independent_count(X, markers, sample)
+    means, error, step = means[:, markers], error[markers], step[markers]
+    step = step - (_MARKER_ERRORS * error) ** 2 / step  # markers were picked for their large steps
+    middle, shares = means[:2].mean(axis=0), np.linspace(0, 1, 201)[:, None]
+    expected = np.maximum(middle + (shares - 0.5) * step, 0)
+    floor = error / 2
+    gaps = np.log((means[2] + floor) / (expected + floor))
+    gaps -= np.median(gaps, axis=1, keepdims=True)
+    losses = np.log1p(gaps**2 / (_MARKER_DRIFT**2 + (floor / middle) ** 2)).sum(axis=1)
+    posterior = softmax(-losses * n_free / len(markers))
+    share = posterior @ shares[:, 0]
+    doubt = np.sqrt(posterior @ (shares[:, 0] - share) ** 2 + _SHARED_ERROR**2)
+    belief = ramp(abs(share - sample.prior[1]) / doubt, 1.2, 2.2)
+    belief *= _MARKER_TRUST * ramp(n_free, _TOO_FEW_MARKERS, _ENOUGH_MARKERS)
+    return fallback + belief * (np.array([1 - share, share]) - fallback)
+
+
+def _independent_count(X: Matrix, markers: Integers, sample: Sample) -> float:
+    """How many uncorrelated columns the markers are worth, within the source's classes."""
+    picked = evenly(len(markers), _MOST_CORRELATED)
+    cells = [(0, None), (1, None)]
+    scatter = cell_moments(
+        X[sample.source][:, markers[picked]], cells, sample.y, "pooled"
+    ).scatters[0]
+    squares = scatter**2 / (np.outer(scatter.diagonal(), scatter.diagonal()) + TINY**2)
+    between = (squares.sum() - np.trace(squares)) / (len(picked) * (len(picked) - 1))
+    return len(markers) / (1 + (len(markers) - 1) * between)

@@ -11,6 +11,7 @@ from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.moments import cell_moments, group_means
 
 _JUDGING_ROWS, _JUDGING_NEIGHBOURS = 600, 5
+_HEAD_START = 0.05
 
 
 class Units(NamedTuple):
@@ -54,11 +55,20 @@ def choose_units(sample: Sample, rooted: bool | None = None) -> Units:
 
     def agreement(units: Units) -> float:
         base = units.apply(X)
-        centred = Centred.of(base, group_means(base)).unit()
-        neighbours = centred.nearest(min(_JUDGING_NEIGHBOURS, len(rows) - 1))
-        return mean_by_class((labels[neighbours] == labels[:, None]).mean(axis=1), labels)
+        return neighbour_agreement(Centred.of(base, group_means(base)).unit(), labels)
 
-    return max(Units(False, mean, scale), Units(True, mean, scale), key=agreement)
+    # Roots must win by more than chance, except on sparse counts, of which neighbours say little.
+    like_counts = X.min() >= 0 and (X > 0).sum() < np.prod(X.shape) / 4
+    error = np.sqrt(np.sum(1 / np.bincount(labels))) / (4 * sample.n_classes)
+    standard, roots = Units(False, mean, scale), Units(True, mean, scale)
+    lead = agreement(roots) - agreement(standard)
+    return roots if lead > (-_HEAD_START if like_counts else error) else standard
+
+
+def neighbour_agreement(rows: Centred, labels: Integers) -> float:
+    """How often a row's nearest neighbours are of its class, averaged over the classes."""
+    neighbours = rows.nearest(min(_JUDGING_NEIGHBOURS, len(labels) - 1))
+    return mean_by_class((labels[neighbours] == labels[:, None]).mean(axis=1), labels)
 
 
 def mean_by_class(values: Floats, labels: Integers) -> float:

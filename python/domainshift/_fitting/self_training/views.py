@@ -13,17 +13,19 @@ from domainshift._fitting.self_training.centred import (
     unit_rows,
 )
 from domainshift._fitting.self_training.sample import Sample, evenly
-from domainshift._fitting.self_training.target_mix import mix_from_means
+from domainshift._fitting.self_training.target_mix import mix_from_markers, mix_from_means
 from domainshift._fitting.self_training.units import Units, means_and_variances
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import multiply, rescale
 from domainshift.primitives.kernels import Kernel
+from domainshift.primitives.landmarks import feature_blocks
 from domainshift.primitives.moments import group_means
 
 N_COMPONENTS, N_LANDMARKS = 128, 500
 # With this many rows, a domain's own mean (or variance) gets half of the weight.
 _ROWS_FOR_A_MEAN, _ROWS_FOR_A_VARIANCE = 20, 100
+_SOFTENING_COLUMNS = 10
 
 
 class Views(NamedTuple):
@@ -47,7 +49,7 @@ class ViewMap(NamedTuple):
     sparse: bool
     centres: Floats
     scales: Floats
-    floors: tuple[float, float]
+    floor: float
     wide_centres: Floats
     axes: Floats
     landmarks: Centred
@@ -58,7 +60,7 @@ class ViewMap(NamedTuple):
     def __call__(self, X: Matrix, domains: Integers) -> Views:
         X = (sp.csr_array(X) if self.sparse else to_dense(X)).astype(self.landmarks.base.dtype)
         wide, metric = _normalise(
-            self.units, self.units.apply(X), domains, self.centres, self.scales, self.floors
+            self.units, self.units.apply(X), domains, self.centres, self.scales, self.floor
         )
         kernel = _kernel_components(metric, self.landmarks, self.gamma, self.nystroem)
         return self.finish(wide, metric, kernel, domains)
@@ -77,14 +79,16 @@ def fit_views(
     if mix is None:
         pooled = Centred.of(base, group_means(base))
         mix = mix_from_means(pooled.dot(principal_axes(pooled, n_components)), sample)
+        if units.rooted and sample.n_classes == 2 and base.min() >= 0:
+            mix = mix_from_markers(base, sample, mix)
 
     centres = _centres(Centred.plain(base), sample, mix)
-    scales, floors = _scales(base, sample, units.rooted, mix)
-    wide, metric = _normalise(units, base, sample.domains, centres, scales, floors)
+    scales, floor = _scales(base, sample, units.rooted, mix)
+    wide, metric = _normalise(units, base, sample.domains, centres, scales, floor)
+    wide_centres = _centres(wide, sample, mix)
     sizes = np.array([sample.n_source, sample.n_target])
-    axes = principal_axes(
-        wide.times_rows(np.repeat(np.maximum(sizes, 1) ** -0.5, sizes)), n_components
-    )
+    evened = wide.minus(wide_centres, sample.domains).times_rows(np.repeat(sizes**-0.5, sizes))
+    axes = principal_axes(evened, n_components)
 
     landmarks = metric.take(evenly(len(sample.labels), N_LANDMARKS))
     gamma = 1 / float(metric.squares().mean() + TINY)
@@ -97,8 +101,8 @@ def fit_views(
         sp.issparse(base),
         centres,
         scales,
-        floors,
-        _centres(wide, sample, mix),
+        floor,
+        wide_centres,
         axes,
         landmarks,
         gamma,
@@ -119,10 +123,8 @@ def _centres(rows: Centred, sample: Sample, mix: Floats) -> Floats:
     return mix @ class_means + excess / (sizes + _ROWS_FOR_A_MEAN)
 
 
-def _scales(
-    base: Matrix, sample: Sample, rooted: bool, mix: Floats
-) -> tuple[Floats, tuple[float, float]]:
-    """Each domain's column scales, and the floors under the scaled and unscaled rows' lengths."""
+def _scales(base: Matrix, sample: Sample, rooted: bool, mix: Floats) -> tuple[Floats, float]:
+    """Each domain's column scales, and the floor under the squared lengths of centred rows."""
     source = base[sample.source]
     [mean], [pooled] = means_and_variances(source)
     sizes = np.bincount(sample.domains, minlength=sample.n_domains)[:, None]
@@ -130,28 +132,25 @@ def _scales(
     variances = pooled + (own - pooled) * sizes / (sizes + _ROWS_FOR_A_VARIANCE)
     if rooted:  # columns with a common unit keep it in every domain
         variances[:] = (pooled + variances[sample.target_code]) / 2
-    scales = 1 / np.sqrt(variances + 0.1 * variances.mean(axis=1, keepdims=True) + TINY)
+    variances += (0.5 if rooted else 0.1) * variances.mean(axis=1, keepdims=True) + TINY
+    scales = variances**-0.5
 
     # With few columns a row's length matters, so it is normalised less.
     spread = pooled + (mean - mix @ group_means(source, sample.y, sample.n_classes)) ** 2
-    scaled = spread * scales**2
-    typical = np.average(
-        scaled.mean(axis=1),
-        weights=np.bincount(sample.domains[sample.source], minlength=sample.n_domains),
-    )
-    return scales, (10 * float(typical), 10 * float(spread.mean()))
+    if not rooted:
+        spread = (spread / variances).mean(axis=1)[sample.domains[sample.source]]
+    return scales, _SOFTENING_COLUMNS * float(spread.mean())
 
 
 def _normalise(
-    units: Units,
-    base: Matrix,
-    domains: Integers,
-    centres: Floats,
-    scales: Floats,
-    floors: tuple[float, float],
+    units: Units, base: Matrix, domains: Integers, centres: Floats, scales: Floats, floor: float
 ) -> tuple[Centred, Centred]:
-    wide = Centred.of(base, centres, scales, domains).unit(floors[0])
-    return wide, Centred.of(base, centres, None, domains).unit(floors[1]) if units.rooted else wide
+    """The `wide` rows, before their last centring, and the `metric` rows."""
+    if units.rooted:
+        metric = Centred.of(base, centres, None, domains).unit(floor)
+        return Centred.scaled(base, scales[0]).unit(), metric
+    rows = Centred.of(base, centres, scales, domains).unit(floor)
+    return rows, rows
 
 
 def _rbf(distances: Floats, gamma: float) -> Floats:
@@ -162,3 +161,8 @@ def _kernel_components(rows: Centred, landmarks: Centred, gamma: float, nystroem
     return rows.by_distances(
         landmarks, lambda distances, _: multiply(_rbf(distances, gamma), nystroem)
     )
+
+
+def prediction_blocks(rows: Integers, width: int) -> list[Integers]:
+    """Row numbers in batches whose views take a bounded amount of memory."""
+    return [rows[block] for block in feature_blocks(len(rows), max(width, N_LANDMARKS), 32)]

@@ -1,0 +1,1 @@
+"""Choosing a method of adaptation without the target's labels."""
