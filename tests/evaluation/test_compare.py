@@ -281,7 +281,9 @@ def test_bad_arguments_are_refused(options, cause):
 
 def test_the_baseline_of_a_tuned_wrapper_is_its_tuned_estimator():
     search = ds.DomainSearchCV(
-        ds.LabelShiftClassifier(LogisticRegression()), {"estimator__C": [1, 2]}, protocol="unlabelled"
+        ds.LabelShiftClassifier(LogisticRegression()),
+        {"estimator__C": [1, 2]},
+        protocol="unlabelled",
     )
     result = ds.compare({"tuned": search}, X, Y, domains=DOMAINS, protocol="unlabelled")
     assert result.baselines["no adaptation"].param_grid == [{"C": [1, 2]}]

@@ -1,5 +1,7 @@
 """Tables as coloured cells."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -53,7 +55,11 @@ def _cells(table: pd.DataFrame, quantity: str, ax: Axes | None) -> Axes:
     ax = style.axes(ax, 2 + left + len(columns) * cell, max(height, 2.5))
     image = ax.imshow(np.ma.masked_invalid(values), cmap=style.SCALE, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label=style.label(quantity))
-    turn = {"rotation": 40 if is_numbered else 90, "ha": "right", "rotation_mode": "anchor"}
+    turn: dict[str, Any] = {
+        "rotation": 40 if is_numbered else 90,
+        "ha": "right",
+        "rotation_mode": "anchor",
+    }
     turn |= {} if is_numbered else {"va": "center"}
     ax.set_xticks(range(len(columns)), columns, **(turn if is_turned else {}))
     ax.set_yticks(range(len(rows)), rows)
@@ -61,7 +67,7 @@ def _cells(table: pd.DataFrame, quantity: str, ax: Axes | None) -> Axes:
     ax.spines[:].set_visible(False)
     if is_numbered:
         for (row, column), value in np.ndenumerate(values):
-            is_dark = np.isfinite(value) and image.norm(value) < 0.55
+            is_dark = np.isfinite(value) and np.asarray(image.norm(value)) < 0.55
             text = f"{value:.3f}" if abs(value) < 10 else f"{value:.4g}"
             text = "no score" if np.isnan(value) else text
             ax.text(

@@ -237,7 +237,7 @@ def _draw(
     if colours is None:
         ax = style.axes(ax)
         values = np.ma.asarray(rows.y).astype(float)
-        dots = ax.scatter(*points.T, c=values, cmap=style.SCALE, **options)
+        dots = ax.scatter(points[:, 0], points[:, 1], c=values, cmap=style.SCALE, **options)
         if has_legend:
             ax.figure.colorbar(dots, ax=ax, label="y")
         return ax
@@ -248,8 +248,8 @@ def _draw(
         or not 1 < len(shapes.texts) <= _MOST_SHAPES
         or n_colours > len(style.COLOURS)
     ):
-        forms = np.arange(n_colours) // len(style.COLOURS)
-        shape_codes, texts = forms[colours.codes], colours.texts
+        forms = [code // len(style.COLOURS) for code in range(n_colours)]
+        shape_codes, texts = np.array(forms)[colours.codes], colours.texts
         handles = [style.key(colours.colour(i), style.marker(form)) for i, form in enumerate(forms)]
     else:
         shape_codes, texts = shapes.codes, [*colours.texts, *shapes.texts]
@@ -261,7 +261,8 @@ def _draw(
     for layer in np.array_split(np.random.default_rng(0).permutation(len(points)), 4):
         for code in np.unique(shape_codes[layer]):
             chosen = layer[shape_codes[layer] == code]
-            ax.scatter(*points[chosen].T, c=tints[chosen], marker=style.marker(code), **options)
+            across, up = points[chosen].T
+            ax.scatter(across, up, c=tints[chosen], marker=style.marker(code), **options)
     if has_legend:
         style.legend(ax, handles, texts)
     return ax
