@@ -87,16 +87,14 @@ def main():
     )
     regressors = (RidgeCV(np.logspace(-2, 5, 8)), ds.PriorRegressor, ds.CoRegularizedRegressor)
     sizes = [50] if quick else [50, 200, 1000]
-    tables = {
-        "Amazon, accuracy": 100
-        * curves(amazon_tasks(rng, quick), sizes, classifiers, accuracy_score),
-        "Parkinson's, RMSE": curves(
-            parkinsons_tasks(rng, quick), [2, 8, 32], regressors, root_mean_squared_error
-        ),
-    }
+    accuracy = 100 * curves(amazon_tasks(rng, quick), sizes, classifiers, accuracy_score)
+    print(accuracy.round(2), end="\n\n", flush=True)
+    error = curves(parkinsons_tasks(rng, quick), [2, 8, 32], regressors, root_mean_squared_error)
+    print(error.round(2))
+
+    tables = {"Amazon, accuracy": accuracy, "Parkinson's, RMSE": error}
     figure, panels = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
     for panel, (title, table) in zip(panels, tables.items(), strict=True):
-        print(title, table.round(2), sep="\n", end="\n\n")
         table.T.plot(ax=panel, title=title, logx=True, marker="o")
     Path("figures").mkdir(exist_ok=True)
     figure.savefig("figures/target_label_curves.png")

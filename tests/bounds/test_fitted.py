@@ -4,7 +4,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import domainshift as ds
-from domainshift.bounds.fitted import fitted_rademacher
+from domainshift.bounds import fitted_rademacher
 
 PENALTIES = {"source_penalty": 0.1, "target_penalty": 0.2, "coupling": 0.3}
 

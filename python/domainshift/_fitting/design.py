@@ -32,7 +32,7 @@ class Design:
         if not fit_intercept:
             centre = np.zeros(X.shape[1])
         self.centre = group_means(X)[0] if centre is None else centre
-        self.rows = rescale(X, self.centre) if self.is_dense and fit_intercept else X
+        self.rows: Matrix = rescale(X, self.centre) if self.is_dense and fit_intercept else X
         # What the products still have to take off the rows.
         self._shift = self.centre if fit_intercept and not self.is_dense else None
 

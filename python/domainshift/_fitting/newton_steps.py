@@ -18,8 +18,9 @@ _ITERATIONS_PER_STEP = 5
 _LARGEST_FACTOR = 4096
 _MOST_ITERATIONS = 500
 # With few rows, most of the Hessian's eigenvalues are the penalty's. The whole diagonal would
-# spread that cluster out, so the preconditioner takes only this share of it.
-_DIAGONAL_SHARE = 0.05
+# spread that cluster out, so the preconditioner takes only this share of it. The squared loss
+# bends more than the log-losses do, and takes less.
+_DIAGONAL_SHARE, _SQUARED_DIAGONAL_SHARE = 0.01, 0.001
 
 
 class NewtonSteps:
@@ -114,13 +115,14 @@ class NewtonSteps:
         totals = np.array([curvature[rows].sum(dtype=float) for _, rows in objective.groups])
         totals += 1e-9 * totals.sum() + 1e-100
         squares = totals @ [design.mean_squares for design in objective.designs] / totals.sum()
-        groups = np.diag(totals)
+        groups: Floats = np.diag(totals)
         if penalty.unlabelled is not None:
             groups += 2 * penalty.unlabelled.n_rows * penalty.contrasts.T @ penalty.contrasts
         whiten = np.linalg.inv(np.linalg.cholesky(groups))
         values, vectors = np.linalg.eigh(whiten @ (2 * penalty.coef) @ whiten.T)
         basis = vectors.T @ whiten
-        share = 1 if len(curvature) > 10 * n_features else _DIAGONAL_SHARE
+        share = _SQUARED_DIAGONAL_SHARE if self._is_quadratic else _DIAGONAL_SHARE
+        share = 1 if len(curvature) > 10 * n_features else share
         diagonal = np.ones((len(totals), objective.width, 1), terms.slopes.dtype)
         diagonal[:, :n_features, 0] = np.maximum(values, 0)[:, None] + share * squares
         scales = 1 / np.where(diagonal > 0, diagonal, 1)

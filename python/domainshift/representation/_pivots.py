@@ -10,6 +10,7 @@ from scipy.special import xlogy
 from domainshift._inputs.frames import listing
 from domainshift._inputs.parameters import is_option
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
+from domainshift.primitives.memory import require_memory
 
 
 def presence(X: Matrix) -> Matrix:
@@ -21,6 +22,8 @@ def presence(X: Matrix) -> Matrix:
 
 def count_by_group(present: Matrix, codes: Integers, n_groups: int) -> Integers:
     """In how many rows of each group each feature is present. Negative codes are left out."""
+    remedy = 'Use fewer domains, or with many classes, pivots="frequency".'
+    require_memory(64 * n_groups * present.shape[1], "Counting the features", remedy)
     rows = np.flatnonzero(codes >= 0)
     members = sp.csr_array(
         (np.ones(len(rows), present.dtype), (codes[rows], rows)), shape=(n_groups, len(codes))

@@ -14,7 +14,7 @@ from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.parameters import check_count, check_flag, check_number
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
-from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Name
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift.primitives.algebra import affine
 from domainshift.primitives.kernels import Kernel, make_kernel
 from domainshift.primitives.landmarks import EXACT_ROWS
@@ -130,7 +130,8 @@ class SharedModel(DomainEstimator, ABC):
         coef = parameters[:, : design.n_features]
         at_centre = parameters[:, -1] if design.fit_intercept else 0
         self.domain_intercept_ = at_centre - np.einsum("j,gjk->gk", design.centre, coef)
-        self.kernel_, self.support_ = tuple(kernel), None
+        self.kernel_: tuple[Any, ...] = tuple(kernel)
+        self.support_: Matrix | None = None
         if basis is not None:
             is_linear = kernel.name == "linear"
             self.support_ = None if is_linear else basis.support

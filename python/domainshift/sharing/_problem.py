@@ -13,7 +13,7 @@ from domainshift._inputs.types import Array, Floats, Integers, Matrix
 from domainshift.primitives.moments import group_means
 from domainshift.sharing._search import Axis, Setting, half_decades, search
 
-SEARCH_TOLERANCE = 1e-6
+SEARCH_TOLERANCE = 1e-5
 _SOURCE_FOLDS = 3
 
 
