@@ -1,9 +1,11 @@
 import os
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
+from sklearn.neighbors import NearestCentroid
 
 import domainshift as ds
 from conventions import site_data
@@ -83,6 +85,32 @@ def test_gram_dot_with_either_side_in_chunks(scheduler):
     assert_close(ds.gram_dot(chunked(), X, X[:, :2]).compute(), want)
     assert_close(ds.gram_dot(X, chunked(), X[:, :2]), want)
     assert_close(ds.gram_dot(chunked(), chunked(), chunked()[:, 0]).compute(), want[:, 0])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "polynomial"])
+@pytest.mark.parametrize("unbiased", [True, False])
+def test_mmd(scheduler, kernel, unbiased):
+    other, options = X[:300] * 1.2 + 0.3, {"kernel": kernel, "unbiased": unbiased}
+    want = pytest.approx(ds.mmd(X, other, **options), rel=1e-8)
+    assert ds.mmd(chunked(), da.from_array(other, 200), **options) == want
+    assert ds.mmd(other, chunked(), **options) == want
+
+
+def test_compare_and_search_run_on_the_cluster(client):
+    def run(n_jobs):
+        search = ds.DomainSearchCV(
+            ds.make_pipeline(ds.MDA(), NearestCentroid()),
+            {"mda__invariance": [0, 1e3]},
+            n_jobs=n_jobs,
+        )
+        data = {"X": X[:200], "y": y[:200], "domains": DOMAINS[:200]}
+        scores = ds.compare({"tuned": search}, n_jobs=n_jobs, **data).scores.score
+        return [*scores, search.fit(**data).best_score_]
+
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as stream:
+        got = run(-1)
+    assert stream.data
+    assert_close(got, run(None))
 
 
 def test_transform_is_lazy_and_keeps_its_fit():

@@ -1,15 +1,19 @@
 """The maximum mean discrepancy: how far apart the kernel means of two samples are."""
 
+from functools import partial
+
 import numpy as np
 
 from domainshift._fitting.progress import progress
-from domainshift._inputs.matrices import check_pair
+from domainshift._inputs.matrices import check_pair, is_dask
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import join_rows, take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import outer_product
 from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.moments import cell_moments
+from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
+
+_diagonal_moments = partial(cell_moments, detail="diagonal")
 
 
 def mmd(
@@ -29,8 +33,8 @@ def mmd(
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
-    Y : array, sparse matrix or frame of shape (m, d)
+    X : array, sparse matrix, frame or Dask array of shape (n, d)
+    Y : array, sparse matrix, frame or Dask array of shape (m, d)
     kernel, gamma, degree, coef0
         As in `gram`. A `"median"` bandwidth is taken from the rows of both samples.
     unbiased : bool
@@ -42,15 +46,51 @@ def mmd(
     float
     """
     unbiased = check_flag("unbiased", unbiased)
+    if is_dask(X) or is_dask(Y):
+        from domainshift.primitives import dask_blocks
+
+        pooled, sizes = dask_blocks.pool(X, Y, min_rows=1 + unbiased)
+        return _mmd_in_chunks(
+            make_kernel(pooled, kernel, gamma, degree, coef0), pooled, sizes, unbiased
+        )
     X, Y = check_pair(X, Y, min_rows=1 + unbiased)
     pooled, sizes = join_rows(X, Y), np.array([X.shape[0], Y.shape[0]])
     chosen = make_kernel(pooled, kernel, gamma, degree, coef0)
     return float(pairwise_mmd(chosen, pooled, sizes, unbiased)[0, 1])
 
 
+def _mmd_in_chunks(kernel: Kernel, pooled: Data, sizes: Integers, unbiased: bool) -> float:
+    from domainshift.primitives import dask_blocks
+
+    if kernel.name == "linear":
+        parts = (pooled[: sizes[0]], pooled[sizes[0] :])
+        first, second = (
+            read_in_blocks(part, None, k, _diagonal_moments) for k, part in enumerate(parts)
+        )
+        return float(_squares(_linear_products(first + second, unbiased), unbiased)[0, 1])
+
+    def half_sums(start: int, rows: Data, other_start: int, others: Data) -> Floats:
+        rows, others = check_pair(rows, others, ("X or Y", "X or Y"))
+        sums = np.zeros((2, 2))
+        place = int(start >= sizes[0]), int(other_start >= sizes[0])
+        if start == other_start:
+            sums[place] = _half_sum(shifted, with_room_for(kernel, rows), unbiased)
+        else:
+            ones = np.ones((others.shape[0], 1))
+            sums[place] = shifted.dot(with_room_for(kernel, rows), others, ones).sum(dtype=float)
+        return sums
+
+    shifted = kernel.up_to_a_constant()
+    sums = dask_blocks.sum_over_pairs(half_sums, pooled)
+    return float(_squares(_mean_over_pairs(sums, sizes, unbiased), unbiased)[0, 1])
+
+
 def pairwise_mmd(kernel: Kernel, rows: Matrix, sizes: Integers, unbiased: bool = True) -> Floats:
     """The squared MMD between each pair of groups, whose rows follow one another."""
-    products = mean_products(kernel, rows, sizes, unbiased)
+    return _squares(mean_products(kernel, rows, sizes, unbiased), unbiased)
+
+
+def _squares(products: Floats, unbiased: bool) -> Floats:
     squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
     return squares if unbiased else np.maximum(squares, 0)
 
@@ -59,7 +99,8 @@ def mean_products(kernel: Kernel, rows: Matrix, sizes: Integers, unbiased: bool 
     """Inner products of the groups' kernel means, about an origin that cancels in any contrast."""
     codes = np.repeat(np.arange(len(sizes)), sizes)
     if kernel.name == "linear":
-        return _linear_products(rows, codes, sizes, unbiased)
+        cells = [(group, None) for group in range(len(sizes))]
+        return _linear_products(_diagonal_moments(rows, cells, codes), unbiased)
     kernel, rows = kernel.up_to_a_constant(), with_room_for(kernel, rows)
     sums = np.zeros((len(sizes), len(sizes)))
     for group, end in enumerate(progress(np.cumsum(sizes), "MMD")):
@@ -68,9 +109,16 @@ def mean_products(kernel: Kernel, rows: Matrix, sizes: Integers, unbiased: bool 
         if end < len(codes):
             across = kernel.dot(take_rows(rows, later), own, ones)[:, 0]
             sums[group] = np.bincount(codes[later], across, len(sizes))
-        sums[group, group] = kernel.lower_dot(own, ones).sum(dtype=np.float64)
-        if not unbiased:
-            sums[group, group] += kernel.diagonal(own).sum() / 2
+        sums[group, group] = _half_sum(kernel, own, unbiased)
+    return _mean_over_pairs(sums, sizes, unbiased)
+
+
+def _half_sum(kernel: Kernel, rows: Matrix, unbiased: bool) -> float:
+    below = kernel.lower_dot(rows, np.ones((rows.shape[0], 1))).sum(dtype=np.float64)
+    return float(below if unbiased else below + kernel.diagonal(rows).sum() / 2)
+
+
+def _mean_over_pairs(sums: Floats, sizes: Integers, unbiased: bool) -> Floats:
     require_finite(sums)
     n_pairs = np.outer(sizes, sizes) - unbiased * np.diag(sizes)
     return (sums + sums.T) / np.maximum(n_pairs, 1)
@@ -86,8 +134,8 @@ def require_finite(sums: Floats) -> None:
         raise ValueError("The kernel overflows on these rows. Scale them down, or lower degree.")
 
 
-def _linear_products(rows: Matrix, codes: Integers, sizes: Integers, unbiased: bool) -> Floats:
-    moments = cell_moments(rows, [(group, None) for group in range(len(sizes))], codes, "diagonal")
+def _linear_products(moments: Moments, unbiased: bool) -> Floats:
+    sizes = moments.counts
     products = outer_product(moments.means - moments.means[0])
     if unbiased:
         products -= np.diag(moments.scatters.sum(axis=1) / np.maximum(sizes * (sizes - 1), 1))

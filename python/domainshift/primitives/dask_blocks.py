@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, combinations_with_replacement
 from typing import Any
 
 import dask
@@ -18,7 +18,7 @@ from domainshift._inputs.matrices import (
     require_same_width,
     to_dense,
 )
-from domainshift._inputs.types import Column, Data, Floats
+from domainshift._inputs.types import Column, Data, Floats, Integers
 from domainshift.primitives.blocks import block_name, part_of, require_one_per_row
 from domainshift.primitives.kernels import Kernel
 from domainshift.primitives.native import one_thread
@@ -97,6 +97,28 @@ def map_chunks(function: Callable[..., Any], like: Any, X: Data, **columns: Colu
 def _join(results: list[tuple[int, Any]], like: Any) -> Any:
     width = like.shape[1]
     return da.concatenate([da.from_delayed(part, (n, width), meta=like[:0]) for n, part in results])
+
+
+def pool(X: Data, Y: Data, min_rows: int) -> tuple[Any, Integers]:
+    """One Dask array of both samples, in which no chunk mixes them, and their sizes."""
+    parts = [
+        by_rows(
+            Z if is_dask(Z) else da.from_array(check_matrix(Z, name), name=False, asarray=False),
+            name,
+        )
+        for Z, name in ((X, "X"), (Y, "Y"))
+    ]
+    require_same_width(parts[0], parts[1], ("X", "Y"))
+    sizes = np.array([part.shape[0] for part in parts])
+    if sizes.min() < min_rows:
+        raise ValueError(f"X and Y have {sizes[0]} and {sizes[1]} rows; each needs {min_rows}.")
+    return da.concatenate(parts), sizes
+
+
+def sum_over_pairs(measure: Callable[[int, Data, int, Data], Floats], X: Data) -> Floats:
+    """The sum of `measure(first row, rows, first row, rows)` over unordered pairs of chunks."""
+    task, pairs = _tasks(measure), combinations_with_replacement(_chunks(X, {}), 2)
+    return _tree(operator.add, [task(*a[1:], *b[1:]) for a, b in pairs]).compute()
 
 
 def gram_dot(kernel: Kernel, X: Data, Y: Data, V: Data) -> Any:

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin
+from scipy.special import log_softmax
 
-from domainshift._fitting.base import DomainEstimator, all_or_nothing
+from domainshift._fitting.base import all_or_nothing
 from domainshift._fitting.folds import deal_folds
+from domainshift._fitting.predictors import TargetClassifier
 from domainshift._fitting.progress import progress
 from domainshift._inputs.labels import Classes, require_two_classes
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
@@ -41,7 +41,7 @@ _MOST_FOLDS = 10
 _BATCH_VALUES = 1 << 23
 
 
-class MDAClassifier(ClassifierMixin, DomainEstimator):
+class MDAClassifier(TargetClassifier):
     """Classify rows of a domain that was never seen, with `MDA` tuned across the training domains.
 
     Features are standardised and passed through asinh, which tames values that are rare in
@@ -66,6 +66,8 @@ class MDAClassifier(ClassifierMixin, DomainEstimator):
     cv_results_ : dict of ndarray
         The columns of `scores_`.
     """
+
+    takes_unlabelled_rows = False
 
     def __init__(
         self,
@@ -128,20 +130,6 @@ class MDAClassifier(ClassifierMixin, DomainEstimator):
         """For each setting: `MDA`'s arguments, the held-out loss and accuracy, and if chosen."""
         return pd.DataFrame(self.cv_results_)
 
-    def decision_function(self, X: Data, *, domains: Column = None) -> Floats:
-        """Log-probabilities up to a constant; for two classes, the log-odds of the second."""
-        logits = self._logits(X)
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
-
-    def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
-        """The probability of each of `classes_`."""
-        return softmax(self._logits(X), axis=1)
-
-    def predict(self, X: Data, *, domains: Column = None) -> Array:
-        """The most probable class."""
-        best = self._logits(X).argmax(axis=1)
-        return self.classes_[best]
-
     def _standardise(self, X: Matrix) -> Matrix:
         # Zero stays zero, and so sparse stays sparse; the kernel is blind to that shift.
         at_zero = np.arcsinh(-self.mean_ * self.scale_)
@@ -187,7 +175,7 @@ class MDAClassifier(ClassifierMixin, DomainEstimator):
             self.coef_[self.gammas_ == trial.kernel.gamma] += weight * head.basis @ head.weights[0]
             self.intercept_ += weight * head.offsets[0]
 
-    def _logits(self, X: Data) -> Floats:
+    def _logits(self, X: Data, domains: Column) -> Floats:
         X = check_new_matrix(self, X)
         logits = np.tile(self.intercept_, (X.shape[0], 1))
         for batch in row_slices(X.shape[0], max(4096, _BATCH_VALUES // X.shape[1])):
