@@ -9,8 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 # Idle BLAS threads spin for a while and would slow whatever is timed next.
-SETTLE_SECONDS = 0.25
-BUDGET_SECONDS = 1.0
+SETTLE_SECONDS = 0.15
+BUDGET_SECONDS = 0.5
 
 
 @dataclass
@@ -26,11 +26,11 @@ class Case:
     dtype: type = np.float64
 
 
-def best_seconds(call: Callable[[], object]) -> float:
+def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
     """The fastest of the calls that fit in the budget: three at least, unless they are long."""
     time.sleep(SETTLE_SECONDS)
     times: list[float] = []
-    while sum(times) < BUDGET_SECONDS or (len(times) < 3 and sum(times) < 5 * BUDGET_SECONDS):
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 4 * budget):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -40,7 +40,7 @@ def best_seconds(call: Callable[[], object]) -> float:
 def peer_seconds(call: Callable[[], object]) -> float:
     """A peer's time at its better thread count. Long runs are not tried on one thread."""
     threaded = best_seconds(call)
-    if threaded > 10 * BUDGET_SECONDS:
+    if threaded > 6 * BUDGET_SECONDS:
         return threaded
     with threadpool_limits(1):
         return min(threaded, best_seconds(call))
