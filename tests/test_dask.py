@@ -107,6 +107,9 @@ def test_compare_and_search_run_on_the_cluster(client):
         scores = ds.compare({"tuned": search}, n_jobs=n_jobs, **data).scores.score
         return [*scores, search.fit(**data).best_score_]
 
+    # joblib opens a client inside each worker, which can fail if it races with the first tasks.
+    for worker in client.nthreads():
+        client.submit(lambda: distributed.get_client().id, workers=[worker], pure=False).result()
     with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as stream:
         got = run(-1)
     assert stream.data

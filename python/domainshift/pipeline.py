@@ -12,8 +12,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._fitting.base import accepts, all_or_nothing, call_with_domains
-from domainshift._inputs.domains import check_domains, is_single_name
-from domainshift._inputs.frames import column_names, is_frame, listing, match_columns, pop_column
+from domainshift._inputs.domains import (
+    check_domains,
+    is_single_name,
+    read_domain_column,
+    read_domain_columns,
+)
+from domainshift._inputs.frames import column_names, match_columns
 from domainshift._inputs.labels import check_responses
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.stacking import Stack, stack
@@ -172,8 +177,9 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
         self._check_steps()
         target = self.target_domain
         if self.domain_column is not None:
-            X, domains = self._read_column(X, domains, required=domains is None)
-            X_target, target = self._read_target_column(X_target)
+            X, domains, X_target, target = read_domain_columns(
+                self.domain_column, X, domains, X_target, target
+            )
         rows = stack(X, y, domains, X_target, y_target, target)
         weights = _check_weights(sample_weight, count_rows(as_rows(X)), len(rows.domains.codes))
 
@@ -198,7 +204,7 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
     def _apply(self, method: str, X: Data, domains: Column, *args: Any, **options: Any) -> Any:
         check_is_fitted(self)
         if self.domain_column is not None:
-            X, domains = self._read_column(X, domains, required=False)
+            X, domains = read_domain_column(self.domain_column, X, domains)
         X = match_columns(X, self.columns_, "X", "the fitted data")
         if domains is None:
             domains = self.target_domain_
@@ -229,22 +235,6 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
                 raise ValueError(f"The step {name!r} must be {kind}; got {step!r}.")
         if len({id(step) for step in self._active_steps()}) < len(list(self._active_steps())):
             raise ValueError("One estimator stands twice among the steps; use a clone of it.")
-
-    def _read_column(self, X: Data, domains: Column, required: bool) -> tuple[Data, Column]:
-        """Take the domain column out of the frame. `domains`, if given, overrides it."""
-        if not required and not (is_frame(X) and self.domain_column in X.columns):
-            return X, domains
-        X, column = pop_column(X, str(self.domain_column), "X")
-        return X, column if domains is None else domains
-
-    def _read_target_column(self, X_target: Data) -> tuple[Data, Name]:
-        X_target, column = self._read_column(X_target, None, required=False)
-        if column is None or len(column) == 0:
-            return X_target, self.target_domain
-        names = check_domains(column, len(column), name=f"X_target[{self.domain_column!r}]").names
-        if len(names) > 1:
-            raise ValueError(f"X_target must hold one domain, but it has {listing(names)}.")
-        return X_target, names[0]
 
 
 class LabelledOnly(MetaEstimatorMixin, TransformerMixin, BaseEstimator):

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 import domainshift as ds
 import oracles
 from domainshift import bounds
-from domainshift.bounds._critic import critic_loss
+from domainshift.bounds.critic import critic_loss
 
 
 def draw(rng, n=1000, n_classes=2, honest=1.0):

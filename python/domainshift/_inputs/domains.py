@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._inputs.frames import listing
+from domainshift._inputs.frames import is_frame, listing, pop_column
 from domainshift._inputs.labels import factorize, read_column
-from domainshift._inputs.types import Array, Column, Integers, Mask, Name
+from domainshift._inputs.types import Array, Column, Data, Integers, Mask, Name
 
 SOURCE = "source"
 
@@ -94,3 +94,28 @@ def check_fitted_domains(
             f"{listing(fitted)}. Fit it again with rows from there."
         )
     return np.array([position[name] for name in given.names])[given.codes]
+
+
+def read_domain_column(column: str, X: Data, domains: Column = None) -> tuple[Data, Column]:
+    """Take the column out of `X` if it is there, with its names unless `domains` overrides them."""
+    if not (is_frame(X) and column in X.columns):
+        return X, domains
+    X, found = pop_column(X, column, "X")
+    return X, found if domains is None else domains
+
+
+def read_domain_columns(
+    column: str, X: Data, domains: Column, X_target: Data, target: Name
+) -> tuple[Data, Column, Data, Name]:
+    """The arguments of `fit` without the column, whose names domains and target then carry."""
+    X, domains = (
+        pop_column(X, column, "X") if domains is None else read_domain_column(column, X, domains)
+    )
+    X_target, found = read_domain_column(column, X_target)
+    if found is not None and len(found):
+        target, *others = check_domains(found, len(found), name=f"X_target[{column!r}]").names
+        if others:
+            raise ValueError(
+                f"X_target must hold one domain, but it has {listing([target, *others])}."
+            )
+    return X, domains, X_target, target

@@ -13,7 +13,7 @@ from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import as_rows
 from domainshift._inputs.types import Column, Data, Seed
 from domainshift.bounds import _observed
-from domainshift.bounds._critic import N_FOLDS, Outputs, held_out_disagreement
+from domainshift.bounds.critic import N_FOLDS, Outputs, held_out_disagreement
 from domainshift.bounds.result import Bound, check_delta, check_error
 
 

@@ -13,8 +13,8 @@ from domainshift._inputs.parameters import (
     is_option,
 )
 from domainshift._inputs.types import Column, Data, Floats
-from domainshift.bounds._observed import refuse_numbers, uses_data
 from domainshift.bounds._vc_estimates import PROXY_NOTE, Evidence
+from domainshift.bounds.observed import refuse_numbers, uses_data
 from domainshift.bounds.result import Bound, check_delta, check_error
 
 _FORMS = ("2010", "2010-population", "2006")

@@ -13,7 +13,7 @@ from domainshift._inputs.domains import check_domains
 from domainshift._inputs.labels import Classes
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers
-from domainshift.bounds._observed import predictions, source_domains
+from domainshift.bounds.observed import predictions, source_domains
 
 _N_FOLDS = 5
 # How far below its worst class a model scores one that was absent from its training rows.

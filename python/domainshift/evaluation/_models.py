@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
 from domainshift._fitting.base import accepts, call_with_domains
+from domainshift._inputs.domains import read_domain_columns
 from domainshift._inputs.frames import is_frame, pop_column
 from domainshift._inputs.labels import require_labels
 from domainshift._inputs.rows import as_run, take_rows
@@ -52,9 +53,7 @@ def split_off_column(
     column = params.get("domain_column") or params.get("estimator__domain_column")
     if column is None or not accepts(estimator.fit, "domains"):
         return X, domains, X_target, target
-    reader = DomainPipeline([], target_domain=target, domain_column=column)
-    X, domains = reader._read_column(X, domains, required=domains is None)
-    return X, domains, *reader._read_target_column(X_target)
+    return read_domain_columns(column, X, domains, X_target, target)
 
 
 def copy_rows(X: Data, rows: Integers) -> Data:

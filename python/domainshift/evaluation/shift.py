@@ -11,9 +11,9 @@ from domainshift._inputs.labels import Classes, check_classes
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import count_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Seed
-from domainshift.bounds._critic import Outputs
-from domainshift.bounds._observed import source_and_target_rows, without_domain_column
+from domainshift.bounds.critic import Outputs
 from domainshift.bounds.held_out import disagreement_of
+from domainshift.bounds.observed import source_and_target_rows, without_domain_column
 from domainshift.bounds.result import check_delta
 from domainshift.distances.mmd import mean_products
 from domainshift.distances.permutation import MMDTestResult, mmd_test
