@@ -1,7 +1,7 @@
 """Named tuples as built-in containers, so that a pickle names no private class."""
 
 from functools import cache
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 _Record = TypeVar("_Record")
 
@@ -15,7 +15,7 @@ def to_plain(value: Any) -> Any:
 
 def from_plain(kind: type[_Record], state: dict[str, Any]) -> _Record:
     """Undo `to_plain`, going by the annotations of `kind`."""
-    hints = _annotations(kind)
+    hints = _annotations(cast(type, kind))
     return kind(**{name: _restore(hints[name], field) for name, field in state.items()})
 
 

@@ -170,7 +170,8 @@ def principal_axes(rows: Centred, count: int) -> Floats:
     width, stored = rows.shape[1], rows.column_products()
     if width <= count:
         return np.eye(width)
-    axes = np.random.default_rng(0).standard_normal((width, min(count + _SPARE_AXES, width)))
+    n_axes = min(count + _SPARE_AXES, width)
+    axes: Floats = np.random.default_rng(0).standard_normal((width, n_axes))
     for _ in range(_POWER_STEPS):
         grown = (
             rows.transposed_dot(rows.dot(axes))

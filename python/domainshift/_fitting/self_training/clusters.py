@@ -120,7 +120,7 @@ def fit_clusters(
             strict=True,
         )
     ]
-    smoothed = np.empty((0, n_classes))
+    smoothed: Floats = np.empty((0, n_classes))
     for done in progress(range(n_rounds + 1), "Labelling the target"):
         current = fixed
         if done:
