@@ -11,7 +11,7 @@ from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.rows import count_rows, join_rows, take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
-from domainshift.bounds import _observed
+from domainshift.bounds import observed
 from domainshift.distances.proxy import proxy_a_distance
 
 PROXY_NOTE = (
@@ -38,15 +38,15 @@ class Evidence:
                 f"VC bounds are for two classes, but model has {len(model.classes_)}. Use "
                 "disagreement or binomial."
             )
-        source, target = _observed.source_and_target_rows(model, X_source, X_target)
+        source, target = observed.source_and_target_rows(model, X_source, X_target)
         n_source, n_target = count_rows(source), count_rows(target)
         self.model, self.domains = model, check_domains(domains, n_source)
-        domains = _observed.source_domains(model, domains)
-        predicted = _observed.predictions(model, source, domains)
-        _, wrong = _observed.mistakes(model, predicted, y_source, "y_source")
+        domains = observed.source_domains(model, domains)
+        predicted = observed.predictions(model, source, domains)
+        _, wrong = observed.mistakes(model, predicted, y_source, "y_source")
         self.source_error, self.n_labelled = float(wrong.mean()), len(wrong)
         self.n_unlabelled = min(n_source, n_target)
-        features = _observed.stacked_features(model, source, target, domains)
+        features = observed.stacked_features(model, source, target, domains)
         self.source, self.target = features[:n_source], features[n_source:]
         self.source_codes = self._codes(y_source, n_source, "y_source")
         self.target_codes = np.full(n_target, -1)
@@ -62,7 +62,7 @@ class Evidence:
         }
 
     def vc_dim(self) -> int:
-        step = _observed.last_step(self.model)
+        step = observed.last_step(self.model)
         # Our kernel models also have a coef_, with one entry for each row of their support.
         if getattr(step, "kernel", "linear") != "linear" or not hasattr(step, "coef_"):
             raise ValueError(f"vc_dim is known only for linear models; pass it for {step!r:.60}.")

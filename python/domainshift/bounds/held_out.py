@@ -12,7 +12,7 @@ from domainshift._fitting.class_mix import class_scores
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import as_rows
 from domainshift._inputs.types import Column, Data, Seed
-from domainshift.bounds import _observed
+from domainshift.bounds import observed
 from domainshift.bounds.critic import N_FOLDS, Outputs, held_out_disagreement
 from domainshift.bounds.result import Bound, check_delta, check_error
 
@@ -66,20 +66,20 @@ def disagreement(
         "source_disagreement": source_disagreement,
         "target_disagreement": target_disagreement,
     }
-    if not _observed.uses_data(model, X_source=X_source, y_source=y_source, X_target=X_target):
+    if not observed.uses_data(model, X_source=X_source, y_source=y_source, X_target=X_target):
         error, on_source, on_target = (check_error(*item) for item in numbers.items())
         sizes = check_count("n_source", n_source), check_count("n_target", n_target)
         return _sum_of_terms(error, on_target - on_source, *sizes, delta)
 
-    _observed.refuse_numbers(**numbers, n_source=n_source, n_target=n_target)
-    rng, domains = check_seed(random_state), _observed.source_domains(model, domains)
-    source, target = _observed.source_and_target_rows(model, X_source, X_target)
-    on_both = _observed.predictions(model, source, domains), _observed.predictions(model, target)
-    labelled, wrong = _observed.mistakes(model, on_both[0], y_source, "y_source")
+    observed.refuse_numbers(**numbers, n_source=n_source, n_target=n_target)
+    rng, domains = check_seed(random_state), observed.source_domains(model, domains)
+    source, target = observed.source_and_target_rows(model, X_source, X_target)
+    on_both = observed.predictions(model, source, domains), observed.predictions(model, target)
+    labelled, wrong = observed.mistakes(model, on_both[0], y_source, "y_source")
     if len(wrong) < 4:
         raise ValueError(f"y_source has {len(wrong)} label(s); at least 4 are needed.")
     outputs = Outputs(
-        _observed.stacked_features(model, source, target, domains),
+        observed.stacked_features(model, source, target, domains),
         np.vstack([class_scores(model, source, domains), class_scores(model, target)]),
         pd.Index(model.classes_).get_indexer(np.concatenate(on_both)),
         np.repeat([False, True], [len(part) for part in on_both]),
@@ -142,10 +142,10 @@ def binomial(
     """
     delta = check_delta(delta)
     share = delta / check_count("n_candidates", n_candidates)
-    if _observed.uses_data(model, X_target=X_target, y_target=y_target):
-        _observed.refuse_numbers(n_errors=n_errors, n_samples=n_samples)
-        predicted = _observed.predictions(model, as_rows(X_target, "X_target"))
-        _, wrong = _observed.mistakes(model, predicted, y_target, "y_target")
+    if observed.uses_data(model, X_target=X_target, y_target=y_target):
+        observed.refuse_numbers(n_errors=n_errors, n_samples=n_samples)
+        predicted = observed.predictions(model, as_rows(X_target, "X_target"))
+        _, wrong = observed.mistakes(model, predicted, y_target, "y_target")
         n_errors, n_samples = int(wrong.sum()), len(wrong)
     n = check_count("n_samples", n_samples)
     errors = check_count("n_errors", n_errors, at_least=0, at_most=n)
