@@ -172,7 +172,7 @@ def test_irm_drops_an_effect_of_the_response(rng):
     y = cause + spread * rng.normal(size=len(spread))
     X = np.c_[cause, y + rng.normal(size=len(y))]
     assert ds.IRMRegressor(0).fit(X, y, domains=spread).coef_[1] > 0.6
-    np.testing.assert_allclose(ds.IRMRegressor().fit(X, y, domains=spread).coef_, [1, 0], atol=0.2)
+    np.testing.assert_allclose(ds.IRMRegressor().fit(X, y, domains=spread).coef_, [1, 0], atol=0.15)
 
 
 @pytest.mark.parametrize(("n_classes", "n_heads"), [(2, 3), (3, 2)])

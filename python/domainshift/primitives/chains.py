@@ -93,7 +93,7 @@ def langevin_classes(
     The numbers of `fitted` weigh its groups' losses, and those of `limited` bound their summed
     losses. `root` is the symmetric root of the proposal's covariance, or just its diagonal.
     """
-    terms = [term and term.native() for term in (fitted, limited)]
+    terms = (fitted.native() if fitted else None, limited.native() if limited else None)
     rounding = _ROUNDING * limited.longest_row() if limited else 0.0
     advance = partial(core.langevin_classes, len(start), precision, *terms, rounding)
     return _langevin(advance, start, root, plan, exact)

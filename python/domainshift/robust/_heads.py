@@ -81,6 +81,9 @@ def record_posterior(estimator: Any, problem: Problem, found: Chains | Floats) -
 class LinearClassifier(TargetClassifier):
     """Predicts from `coef_` and `intercept_`."""
 
+    coef_: Floats
+    intercept_: Floats
+
     def _logits(self, X: Data, domains: Column) -> Floats:
         X = check_rows(self, X, domains)
         return class_logits(decisions(X, self.coef_, self.intercept_, self.centre_))
