@@ -206,7 +206,7 @@ def second_moments(problem: Problem) -> Floats:
     """For each group, the sum of u u' over its rows, where u is a row and then its response."""
     side = problem.rows.shape[1] + 1
     remedy = "Use fewer features, for example after TruncatedSVD."
-    require_memory(24.0 * len(problem.sizes) * side**2, "The posterior's matrices", remedy)
+    require_memory(24.0 * len(problem.sizes) * side**2, "The regression's posterior", remedy)
     moments = np.zeros((len(problem.sizes), side, side))
     for group in np.flatnonzero(problem.sizes):
         members = np.flatnonzero(problem.groups == group)
