@@ -2,7 +2,7 @@
 
 Each model gets 2,000 labelled source reviews and 2,000 unlabelled target reviews, and is scored on
 the target's test reviews. SDA and mSDA are fitted once, without labels, on the training reviews of
-all four domains. The full run takes about ten minutes on one core, and 5 GB of memory.
+all four domains. The full run takes minutes and several GB of memory.
 """
 
 import argparse
@@ -32,7 +32,7 @@ def methods(quick):
         ),
         "mSDA": (
             ds.MSDA(),
-            {"no adversary": [plain], "DANN": [dann], "CORAL → DANN": [ds.CORAL(), dann]},
+            {"DANN": [dann], "CORAL → DANN": [ds.CORAL(), dann]},
         ),
     }
 
