@@ -22,9 +22,15 @@ from domainshift.sharing._features import Basis, kernel_features, spanning_featu
 from domainshift.sharing._problem import Labels, Problem
 from domainshift.sharing._search import Axis, Setting, count_settings, read_axis
 
-# The ties between intercepts, in rows' worth of evidence. At 1, a gap of about one logit, or one
-# residual standard deviation, is expected.
-INTERCEPT_TIES = Axis([0.001, 0.01, 0.1, 1.0, 10.0, 100.0], 3)
+
+class Defaults(NamedTuple):
+    """Where the search starts, and what a step away from there has to gain."""
+
+    # In rows' worth of evidence that the intercepts are equal.
+    intercept_ties: Axis
+    # As a multiple of each norm's penalty.
+    coupling: float
+    toll: float
 
 
 class Solution(NamedTuple):
@@ -41,6 +47,7 @@ class Solution(NamedTuple):
 class SharedModel(DomainEstimator, ABC):
     """One linear or kernel function for each domain."""
 
+    _defaults: Defaults
     coupling: Any
     intercept_coupling: Any
     fit_intercept: bool
@@ -101,7 +108,9 @@ class SharedModel(DomainEstimator, ABC):
 
     def _intercept_axis(self, coupling: Axis) -> dict[str, Axis]:
         """No axis if the intercepts simply follow a given `coupling`."""
-        axis = read_axis("intercept_coupling", self.intercept_coupling, INTERCEPT_TIES, at_least=0)
+        axis = read_axis(
+            "intercept_coupling", self.intercept_coupling, self._defaults.intercept_ties, at_least=0
+        )
         is_free = self.fit_intercept and (coupling.is_automatic or not axis.is_automatic)
         return {"intercept_coupling": axis} if is_free else {}
 
@@ -183,6 +192,9 @@ def _is_wide(X: Floats) -> bool:
 
 
 class SharedClassifier(TargetClassifier, SharedModel):
+    # A class label says less than a number does, so classifiers stay closer to the source.
+    _defaults = Defaults(Axis([0.01, 0.1, 1.0, 10.0, 100.0], 3), coupling=30, toll=2.5)
+
     @property
     def coef_(self) -> Floats:
         """The target's weights: one row for two classes, or else one for each."""
@@ -214,6 +226,8 @@ def _as_logits(decisions: Floats) -> Floats:
 
 
 class SharedRegressor(TargetRegressor, SharedModel):
+    _defaults = Defaults(Axis([0.001, 0.01, 0.1, 1.0, 10.0, 100.0], 3), coupling=10, toll=1)
+
     @property
     def coef_(self) -> Floats:
         """The target's weights."""

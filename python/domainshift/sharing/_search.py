@@ -12,9 +12,6 @@ from domainshift._inputs.types import Array
 
 Setting = dict[str, float]
 
-# What a step away from a default has to gain, in held-out log-likelihood. With a handful of
-# labels little can, so that the defaults stand; with many it hardly matters.
-_TOLL = 1.0
 _LEAST_GAIN = 0.05
 _MOST_SWEEPS = 3
 
@@ -49,12 +46,16 @@ def count_settings(axes: dict[str, Axis]) -> int:
 
 
 def search(
-    axes: dict[str, Axis], resolve: Callable[[Setting], Setting], loss: Callable[[Setting], float]
+    axes: dict[str, Axis],
+    resolve: Callable[[Setting], Setting],
+    loss: Callable[[Setting], float],
+    toll: float = 1.0,
 ) -> tuple[Setting, dict[str, Array]]:
     """The best setting found, and a table of those tried.
 
     `resolve` turns one value from each axis into a setting, and `loss` gives its held-out negative
-    log-likelihood.
+    log-likelihood. Each step away from a default has to gain `toll` in that: with a handful of
+    labels little can, so that the defaults stand, and with many it hardly matters.
     """
     grid = list(axes.values())
     best = tuple(len(a.values) // 2 if a.default is None else a.default for a in grid)
@@ -72,7 +73,7 @@ def search(
         steps = (
             abs(i - a.default) for a, i in zip(grid, point, strict=True) if a.default is not None
         )
-        return loss_at(point) + _TOLL * sum(steps)
+        return loss_at(point) + toll * sum(steps)
 
     def walk(origin: tuple[int, ...], along: int) -> None:
         axis, here = grid[along], loss_at(origin)

@@ -14,8 +14,6 @@ from domainshift.sharing._search import Axis, Setting, half_decades, read_axis, 
 _TARGET_WEIGHTS = Axis([1.0, 2.0, 4.0, 10.0, 30.0, 100.0, 1000.0], 1)
 # How many rows' worth of evidence says that source and target agree on the unlabelled rows:
 _AGREEMENTS = Axis([0.0, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0], 1)
-# The default coupling over each penalty: domains are expected to share most of their function.
-_USUAL_COUPLING = 10
 
 
 class _CoRegularized(SharedModel):
@@ -93,21 +91,28 @@ class _CoRegularized(SharedModel):
             lambda _, parameters: problem.target.decide(parameters[-1]),
             start,
         )
-        best, tried = search(axes, lambda point: _resolve(point, axes, problem, scale), held_out)
+        best, tried = search(
+            axes,
+            lambda point: _resolve(point, axes, problem, scale, self._defaults.coupling),
+            held_out,
+            self._defaults.toll,
+        )
         parameters, value = cost.minimise(best, start, np.ones(problem.n_target), TOLERANCE)
         coef = parameters[:, : problem.target.n_features]
         spent = np.sum(cost.penalty(best).coef * np.einsum("gjk,hjk->gh", coef, coef))
         return Solution(parameters, best, tried, value, max(float(spent), 0))
 
 
-def _resolve(point: Setting, axes: dict[str, Axis], problem: Problem, scale: float) -> Setting:
+def _resolve(
+    point: Setting, axes: dict[str, Axis], problem: Problem, scale: float, usual_coupling: float
+) -> Setting:
     """The cost's constants at a point of the grid. `scale` is the sources' own best penalty."""
     weight = point["source_weight"]
     if axes["source_weight"].is_automatic:
         weight = problem.n_source / (problem.n_source + weight * problem.n_target)
     strength, row = weight * scale * point.get("strength", 1) / 2, weight / problem.n_source
     units = {
-        "coupling": _USUAL_COUPLING * strength,
+        "coupling": usual_coupling * strength,
         "intercept_coupling": row,
         "unlabelled_penalty": row / max(problem.n_unlabelled, 1),
     }

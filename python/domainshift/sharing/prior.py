@@ -80,7 +80,7 @@ class _Prior(SharedModel):
             lambda setting, move: problem.target.decide(cost.centre(setting)[0] + move[0]),
             problem.zeros(1),
         )
-        best, tried = search(axes, resolve, held_out)
+        best, tried = search(axes, resolve, held_out, self._defaults.toll)
         move, value = cost.minimise(best, problem.zeros(1), np.ones(problem.n_target), TOLERANCE)
         n_features, total = problem.target.n_features, best["coupling"] + best["target_penalty"]
         source_norm, move_norm = (np.square(p[0, :n_features]).sum() for p in (cost.source, move))
