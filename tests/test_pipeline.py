@@ -215,3 +215,45 @@ def test_bad_input_is_refused(split):
         ds.make_pipeline(Ridge(), Ridge()).fit(X, y)
     with pytest.raises(ValueError, match="column 'site'"):
         ds.make_pipeline(Ridge(), domain_column="site").fit(X, y)
+
+
+def test_nothing_is_lost_silently_in_nested_steps(split):
+    X, y, X_target, _ = split
+    hidden = make_column_transformer((ds.DomainScaler(), [0, 1]))
+    with pytest.raises(ValueError, match="DomainScaler needs the domains, which ColumnTransformer"):
+        ds.make_pipeline(hidden, Ridge()).fit(X, y, X_target=X_target)
+    with pytest.raises(ValueError, match="would be lost"):
+        ds.make_pipeline(ds.make_pipeline(FirstColumnWeights(), Spy()), Ridge()).fit(X, y)
+    harmless = make_column_transformer((ds.MSDA(1), [0, 1]), (ds.MDA(), [2, 3]))
+    assert ds.make_pipeline(harmless).fit_transform(X, y, X_target=X_target).shape == (120, 6)
+
+
+def test_weights_pass_through_a_search(split):
+    X, y, _, _ = split
+    model = ds.make_pipeline(FirstColumnWeights(), GridSearchCV(Ridge(), {"alpha": [1.0]}))
+    assert_close(model.fit(X, y).predict(X), Ridge().fit(X, y, np.abs(X[:, 0])).predict(X))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_lone_text_column_reaches_a_vectoriser(library):
+    frame = library.DataFrame({"text": ["good", "bad"] * 2, "shop": ["a", "a", "b", "b"]})
+    model = ds.make_pipeline(CountVectorizer(), LogisticRegression(), domain_column="shop")
+    assert list(model.fit(frame, [1, 0, 1, 0]).predict(frame)) == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ds.make_pipeline(Ridge()),
+        ds.make_pipeline(Ridge(), domain_column="site"),
+        ds.MDA(),
+        ds.MDAClassifier(),
+        ds.DomainScaler(),
+        ds.GroupDROClassifier(),
+    ],
+    ids=repr,
+)
+def test_a_columns_name_is_not_taken_for_one_domain(model):
+    X, y, _ = site_data()
+    with pytest.raises(ValueError, match="X has such a column"):
+        model.fit(pd.DataFrame(X).add_prefix("x").assign(site=y), y, domains="site")

@@ -21,7 +21,9 @@ OPTIONS = {
     "LabelShiftClassifier": {"estimator": LogisticRegression()},
 }
 COMPOSITES = ("DomainPipeline", "DomainSearchCV", "LabelledOnly")
-ESTIMATORS = [name for name in ds.__all__ if hasattr(getattr(ds, name), "fit") and name not in COMPOSITES]
+ESTIMATORS = [
+    name for name in ds.__all__ if hasattr(getattr(ds, name), "fit") and name not in COMPOSITES
+]
 
 
 def fit_seconds(name, n_rows):

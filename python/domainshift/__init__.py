@@ -3,19 +3,25 @@
 from importlib import import_module
 from types import ModuleType
 
-from domainshift import datasets
-from domainshift._exports import auto as _auto
-from domainshift._exports import comparing as _comparing
-from domainshift._exports import measuring as _measuring
-from domainshift._exports import robust as _robust
-from domainshift._exports import sharing as _sharing
-from domainshift._exports import transfer as _transfer
-from domainshift._exports.auto import *  # noqa: F403
-from domainshift._exports.comparing import *  # noqa: F403
-from domainshift._exports.measuring import *  # noqa: F403
-from domainshift._exports.robust import *  # noqa: F403
-from domainshift._exports.sharing import *  # noqa: F403
-from domainshift._exports.transfer import *  # noqa: F403
+from domainshift import bounds, datasets
+from domainshift.auto.classifier import AutoAdaptClassifier
+from domainshift.distances.mmd import mmd
+from domainshift.distances.pairwise import domain_distances
+from domainshift.distances.permutation import MMDTestResult, mmd_test
+from domainshift.distances.proxy import proxy_a_distance
+from domainshift.distances.thresholds import h_divergence
+from domainshift.distances.traces import TraceSimilarity, trace_similarity
+from domainshift.evaluation.compare import compare
+from domainshift.evaluation.comparison import Comparison
+from domainshift.evaluation.label_free import (
+    confidence_score,
+    importance_weighted_score,
+    reverse_validation_score,
+)
+from domainshift.evaluation.search import DomainSearchCV
+from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
+from domainshift.evaluation.shift import shift_report
+from domainshift.evaluation.shift_result import ShiftReport
 from domainshift.pipeline import DomainPipeline, LabelledOnly, make_pipeline
 from domainshift.primitives.denoiser import marginalized_denoiser
 from domainshift.primitives.gram import gram, gram_dot
@@ -23,40 +29,93 @@ from domainshift.primitives.moments import Moments, moments
 from domainshift.primitives.scatter import ScatterMatrices, scatter_matrices
 from domainshift.primitives.whitening import coral, whitening_matrix
 from domainshift.representation.coral import CORAL
+from domainshift.representation.jda import JDA
 from domainshift.representation.mda import MDA
 from domainshift.representation.mda_classifier import MDAClassifier
 from domainshift.representation.msda import MSDA
+from domainshift.representation.pseudo_label import PseudoLabelClassifier
 from domainshift.representation.scaler import DomainScaler
+from domainshift.representation.scl import SCL
+from domainshift.representation.subspace_alignment import SubspaceAlignment
+from domainshift.representation.tca import TCA
+from domainshift.robust.constrained_bayes import (
+    ConstrainedBayesClassifier,
+    ConstrainedBayesRegressor,
+)
+from domainshift.robust.divdis import DivDisClassifier
+from domainshift.robust.group_dro import GroupDROClassifier, GroupDRORegressor
+from domainshift.robust.irm import IRMClassifier, IRMRegressor
+from domainshift.robust.scaled_posterior import ScaledPosteriorClassifier, ScaledPosteriorRegressor
+from domainshift.sharing.co_regularized import CoRegularizedClassifier, CoRegularizedRegressor
+from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
+from domainshift.sharing.prior import PriorClassifier, PriorRegressor
+from domainshift.weighting.importance import ImportanceWeights
+from domainshift.weighting.label_shift import LabelShiftClassifier
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.1.0"
 
 __all__ = [
     "CORAL",
+    "JDA",
     "MDA",
     "MSDA",
+    "SCL",
+    "TCA",
+    "AutoAdaptClassifier",
+    "CoRegularizedClassifier",
+    "CoRegularizedRegressor",
+    "Comparison",
+    "ConstrainedBayesClassifier",
+    "ConstrainedBayesRegressor",
+    "DivDisClassifier",
     "DomainPipeline",
     "DomainScaler",
+    "DomainSearchCV",
+    "EasyAdapt",
+    "GroupDROClassifier",
+    "GroupDRORegressor",
+    "IRMClassifier",
+    "IRMRegressor",
+    "ImportanceWeights",
+    "LabelShiftClassifier",
     "LabelledOnly",
     "MDAClassifier",
+    "MMDTestResult",
     "Moments",
+    "PriorClassifier",
+    "PriorRegressor",
+    "PseudoLabelClassifier",
+    "ScaledPosteriorClassifier",
+    "ScaledPosteriorRegressor",
     "ScatterMatrices",
+    "Sensitivity",
+    "ShiftReport",
+    "SubspaceAlignment",
+    "TraceSimilarity",
+    "bounds",
+    "compare",
+    "confidence_score",
     "coral",
     "datasets",
+    "domain_distances",
+    "easy_adapt_gram",
     "gram",
     "gram_dot",
+    "h_divergence",
+    "importance_weighted_score",
     "make_pipeline",
     "marginalized_denoiser",
+    "mmd",
+    "mmd_test",
     "moments",
+    "proxy_a_distance",
+    "reverse_validation_score",
     "scatter_matrices",
+    "sensitivity_analysis",
+    "shift_report",
+    "trace_similarity",
     "whitening_matrix",
 ]
-
-__all__ += _auto.__all__
-__all__ += _comparing.__all__
-__all__ += _measuring.__all__
-__all__ += _robust.__all__
-__all__ += _sharing.__all__
-__all__ += _transfer.__all__
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -7,6 +7,7 @@ import numpy as np
 import sklearn.pipeline
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +19,7 @@ from domainshift._inputs.domains import (
     read_domain_column,
     read_domain_columns,
 )
-from domainshift._inputs.frames import column_names, match_columns
+from domainshift._inputs.frames import column_names, is_frame, match_columns
 from domainshift._inputs.labels import check_responses
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.stacking import Stack, stack
@@ -183,6 +184,9 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
         rows = stack(X, y, domains, X_target, y_target, target)
         weights = _check_weights(sample_weight, count_rows(as_rows(X)), len(rows.domains.codes))
 
+        for step in self._active_steps():
+            _refuse_hidden_domains(step, rows)
+
         # Steps are fitted in place, so after a failure below they no longer belong together.
         if hasattr(self, "target_domain_"):
             del self.target_domain_
@@ -195,9 +199,16 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
                 found = step.fit_weights(rows.X, rows.y, domains=rows.domains.per_row())
                 weights = found if weights is None else weights * found
             elif step is not last or transform_last:
-                rows = rows._replace(X=_fit_transform(step, rows))
+                rows = rows._replace(
+                    X=_fit_transform(step, rows._replace(X=_as_input(step, rows.X)))
+                )
             else:
                 _fit_last(step, rows, weights)
+        if transform_last and weights is not None:
+            raise ValueError(
+                "The weights of a weighting step would be lost, since this pipeline only "
+                "transforms. Put that step in the pipeline that ends with the predictor."
+            )
         self.target_domain_ = target
         return rows.X
 
@@ -217,7 +228,7 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
                     getattr(step, method), X, *args, domains=domains, **options
                 )
             if not hasattr(step, "fit_weights"):
-                X = call_with_domains(step.transform, X, domains=domains)
+                X = call_with_domains(step.transform, _as_input(step, X), domains=domains)
         return X
 
     def _active_steps(self) -> Iterator[Any]:
@@ -293,6 +304,31 @@ def _check_weights(sample_weight: Column, n_source: int, n_rows: int) -> Floats 
     return np.concatenate([weights, np.ones(n_rows - n_source)])
 
 
+def _refuse_hidden_domains(step: Any, rows: Stack) -> None:
+    """scikit-learn's composites pass no `domains` on, so our methods in them would see just one."""
+    if accepts(step.fit, "domains") or isinstance(step, FrozenEstimator):
+        return
+    for part in step.get_params(deep=True).values():
+        if getattr(part, "uses_domains", False):
+            seen = (
+                rows if part.takes_unlabelled_rows or rows.y is None else rows.take(rows.labelled)
+            )
+            if len(seen.domains.names) > 1:
+                raise ValueError(
+                    f"{type(part).__name__} needs the domains, which {type(step).__name__} would "
+                    "keep from it. Make it a step of its own, and nest or tune with this "
+                    "library's make_pipeline and DomainSearchCV."
+                )
+
+
+def _as_input(step: Any, X: Data) -> Data:
+    """A text vectoriser would read a frame's one column name as its only document."""
+    if is_frame(X) and X.shape[1] == 1 and isinstance(step, BaseEstimator):
+        tags = get_tags(step).input_tags
+        return X[X.columns[0]] if tags.string and not tags.two_d_array else X
+    return X
+
+
 def _takes_all_rows(step: Any) -> bool:
     return getattr(step, "takes_unlabelled_rows", False)
 
@@ -339,8 +375,14 @@ def _fit_transform(step: Any, rows: Stack) -> Data:
     return take_rows(join_rows(as_rows(transformed), as_rows(others)), order)
 
 
+def _takes_weights(step: Any) -> bool:
+    """Itself, or as a search that hands its keywords on to an estimator."""
+    hands_on = hasattr(step, "estimator") and accepts(step.fit, "params")
+    return accepts(step.fit, "sample_weight") or (hands_on and _takes_weights(step.estimator))
+
+
 def _fit_last(step: Any, rows: Stack, weights: Floats | None) -> None:
-    if weights is not None and not accepts(step.fit, "sample_weight"):
+    if weights is not None and not _takes_weights(step):
         raise ValueError(
             f"The rows have weights, but {type(step).__name__}.fit takes no sample_weight. End the "
             "pipeline with an estimator that does."

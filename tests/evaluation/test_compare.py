@@ -128,7 +128,7 @@ def test_failures_are_named_and_lose_nothing_else():
     summary = result.summary()
     assert "no score on 'b'" in summary.loc[("linear", "auc"), "verdict"]
     assert summary.loc[("CORAL", "accuracy"), "verdict"] == "no score"
-    assert "No rows are in the target domain" in str(result)
+    assert "needs rows from the held-out domain" in str(result)
     with pytest.raises(ValueError, match="No rows are in the target"):
         ds.compare({"CORAL": CORAL}, X, y, domains=DOMAINS, on_error="raise")
 
@@ -288,3 +288,27 @@ def test_the_baseline_of_a_tuned_wrapper_is_its_tuned_estimator():
     result = ds.compare({"tuned": search}, X, Y, domains=DOMAINS, protocol="unlabelled")
     assert result.baselines["no adaptation"].param_grid == [{"C": [1, 2]}]
     assert result.failures.empty
+
+
+def test_equal_gains_on_few_rows_are_within_noise():
+    scores = pd.DataFrame(
+        {
+            "model": ["m", "m", "base", "base"],
+            "domain": ["a", "b"] * 2,
+            "score": [0.75, 0.75, 0.5, 0.5],
+        }
+    ).assign(repeat=0, metric="accuracy")
+    result = ds.Comparison(
+        scores, scores[:0], {}, {"m": "base"}, "unseen", n_scored={"a": 8, "b": 8}
+    )
+    row = result.summary().loc["m"]
+    error = np.sqrt(0.25 * 0.75 / 16)
+    assert row["gain_high"] == pytest.approx(0.25 + stats.t.ppf(0.975, 1) * error)
+    assert "within noise" in row["verdict"]
+
+
+def test_a_model_that_needs_target_rows_is_told_the_protocol():
+    data = ds.datasets.make_shifted_gaussians(30, random_state=0)
+    models = {"coral": ds.make_pipeline(ds.CORAL(), LogisticRegression())}
+    with pytest.warns(UserWarning, match='protocol="unlabelled"'):
+        ds.compare(models, data.X, data.y, domains=data.domains)

@@ -156,3 +156,9 @@ def test_mismatched_sizes_give_both_counts():
         ds.gram(np.ones((2, 30)), np.ones((2, 40)))
     with pytest.raises(ValueError, match=r"4 rows.*3"):
         ds.gram_dot(np.eye(3), np.eye(3), np.ones(4))
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e-25])
+def test_values_whose_squares_underflow_are_refused(rng, scale):
+    with pytest.raises(ValueError, match="too small"):
+        ds.gram(np.float32(rng.normal(size=(9, 3)) * scale))

@@ -95,3 +95,8 @@ def test_batches_and_moments_equal_one_fit(model, width):
         assert_close(fitted.transform(X, domains=domains), want)
     with pytest.raises(ValueError, match="moments must come from"):
         clone(model).fit_moments(X)
+
+
+def test_scaler_refuses_a_domain_of_one_row():
+    with pytest.raises(ValueError, match="'b' had 1 sample"):
+        ds.DomainScaler().fit_transform(np.eye(3), domains=["a", "a", "b"])

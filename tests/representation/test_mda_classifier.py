@@ -99,3 +99,10 @@ def test_held_out_hospitals(real_data):
         model = ds.MDAClassifier().fit(data.X[rest], data.y[rest], domains=data.domains[rest])
         scores.append(model.score(data.X[~rest], data.y[~rest]))
     assert np.mean(scores) >= 0.77
+
+
+def test_a_column_constant_to_rounding_is_ignored():
+    X, y, domains = site_data()
+    model = ds.MDAClassifier().fit(np.c_[X, np.where(y, 0.1 + 0.2, 0.3)], y, domains=domains)
+    want = ds.MDAClassifier().fit(X, y, domains=domains).predict_proba(X)
+    assert_close(model.predict_proba(np.c_[X, np.full(120, 0.4)]), want, 1e-6)

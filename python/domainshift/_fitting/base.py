@@ -20,6 +20,8 @@ class DomainEstimator(BaseEstimator):
 
     # If so, a pipeline gives it all rows, with `y` masked where there is no label.
     takes_unlabelled_rows = False
+    # If so, a pipeline refuses to let a scikit-learn composite hide the domains from it.
+    uses_domains = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,10 @@ from domainshift._inputs.types import Array, Column, Data, Integers, Mask, Name
 SOURCE = "source"
 
 
+class MissingDomainError(ValueError):
+    """A method needs rows of a domain that its `fit` was not given."""
+
+
 class Domains(NamedTuple):
     """Sorted names, as plain Python values, and each row's position among them."""
 
@@ -63,13 +67,23 @@ def check_domains(
     return Domains(list(names) if names.dtype.kind in "mM" else names.tolist(), codes)
 
 
+def refuse_column_name(X: Data, domains: Column) -> None:
+    """One name for all rows that is also a column of `X` was most likely meant as that column."""
+    if isinstance(domains, str) and is_frame(X) and domains in X.columns:
+        raise ValueError(
+            f"domains={domains!r} would put all rows in one domain of that name, but X has such a "
+            f"column. Pass X[{domains!r}] as domains and drop it from X, or give a pipeline "
+            f"domain_column={domains!r}."
+        )
+
+
 def find_target(names: Sequence[Any], target_domain: Name) -> int:
     """The target's position among the names, beside which there must be a source."""
     if target_domain not in names:
-        raise ValueError(
+        raise MissingDomainError(
             f"No rows are in the target domain {target_domain!r}; the domains are "
             f"{listing(names)}. Name the target's rows in domains and set target_domain to that "
-            "name, or pass X_target to a pipeline or predictor."
+            "name (on the pipeline, if there is one), or pass X_target to a pipeline or predictor."
         )
     if len(names) == 1:
         raise ValueError(f"All rows are in the target domain {target_domain!r}; add source rows.")
@@ -89,7 +103,7 @@ def check_fitted_domains(
     given = check_domains(domains, n_rows, default=default)
     position = {name: code for code, name in enumerate(fitted)}
     if unknown := [name for name in given.names if name not in position]:
-        raise ValueError(
+        raise MissingDomainError(
             f"{owner} was not fitted on the domain {listing(unknown)}; it knows "
             f"{listing(fitted)}. Fit it again with rows from there."
         )
@@ -100,6 +114,7 @@ def read_domain_column(column: str, X: Data, domains: Column = None) -> tuple[Da
     """Take the column out of `X` if it is there, with its names unless `domains` overrides them."""
     if not (is_frame(X) and column in X.columns):
         return X, domains
+    refuse_column_name(X, domains)
     X, found = pop_column(X, column, "X")
     return X, found if domains is None else domains
 

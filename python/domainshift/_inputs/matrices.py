@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._inputs.domains import refuse_column_name
 from domainshift._inputs.frames import (
     column_names,
     is_frame,
@@ -15,7 +16,7 @@ from domainshift._inputs.frames import (
     match_columns,
     non_numeric_columns,
 )
-from domainshift._inputs.types import Array, Data, Floats, Matrix
+from domainshift._inputs.types import Array, Column, Data, Floats, Matrix
 
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 # Larger values leave no room to add up their squares.
@@ -90,8 +91,11 @@ def with_common_dtype(first: Matrix, second: Matrix) -> tuple[Matrix, Matrix]:
     return first.astype(np.float64, copy=False), second.astype(np.float64, copy=False)
 
 
-def check_fit_matrix(estimator: Any, X: Data, *, min_rows: int = 1) -> Matrix:
+def check_fit_matrix(
+    estimator: Any, X: Data, domains: Column = None, *, min_rows: int = 1
+) -> Matrix:
     """Check the rows given to `fit`, and record their columns on the estimator."""
+    refuse_column_name(X, domains)
     matrix = check_matrix(X, min_rows=min_rows)
     record_columns(estimator, matrix.shape[1], column_names(X))
     return matrix
@@ -120,7 +124,7 @@ def check_new_matrix(estimator: Any, X: Data, name: str = "X") -> Matrix:
 
 
 def to_dense(X: Matrix) -> Floats:
-    return X if isinstance(X, np.ndarray) else X.toarray()
+    return X.toarray() if sp.issparse(X) else X
 
 
 def _convert(X: Data, name: str) -> Matrix:

@@ -4,7 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._inputs.domains import Domains, check_domains, find_target, name_array
+from domainshift._inputs.domains import (
+    Domains,
+    check_domains,
+    find_target,
+    name_array,
+    refuse_column_name,
+)
 from domainshift._inputs.labels import Classes, as_column, factorize, read_classes
 from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
@@ -38,6 +44,7 @@ def stack(
     target_domain: Name = "target",
 ) -> Stack:
     """Put `X_target` below `X`. The rows may be of any kind, and their values are not checked."""
+    refuse_column_name(X, domains)
     X = as_rows(X)
     n_source = count_rows(X)
     if n_source == 0:

@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import Tags, get_tags
 
 from domainshift._fitting.base import accepts
+from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Name
 from domainshift.evaluation._models import fit_clone
@@ -109,8 +110,7 @@ def without_adaptation(model: Any) -> Any:
         steps = [(name, without_adaptation(step)) for name, step in model.steps]
         return clone(model).set_params(steps=steps)
     if isinstance(model, DomainScaler):
-        # scikit-learn's pipeline passes no domains on, so all rows are scaled as one.
-        return make_pipeline(DomainScaler())
+        return make_pipeline(FunctionTransformer(to_dense), StandardScaler())
     if not hasattr(model, "predict"):
         return "passthrough"
     if (inner := model.get_params(deep=False).get("estimator")) is not None:

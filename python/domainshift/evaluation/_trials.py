@@ -12,6 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from domainshift._fitting.base import accepts
 from domainshift._fitting.progress import progress
+from domainshift._inputs.domains import MissingDomainError
 from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.parameters import check_choice
@@ -92,6 +93,9 @@ class Judge(NamedTuple):
             return f"undefined: {error}"
         if self.raises:
             raise error
+        if isinstance(error, MissingDomainError):
+            remedy = 'Use protocol="unlabelled", or a number of labels.'
+            return f"{stage} failed: it needs rows from the held-out domain. {remedy}"
         return f"{stage} failed: {type(error).__name__}: {error}"
 
 

@@ -129,7 +129,8 @@ def compare(
     warn_of_failures(failures)
     predictions = _predictions(outcomes, splits) if keep_predictions else None
     estimators = {name: model.estimator for name, model in baselines.items()}
-    return Comparison(scores, failures, estimators, references, protocol, predictions)
+    n_scored = {split.domain: len(split.test) for split in splits}
+    return Comparison(scores, failures, estimators, references, protocol, predictions, n_scored)
 
 
 def _twins(

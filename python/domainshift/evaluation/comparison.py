@@ -37,6 +37,8 @@ class Comparison:
     predictions : DataFrame or None
         With `keep_predictions`: for each scored `row` of `X`, its `y`, what was `predicted`, and
         for two classes the `decision` value for the second.
+    n_scored : dict
+        The number of rows scored in each domain.
     """
 
     scores: pd.DataFrame
@@ -45,6 +47,7 @@ class Comparison:
     references: dict[Any, str]
     protocol: str | int
     predictions: pd.DataFrame | None = None
+    n_scored: dict[Any, int] | None = None
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
         """Models by held-out domains, averaged over repeats. By default for the first metric."""
@@ -94,7 +97,7 @@ class Comparison:
         means = by_task.mean()
         scored = means.dropna()
         reference = self.references.get(model, NO_ADAPTATION if model in FEW_LABELS else model)
-        gain, margin = _paired_gain(scores, model, reference, confidence)
+        gain, margin = _paired_gain(scores, model, reference, confidence, self.n_scored)
         verdict = "baseline"
         if model in self.references:
             verdict = _verdict(gain, margin, reference) if len(scored) else "no score"
@@ -144,18 +147,29 @@ class Comparison:
 
 
 def _paired_gain(
-    scores: pd.DataFrame, model: Any, reference: Any, confidence: float
+    scores: pd.DataFrame,
+    model: Any,
+    reference: Any,
+    confidence: float,
+    n_scored: dict[Any, int] | None = None,
 ) -> tuple[float, float]:
     """The mean gain on the splits where both have a score, and the interval's half width."""
     own, other = (scores[scores["model"] == name] for name in (model, reference))
     gains = (own["score"] - other["score"].to_numpy()).dropna()
     # Repeats and pairs with one target share its rows, so the domain is the independent unit.
     units = gains.groupby(own["domain"], sort=False).mean()
+    least_error = 0.0
+    if n_scored and len(units) > 1 and scores["score"].dropna().between(0, 1).all():
+        # A few domains can agree by chance, but a gain of g takes that share of rows to differ.
+        rows = units.index.map(n_scored).to_numpy(float).clip(1)
+        least_error = math.sqrt((units.abs() * (1 - units.abs()) / rows).sum()) / len(units)
     if len(units) == 1:
         units = gains.groupby(own["repeat"]).mean()
     if len(units) < 2:
         return units.mean(), math.nan
-    return units.mean(), stdtrit(len(units) - 1, (1 + confidence) / 2) * units.sem()
+    return units.mean(), stdtrit(len(units) - 1, (1 + confidence) / 2) * max(
+        units.sem(), least_error
+    )
 
 
 def _verdict(gain: float, margin: float, reference: str) -> str:

@@ -92,8 +92,12 @@ def make_kernel(
         return kernel._replace(gamma=check_number("gamma", gamma, above=0, otherwise='"median"'))
     if not kernel.decays:
         return kernel._replace(gamma=1 / rows.shape[1])
-    distances = kernel.distances().matrix(sample_rows(rows, MEDIAN_ROWS))
-    return kernel._replace(gamma=median_gamma(distances))
+    sample = sample_rows(rows, MEDIAN_ROWS)
+    gamma = median_gamma(kernel.distances().matrix(sample))
+    smallest = float(np.finfo(sample.dtype).tiny) ** 0.45
+    if (gamma == 1 or gamma > smallest**-2) and 0 < abs(sample).max() < smallest:
+        raise ValueError(f"All values are below {smallest:.0e}, too small to square. Rescale them.")
+    return kernel._replace(gamma=gamma)
 
 
 def median_gamma(distances: Floats) -> float:

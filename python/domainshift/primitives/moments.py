@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from domainshift._inputs.domains import SOURCE, Domains, check_domains
+from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_column_name
 from domainshift._inputs.frames import column_names, listing
 from domainshift._inputs.labels import Classes, factorize, read_classes
 from domainshift._inputs.matrices import check_matrix
@@ -71,6 +71,13 @@ class Moments:
     def domains(self) -> list[Any]:
         """The sorted names of the domains."""
         return list(dict.fromkeys(domain for domain, _ in self.cells))
+
+    def deviations(self) -> Floats:
+        """Each cell's standard deviations, over its rows; 0 for a feature constant to rounding."""
+        squares = self.reduced("diagonal").scatters
+        deviations = np.sqrt(np.maximum(squares, 0) / self.counts[:, None])
+        rounding = 4 * np.finfo(np.float64).eps * np.abs(self.means)
+        return np.where(deviations > rounding, deviations, 0)
 
     def split(self) -> list["Moments"]:
         """The moments of each cell by itself."""
@@ -245,6 +252,9 @@ def read_in_blocks(
     measure: Callable[[Matrix, list[Cell], Integers | None], Moments],
 ) -> Moments:
     """Check a user's rows a block at a time, `measure` each block's cells, and merge."""
+
+    if domains is not None:
+        refuse_column_name(X, domains)
 
     def measure_block(start: int, rows: Data, labels: Column, names: Column) -> Moments:
         matrix = check_matrix(rows, block_name(start))

@@ -65,7 +65,7 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         """Learn a map for each source domain from the stacked rows of all domains."""
         if is_long(X) and (is_dask(X) or X.shape[0] > _MANY_ROWS_PER_FEATURE * X.shape[1]):
             return self.fit_moments(read_in_blocks(X, None, domains, self._measure))
-        X = check_fit_matrix(self, X, min_rows=2)
+        X = check_fit_matrix(self, X, domains, min_rows=2)
         found = check_domains(domains, X.shape[0])
         counts = np.bincount(found.codes)
         self._require_enough(found.names, counts)

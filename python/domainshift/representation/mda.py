@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.progress import progress
 from domainshift._fitting.streaming import check_batch, check_fit_rows, check_moments, lazy_on_dask
+from domainshift._inputs.domains import refuse_column_name
 from domainshift._inputs.labels import require_labels, require_two_classes
 from domainshift._inputs.matrices import (
     check_matrix,
@@ -107,6 +108,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Find the directions."""
         self._check_parameters()
+        refuse_column_name(X, domains)
         X = check_fit_rows(self, X)
         if is_dask(X):
             return self._fit_in_chunks(X, require_labels(y), domains)

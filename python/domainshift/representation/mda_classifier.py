@@ -88,13 +88,13 @@ class MDAClassifier(TargetClassifier):
         bandwidths = check_numbers("bandwidths", self.bandwidths, above=0)
         compactness = check_numbers("compactness", self.compactness, above=0)
         ratios = check_numbers("invariance", self.invariance, at_least=0)
-        X, classes, names = labelled_rows(check_fit_matrix(self, X), y, domains)
+        X, classes, names = labelled_rows(check_fit_matrix(self, X, domains), y, domains)
         require_two_classes(classes.names)
         self.classes_ = classes.names
         labels, n_classes = classes.codes, len(classes.names)
 
         moments = cell_moments(X, detail="diagonal")
-        deviations = np.sqrt(moments.scatters[0] / len(labels))
+        deviations = moments.deviations()[0]
         self.mean_, self.scale_ = moments.means[0], 1 / np.where(deviations > 0, deviations, np.inf)
         folds, scored, counts_outside = _make_folds(X, labels, names.codes)
         cells, codes = find_cells(names, Classes(np.arange(n_classes), labels))

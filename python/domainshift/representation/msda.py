@@ -62,6 +62,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
 
     layers_: list[tuple[Any, ...]]
     takes_unlabelled_rows = True
+    uses_domains = False
 
     def __init__(
         self,

@@ -62,15 +62,19 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
         X = check_new_matrix(self, X)
         unnamed = SOURCE if list(self.domains_) == [SOURCE] else None
         codes = check_fitted_domains(self, domains, X.shape[0], default=unnamed)
+        if self.counts_.min() < 2 and (lone := self.counts_[codes] < 2).any():
+            raise ValueError(
+                f"The domain {self.domains_[codes[lone.argmax()]]!r} had 1 sample in fit, which "
+                "gives it no scale. Add rows, or merge it with another domain."
+            )
         return rescale(X, self.mean_, 1 / self.scale_, codes)
 
     def _fit_to_moments(self, moments: Moments) -> Self:
         self.domains_, self.counts_ = name_array(moments.domains), moments.counts
         self.mean_: Floats = moments.means
         self.var_: Floats = np.maximum(moments.scatters, 0) / moments.counts[:, None]
-        deviations = np.sqrt(self.var_)
-        is_constant = deviations <= 4 * np.finfo(np.float64).eps * np.abs(self.mean_)
-        self.scale_ = np.where(is_constant, 1.0, deviations)
+        deviations = moments.deviations()
+        self.scale_ = np.where(deviations > 0, deviations, 1.0)
         return self
 
 

@@ -38,7 +38,7 @@ class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Note the columns and the domains."""
-        X = check_fit_matrix(self, X)
+        X = check_fit_matrix(self, X, domains)
         self.domains_ = name_array(check_domains(domains, X.shape[0]).names)
         return self
 
