@@ -19,7 +19,7 @@ def counts(n_rows, n_features, dtype=np.float64, per_row=100, seed=0):
     rng = np.random.default_rng(seed)
     shares = 1 / (np.arange(n_features) + 20)
     columns = rng.choice(n_features, n_rows * per_row, p=shares / shares.sum())
-    rows = np.repeat(np.arange(n_rows), per_row)
+    rows, columns = np.repeat(np.arange(n_rows, dtype=np.int32), per_row), columns.astype(np.int32)
     return sp.csr_array((np.ones(len(rows), dtype), (rows, columns)), shape=(n_rows, n_features))
 
 

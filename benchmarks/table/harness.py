@@ -65,5 +65,5 @@ def table_row(case: Case) -> str:
     verdict = "" if peer / ours >= case.target else " (short)"
     return (
         f"| {case.work} | {duration(ours)} | {limit} | {case.against} | {duration(peer)} "
-        f"| {peer / ours:.1f}× | {case.target:g}×{verdict} |"
+        f"| {peer / ours:.3g}× | {case.target:.3g}×{verdict} |"
     )

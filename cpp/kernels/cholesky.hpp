@@ -52,8 +52,8 @@ template <class T> void substitute(Input<T> l, bool transposed, View<T> b, Worke
   for (Index s = 0; worker && s < strips.count; ++s) {
     if (worker->cancelled())
       return;
-    blas::gemm<T>(-1, link.take_rows(strips[s]), b.take_rows(first), 1,
-                  b.take_rows(second).take_rows(strips[s]));
+    tile_product<T>(-1, link.take_rows(strips[s]), b.take_rows(first), 1,
+                    b.take_rows(second).take_rows(strips[s]));
   }
   substitute<T>(l.block(second, second), transposed, b.take_rows(second), worker);
 }

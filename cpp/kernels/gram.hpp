@@ -17,7 +17,8 @@ template <class T> struct GramTasks {
       : problem(problem), part(part),
         cols(problem.y.rows, std::clamp<Index>(problem.y.rows / (part == whole ? 2 : 6), 128,
                                                problem.by_index ? 1024 : GramTile<T>::width)),
-        rows(part == whole ? Blocks(problem.x.rows, 384) : cols), lanes(lanes) {
+        rows(part == whole ? Blocks(problem.x.rows, problem.by_lookup ? 2048 : 384) : cols),
+        lanes(lanes) {
     // Whole panels waste no lanes of a vector.
     if (part == whole && cols.count > 1) {
       cols.size = (cols.size + 63) / 64 * 64;
@@ -86,7 +87,7 @@ void gram_dot(const GramProblem<T> &problem, bool lower, Input<T> v, View<T> out
         maker.compute(of_y, of_x, tile);
         for (Index j = 0; lower && of_y == of_x && j < tile.rows; ++j)
           std::fill_n(tile.row(j), j + 1, T(0));
-        blas::gemm<T>(1, tile.t(), v.take_rows(of_y), 1, sums_of(lane).take_rows(of_x));
+        tile_product<T>(1, tile.t(), v.take_rows(of_y), 1, sums_of(lane).take_rows(of_x));
       });
   for (Index lane = 1; lane < lanes; ++lane)
     for (Index i = 0; i < out.rows; ++i)

@@ -26,13 +26,15 @@ struct Kernel {
 template <class T> struct GramProblem {
   Rows<T> x, y;
   Kernel kernel;
-  bool by_index;
+  // Both are very sparse, or one is and the other is dense.
+  bool by_index, by_lookup;
   std::vector<T> centre;
 
   GramProblem(const Rows<T> &x, const Rows<T> &y, Kernel kernel)
       : x(x), y(y), kernel(kernel),
-        by_index(x.sparse() && y.sparse() && x.density() * y.density() < 0.01) {
-    if (by_index || !kernel.euclidean())
+        by_index(x.sparse() && y.sparse() && x.density() * y.density() < 0.01),
+        by_lookup(x.sparse() != y.sparse() && x.density() * y.density() < 0.02) {
+    if (by_index || by_lookup || !kernel.euclidean())
       return;
     // Norms less products cancel far from the origin; any point amid the rows is a cure.
     const Index count = std::min<Index>(y.rows, 32);
@@ -46,7 +48,8 @@ template <class T> struct GramProblem {
   }
 
   double work() const {
-    const double depth = by_index ? 16 * x.density() * y.density() * x.cols : 2.0 * x.cols;
+    const double depth =
+        by_index || by_lookup ? 16 * x.density() * y.density() * x.cols : 2.0 * x.cols;
     return double(std::max<Index>(x.rows, 8)) * std::max<Index>(y.rows, 8) * (depth + 48);
   }
 
@@ -70,6 +73,8 @@ public:
     x_norms_.assign(rows.size(), 0);
     if (p_.by_index)
       sparse_tile(rows, cols, out);
+    else if (p_.by_lookup)
+      mixed_tile(rows, cols, out);
     else
       dense_tile(rows, cols, out);
     held_ = cols;
@@ -131,11 +136,8 @@ private:
       for (Index i = 0; i < out.rows; i += strip_height) {
         const Range strip{rows.begin + i, std::min(rows.end, rows.begin + i + strip_height)};
         const auto a = centred(p_.x, strip, depths_[k], x_scratch_, &x_norms_[i]);
-        const T *starts[strip_height];
-        for (Index r = 0; r < a.rows; ++r)
-          starts[r] = a.row(r);
-        loop.strip_sums(p_.kernel.manhattan(), starts, 1, a.rows, a.cols, panels, out.cols, k > 0,
-                        out.row(i), out.row_stride);
+        loop.strip_sums(p_.kernel.manhattan(), strip_of(a, 0, 0).data(), 1, a.rows, a.cols, panels,
+                        out.cols, k > 0, out.row(i), out.row_stride);
         for (Index r = i; last && r < i + a.rows; ++r)
           finish_row(rows.begin + r, x_norms_[r], cols, out.row(r));
       }
@@ -160,14 +162,54 @@ private:
   }
 
   T sparse_norm(const Rows<T> &z, Index i) const {
+    return norm(z.values + z.starts[i], z.entries(i).size());
+  }
+
+  T norm(const T *values, Index count) const {
+    const bool manhattan = p_.kernel.manhattan();
     double sum = 0;
-    for (auto [e, end] = z.entries(i); e < end; ++e)
-      sum += p_.kernel.manhattan() ? std::abs(z.values[e]) : double(z.values[e]) * z.values[e];
+#pragma omp simd reduction(+ : sum)
+    for (Index k = 0; k < count; ++k)
+      sum += manhattan ? std::abs(values[k]) : double(values[k]) * values[k];
     return T(sum);
   }
 
-  // An L1 distance is the two L1 norms less twice the overlap, as a squared distance is the two
-  // squared norms less twice the product, so both finish alike.
+  // An L1 distance is the two L1 norms less twice the overlaps, as a squared distance is the two
+  // squared norms less twice the products, so both finish alike.
+  static double overlap(double u, double v) {
+    return (std::abs(u) + std::abs(v) - std::abs(u - v)) / 2;
+  }
+
+  // Each dense row stays in cache while the sparse rows look their columns up in it.
+  void mixed_tile(Range rows, Range cols, View<T> out) {
+    const bool flip = p_.x.sparse(), manhattan = p_.kernel.manhattan();
+    const Rows<T> &dense = flip ? p_.y : p_.x, &sparse = flip ? p_.x : p_.y;
+    const Range outer = flip ? cols : rows, inner = flip ? rows : cols;
+    const View<T> sums = flip ? out.t() : out;
+    y_norms_.assign(cols.size(), 0);
+    for (Index j = 0; j < inner.size(); ++j)
+      (flip ? x_norms_ : y_norms_)[j] = sparse_norm(sparse, inner.begin + j);
+    for (Index i = 0; i < outer.size(); ++i) {
+      const T *row =
+          dense.tile({outer.begin + i, outer.begin + i + 1}, {0, dense.cols}, nullptr, x_scratch_)
+              .data;
+      if (p_.kernel.kind != KernelKind::linear && p_.kernel.kind != KernelKind::polynomial)
+        (flip ? y_norms_ : x_norms_)[i] = norm(row, dense.cols);
+      for (Index j = 0; j < inner.size(); ++j) {
+        const Range e = sparse.entries(inner.begin + j);
+        T &sum = sums(i, j) = 0;
+        if (!manhattan)
+          loops<T>().add_combination(sparse.values + e.begin, sparse.columns + e.begin, e.size(),
+                                     row, 1, 1, &sum);
+        for (Index k = e.begin; manhattan && k < e.end; ++k)
+          sum += T(overlap(sparse.values[k], row[sparse.columns[k]]));
+      }
+    }
+    finish_y_norms();
+    for (Index i = 0; i < out.rows; ++i)
+      finish_row(rows.begin + i, x_norms_[i], cols, out.row(i));
+  }
+
   void sparse_tile(Range rows, Range cols, View<T> out) {
     if (cols != held_)
       index_columns(cols);
@@ -179,8 +221,7 @@ private:
         const Entry *last = entries_.data() + column_starts_[Index(p_.x.columns[e]) + 1];
         if (p_.kernel.manhattan())
           for (; entry < last; ++entry)
-            sums_[entry->row] +=
-                (std::abs(entry->value) + std::abs(v) - std::abs(entry->value - v)) / 2;
+            sums_[entry->row] += overlap(entry->value, v);
         else
           for (; entry < last; ++entry)
             sums_[entry->row] += entry->value * v;
@@ -207,9 +248,7 @@ private:
     const Range all{0, x.cols};
     const T *other = y.tile({j, j + 1}, all, nullptr, y_scratch_).data;
     const auto gaps = x.tile({i, i + 1}, all, other, x_scratch_);
-    T distance = 0;
-    loops<T>().add_squared_norms(gaps.data, 0, 1, gaps.cols, &distance);
-    return distance;
+    return norm(gaps.data, gaps.cols);
   }
 
   static T inverse_root(T norm) { return norm > 0 ? 1 / std::sqrt(norm) : 0; }
@@ -224,7 +263,7 @@ private:
     const Kernel &kernel = p_.kernel;
     const Loops<T> &loop = loops<T>();
     const Index n = cols.size();
-    if (kernel.euclidean() || (kernel.manhattan() && p_.by_index)) {
+    if (kernel.euclidean() || (kernel.manhattan() && (p_.by_index || p_.by_lookup))) {
       // With smaller norms than this, what cancellation does to the kernel is harmless.
       const T harmless = kernel.decays() ? T(1 / (kernel.gamma * cancellation)) : 0;
       const T most = x_norm + largest_y_norm_;

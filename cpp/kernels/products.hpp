@@ -1,6 +1,7 @@
 // Matrix products in tiles. They run on the same threads as every other kernel, so that BLAS's
 // own threads, which spin when idle, are never woken in between.
 #pragma once
+#include "kernels/tile_product.hpp"
 #include "support/blas.hpp"
 #include "support/rows.hpp"
 #include "support/threads.hpp"
@@ -75,8 +76,8 @@ template <class T> void multiply(double alpha, Input<T> a, Input<T> b, double be
       const auto [rows, cols] = tiles[tile];
       for (Index k = 0; k < depths.count && !worker.cancelled(); ++k) {
         const Range part{depths[k].begin, std::min(depths[k].end, a.cols)};
-        blas::gemm<T>(alpha, a.block(rows, part), b.block(part, cols), k ? 1 : beta,
-                      c.block(rows, cols));
+        tile_product<T>(alpha, a.block(rows, part), b.block(part, cols), k ? 1 : beta,
+                        c.block(rows, cols));
       }
     };
   });

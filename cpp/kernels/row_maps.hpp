@@ -57,8 +57,8 @@ void affine(const Rows<T> &x, const double *centre, Input<T> matrix, const doubl
         }
       }
       for (Index k = 0; !by_index && k < depths.count && !worker.cancelled(); ++k)
-        blas::gemm<T>(1, x.tile(rows, depths[k], centre ? near.data() : nullptr, scratch),
-                      matrix.block(depths[k], cols), 1, tile);
+        tile_product<T>(1, x.tile(rows, depths[k], centre ? near.data() : nullptr, scratch),
+                        matrix.block(depths[k], cols), 1, tile);
       for (Index i = 0; squash && i < tile.rows; ++i)
         loops<T>().tanh(tile.row(i), tile.cols);
     };

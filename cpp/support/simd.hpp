@@ -27,7 +27,10 @@ template <class T> struct Loops {
   // rows, each transposed and padded with zeros. x[i, k] is x[i][k * step].
   void (*strip_sums)(bool manhattan, const T *const *x, Index step, Index rows, Index depth,
                      const T *panels, Index n, bool accumulate, T *out, Index out_stride);
-  Index panel_width;
+  // The same products with a plain `depth` x n matrix, for an n that is a multiple of `lanes`.
+  void (*strip_products)(const T *const *x, Index step, Index rows, Index depth, const T *y,
+                         Index y_stride, Index n, bool accumulate, T *out, Index out_stride);
+  Index panel_width, lanes;
   // Copies `count` runs of `panel_width` values to places `stride` apart.
   void (*spread)(const T *values, Index count, Index stride, T *out);
   void (*add_to)(const T *values, Index n, double *sums);

@@ -147,17 +147,17 @@ template <class T> struct Simd {
 // BLAS, this reuses a panel that is already packed and centred, and serves L1 distances too.
 template <class T, bool manhattan, int vectors = panel_vectors>
 inline void panel_sums(const T *const *x, Index step, Index rows, Index depth, const T *panel,
-                       Index n, bool accumulate, T *out, Index out_stride) {
+                       Index panel_step, Index n, bool accumulate, T *out, Index out_stride) {
   using S = Simd<T>;
   if constexpr (vectors > 1)
     if (n <= (vectors - 1) * S::lanes)
-      return panel_sums<T, manhattan, vectors - 1>(x, step, rows, depth, panel, n, accumulate, out,
-                                                   out_stride);
+      return panel_sums<T, manhattan, vectors - 1>(x, step, rows, depth, panel, panel_step, n,
+                                                   accumulate, out, out_stride);
   for (Index i = 0; i < rows; ++i)
     for (int v = 0; v < vectors; ++v)
       __builtin_prefetch(out + i * out_stride + v * S::lanes, 1);
   typename S::Vector sums[strip_height][vectors] = {};
-  for (Index k = 0; k < depth; ++k, panel += S::panel) {
+  for (Index k = 0; k < depth; ++k, panel += panel_step) {
 #pragma GCC unroll 6
     for (int i = 0; i < strip_height; ++i) {
 #pragma GCC unroll 4
@@ -183,16 +183,30 @@ inline void panel_sums(const T *const *x, Index step, Index rows, Index depth, c
 }
 
 template <class T>
-void strip_sums(bool manhattan, const T *const *x, Index step, Index rows, Index depth,
-                const T *panels, Index n, bool accumulate, T *out, Index out_stride) {
+void sweep_panels(bool manhattan, const T *const *x, Index step, Index rows, Index depth,
+                  const T *y, Index y_step, Index y_advance, Index n, bool accumulate, T *out,
+                  Index out_stride) {
   constexpr Index width = Simd<T>::panel;
   const T *starts[strip_height];
   for (Index i = 0; i < strip_height; ++i)
     starts[i] = x[i < rows ? i : 0];
   const auto sums = manhattan ? panel_sums<T, true> : panel_sums<T, false>;
   for (Index j = 0; j < n; j += width)
-    sums(starts, step, rows, depth, panels + j * depth, n - j < width ? n - j : width, accumulate,
-         out + j, out_stride);
+    sums(starts, step, rows, depth, y + j * y_advance, y_step, n - j < width ? n - j : width,
+         accumulate, out + j, out_stride);
+}
+
+template <class T>
+void strip_sums(bool manhattan, const T *const *x, Index step, Index rows, Index depth,
+                const T *panels, Index n, bool accumulate, T *out, Index out_stride) {
+  sweep_panels(manhattan, x, step, rows, depth, panels, Simd<T>::panel, depth, n, accumulate, out,
+               out_stride);
+}
+
+template <class T>
+void strip_products(const T *const *x, Index step, Index rows, Index depth, const T *y,
+                    Index y_stride, Index n, bool accumulate, T *out, Index out_stride) {
+  sweep_panels(false, x, step, rows, depth, y, y_stride, 1, n, accumulate, out, out_stride);
 }
 
 template <class T> void spread(const T *values, Index count, Index stride, T *out) {
@@ -208,30 +222,31 @@ template <class T> void add_to(const T *values, Index n, double *sums) {
     sums[j] += values[j];
 }
 
-template <class T>
+template <class T, int vectors = 8>
 void add_combination(const T *values, const int *columns, Index count, const T *matrix,
                      Index stride, Index n, T *out) {
   using S = Simd<T>;
-  constexpr int vectors = 8;
-  Index start = 0;
-  for (; start + vectors * S::lanes <= n; start += vectors * S::lanes) {
+  for (; n >= vectors * S::lanes;
+       n -= vectors * S::lanes, matrix += vectors * S::lanes, out += vectors * S::lanes) {
     typename S::Vector sums[vectors] = {};
     for (Index e = 0; e < count; ++e)
       for (int v = 0; v < vectors; ++v)
-        sums[v] += values[e] * S::at(matrix + columns[e] * stride + start + v * S::lanes);
+        sums[v] += values[e] * S::at(matrix + columns[e] * stride + v * S::lanes);
     for (int v = 0; v < vectors; ++v)
-      S::at(out + start + v * S::lanes) += sums[v];
+      S::at(out + v * S::lanes) += sums[v];
   }
-  for (Index j = start; n - start < S::lanes && j < n; ++j) {
-    T sum = 0;
-    for (Index e = 0; e < count; ++e)
-      sum += values[e] * matrix[columns[e] * stride + j];
-    out[j] += sum;
-  }
-  for (Index e = 0; n - start >= S::lanes && e < count; ++e) {
-#pragma omp simd
-    for (Index j = start; j < n; ++j)
-      out[j] += values[e] * matrix[columns[e] * stride + j];
+  if constexpr (vectors > 1)
+    return add_combination<T, vectors - 1>(values, columns, count, matrix, stride, n, out);
+  // Four sums, so that each addition need not wait for the one before.
+  for (Index j = 0; j < n; ++j) {
+    T sums[4] = {};
+    Index e = 0;
+    for (; e + 4 <= count; e += 4)
+      for (int k = 0; k < 4; ++k)
+        sums[k] += values[e + k] * matrix[columns[e + k] * stride + j];
+    for (; e < count; ++e)
+      sums[0] += values[e] * matrix[columns[e] * stride + j];
+    out[j] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
 }
 
@@ -245,10 +260,20 @@ void add_deviations(const T *x, const double *centre, Index n, bool squared, dou
 }
 
 template <class T>
-constexpr Loops<T> table{
-    subtract<T>,        add_squared_norms<T>, dots_to_distances<T>, decay<T>,  tanh<T>,
-    polynomial<T>,      strip_sums<T>,        Simd<T>::panel,       spread<T>, add_to<T>,
-    add_combination<T>, add_deviations<T>};
+constexpr Loops<T> table{subtract<T>,
+                         add_squared_norms<T>,
+                         dots_to_distances<T>,
+                         decay<T>,
+                         tanh<T>,
+                         polynomial<T>,
+                         strip_sums<T>,
+                         strip_products<T>,
+                         Simd<T>::panel,
+                         Simd<T>::lanes,
+                         spread<T>,
+                         add_to<T>,
+                         add_combination<T>,
+                         add_deviations<T>};
 } // namespace
 
 #define QUOTE(name) #name

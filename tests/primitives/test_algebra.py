@@ -7,9 +7,20 @@ from oracles import assert_close, tolerance_of
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1, 1), (5, 0, 3), (0, 4, 3), (1, 300, 7), (530, 4200, 33), (300, 1, 1)]
+    "shape",
+    [
+        (1, 1, 1),
+        (5, 0, 3),
+        (0, 4, 3),
+        (1, 300, 7),
+        (5, 700, 203),
+        (203, 70, 1),
+        (20, 600, 1100),
+        (530, 4200, 33),
+        (300, 1, 1),
+    ],
 )
-def test_multiply_in_any_layout(rng, dtype, shape):
+def test_multiply_in_any_layout(rng, dtype, instruction_set, shape):
     a, b = rng.normal(size=shape[:2]).astype(dtype), rng.normal(size=shape[1:]).astype(dtype)
     for layout in (np.asarray, np.asfortranarray, lambda m: np.repeat(m, 2, axis=1)[:, ::2]):
         assert_close(algebra.multiply(layout(a), layout(b)), a @ b, tolerance_of(dtype))

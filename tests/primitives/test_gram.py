@@ -25,7 +25,7 @@ def test_matches_the_formula(rng, dtype, instruction_set, kernel, shape):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("density", [0.02, 0.5])
+@pytest.mark.parametrize("density", [0.015, 0.05, 0.5])
 def test_sparse_and_mixed_input(rng, dtype, kernel, density):
     X, Y = ((rng.random((n, 90)) < density) * rng.normal(size=(n, 90)) for n in (300, 420))
     V = rng.normal(size=(420, 3))

@@ -32,7 +32,7 @@ class Design:
         if not fit_intercept:
             centre = np.zeros(X.shape[1])
         self.centre = group_means(X)[0] if centre is None else centre
-        self.rows: Matrix = rescale(X, self.centre) if self.is_dense and fit_intercept else X
+        self.rows: Matrix = rescale(X, self.centre) if self.is_dense and self.centre.any() else X
         # What the products still have to take off the rows.
         self._shift = self.centre if fit_intercept and not self.is_dense else None
 
@@ -58,7 +58,7 @@ class Design:
     def scatter(self, weights: Floats) -> Floats:
         """The sum of weight times x x' over the rows, for weights that are not negative."""
         if self.is_dense:
-            return self.expanded_scatter(np.sqrt(weights)[:, None])
+            return self._dense_scatter(np.sqrt(weights))
         rows = self.rows.astype(np.float64, copy=False)
         total = np.empty((self.width, self.width))
         total[: self.n_features, : self.n_features] = (rows.T @ (rows * weights[:, None])).toarray()
@@ -66,6 +66,20 @@ class Design:
             total[-1] = total[:, -1] = self.gather(weights[:, None])[:, 0]
             total[:-1, :-1] -= np.outer(self.centre, rows.T @ weights)
             total[:-1, :-1] -= np.outer(total[-1, :-1], self.centre)
+        return total
+
+    def _dense_scatter(self, roots: Floats) -> Floats:
+        total = np.zeros((self.width, self.width))
+        size = max(_BATCH_VALUES // self.width, 2048)
+        batch = np.empty((min(size, self.n_rows), self.width))
+        for rows in row_slices(self.n_rows, size):
+            scaled = batch[: rows.stop - rows.start]
+            np.multiply(self.rows[rows], roots[rows, None], out=scaled[:, : self.n_features])
+            scaled[:, self.n_features :] = roots[rows, None]
+            moments = cell_moments(scaled)
+            total += moments.scatters[0] + np.outer(
+                len(scaled) * moments.means[0], moments.means[0]
+            )
         return total
 
     def expanded_scatter(self, factors: Floats) -> Floats:
@@ -103,7 +117,7 @@ class Design:
         return self._columns if self.is_dense else self._columns.tocsr()
 
     def _product(self, matrix: Matrix, columns: Floats) -> Floats:
-        if self.is_dense and columns.shape[1] > 1:
+        if self.is_dense:
             product = multiply(matrix, columns)
         elif columns.shape[1] >= _WIDE:
             product = affine(matrix, columns)

@@ -8,7 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from domainshift._fitting.class_mix import class_scores
-from domainshift._fitting.linear import fit_linear
+from domainshift._fitting.linear import Design, fit_linear
 from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds, shuffled_order
 from domainshift._inputs.parameters import check_count, check_seed
@@ -75,10 +75,14 @@ def standardised(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
     mean, deviation = moments.means[0], np.sqrt(moments.scatters[0] / train.shape[0])
     varies = deviation > 4 * np.finfo(train.dtype).eps * np.abs(mean)
     scales = varies / np.where(varies, deviation, 1)
-    if isinstance(train, np.ndarray):
-        return rescale(train, mean, scales), rescale(test, mean, scales)
-    scales = scales.astype(train.dtype)
-    return train.multiply(scales).tocsr(), test.multiply(scales).tocsr()
+
+    def scale(rows: Matrix) -> Matrix:
+        if isinstance(rows, np.ndarray):
+            return rescale(rows, mean, scales)
+        return rows.multiply(scales.astype(rows.dtype)).tocsr()
+
+    scaled = scale(train)
+    return scaled, scaled if test is train else scale(test)
 
 
 def linear_logits(train: Matrix, codes: Integers, weights: Floats, test: Matrix) -> Floats:
@@ -86,8 +90,14 @@ def linear_logits(train: Matrix, codes: Integers, weights: Floats, test: Matrix)
     train, test = standardised(train, test)
     total = weights.sum()
     penalty = train.shape[1] / (2 * LOGIT_VARIANCE * total)
+    centre = np.zeros(train.shape[1]) if isinstance(train, np.ndarray) else None
     model = fit_linear(
-        train, codes, "logistic", penalty=penalty, sample_weight=weights / total, tol=1e-8
+        Design(train, centre=centre),
+        codes,
+        "logistic",
+        penalty=penalty,
+        sample_weight=weights / total,
+        tol=1e-8,
     )
     return model.decide(test)[:, 0]
 

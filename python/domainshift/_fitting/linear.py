@@ -7,7 +7,6 @@ give losses and gradients.
 
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +35,6 @@ TOLERANCE = 1e-12
 _FLOAT32_TOLERANCE = 1e-9
 _MOST_STEPS = 200
 _MOST_TRIALS = 40
-# One matrix-vector product on fewer values than this is not worth BLAS's threads.
-_THREADED_VALUES = 1 << 20
 
 
 class LinearModel(NamedTuple):
@@ -121,10 +118,9 @@ def solve_linear(
     objective = Objective(designs, weights.astype(start.dtype, copy=False), penalty, free)
     if designs[0].rows.dtype == np.float32:
         tol = max(tol, _FLOAT32_TOLERANCE)
-    is_long = start.shape[2] == 1 and designs[0].is_dense and objective.stored > _THREADED_VALUES
     if loss == "multinomial":  # only the penalty sees a shift of all classes
         start = start - start.mean(axis=2, keepdims=True)
-    with nullcontext() if is_long else serial_blas:
+    with serial_blas:
         decisions = objective.decide(start)
         if offset is not None:
             decisions += offset.reshape(len(y), -1)

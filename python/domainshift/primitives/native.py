@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from domainshift import _core as core
+import domainshift._core as core
 from domainshift._inputs.types import Array, Matrix
 
 __all__ = ["contiguous", "core", "native", "one_thread", "serial_blas"]
