@@ -6,6 +6,7 @@ import sys
 import warnings
 
 import numpy as np
+import sklearn
 from threadpoolctl import threadpool_info
 
 from benchmarks import table
@@ -24,7 +25,10 @@ def main(wanted: list[str]) -> None:
     found = [module.name for module in pkgutil.iter_modules(table.__path__)]
     for request in wanted or [name for name in found if name != "__main__"]:
         name, _, text = request.partition(":")
-        for case in getattr(importlib.import_module(f"benchmarks.table.{name}"), "cases", tuple)():
+        module = importlib.import_module(f"benchmarks.table.{name}")
+        # Importing skada turns this on, and only its pipelines want it.
+        sklearn.set_config(enable_metadata_routing=getattr(module, "NEEDS_ROUTING", False))
+        for case in getattr(module, "cases", tuple)():
             if text in case.work:
                 print(table_row(case), flush=True)
 

@@ -10,6 +10,8 @@ from sklearn.preprocessing import StandardScaler
 import domainshift as ds
 from benchmarks.table.harness import Case
 
+NEEDS_ROUTING = True
+
 
 def cases():
     data = ds.datasets.fetch_office_caltech()

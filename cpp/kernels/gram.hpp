@@ -13,10 +13,12 @@ template <class T> struct GramTasks {
   Blocks cols, rows;
   Index lanes;
 
-  GramTasks(const GramProblem<T> &problem, Part part, Index lanes)
+  GramTasks(const GramProblem<T> &problem, Part part, Index lanes, Index width = 0)
       : problem(problem), part(part),
-        cols(problem.y.rows, std::clamp<Index>(problem.y.rows / (part == whole ? 2 : 6), 128,
-                                               problem.by_index ? 1024 : GramTile<T>::width)),
+        cols(problem.y.rows, width
+                                 ? width
+                                 : std::clamp<Index>(problem.y.rows / (part == whole ? 2 : 6), 128,
+                                                     problem.by_index ? 1024 : GramTile<T>::width)),
         rows(part == whole ? Blocks(problem.x.rows, problem.by_lookup ? 2048 : 384) : cols),
         lanes(lanes) {
     // Whole panels waste no lanes of a vector.
@@ -52,9 +54,14 @@ template <class T> void touch_pages(View<T> out) {
 template <class T> void gram(const GramProblem<T> &problem, bool symmetric, View<T> out) {
   using Tasks = GramTasks<T>;
   const Kernel &kernel = problem.kernel;
-  touch_pages(out);
-  const Index lanes = symmetric ? 1 : (out.rows + 2047) / 2048;
-  Tasks(problem, symmetric ? Tasks::lower : Tasks::whole, lanes)
+  // If all of y stays in cache, whole rows are written in turn, while their fresh pages are hot.
+  const bool by_rows =
+      !symmetric && !problem.by_index && !problem.by_lookup && out.rows >= 1024 &&
+      out.cols * std::max<Index>(problem.y.cols, 8) <= GramTile<T>::width * GramTile<T>::depth;
+  if (!by_rows)
+    touch_pages(out);
+  const Index lanes = symmetric ? 1 : (out.rows - 1) / (by_rows ? 384 : 2048) + 1;
+  Tasks(problem, symmetric ? Tasks::lower : Tasks::whole, lanes, by_rows ? out.cols : 0)
       .run([&](Range rows, Range cols, Index, GramTile<T> &maker, Buffer<T> &) {
         maker.compute(rows, cols, out.block(rows, cols));
         if (!symmetric)

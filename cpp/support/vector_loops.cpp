@@ -145,21 +145,21 @@ template <class T> struct Simd {
 
 // The sums of one strip with the first n rows of one panel, held in registers throughout. Unlike
 // BLAS, this reuses a panel that is already packed and centred, and serves L1 distances too.
-template <class T, bool manhattan, int vectors = panel_vectors>
+template <class T, bool manhattan, int height, int vectors = panel_vectors>
 inline void panel_sums(const T *const *x, Index step, Index rows, Index depth, const T *panel,
                        Index panel_step, Index n, bool accumulate, T *out, Index out_stride) {
   using S = Simd<T>;
   if constexpr (vectors > 1)
     if (n <= (vectors - 1) * S::lanes)
-      return panel_sums<T, manhattan, vectors - 1>(x, step, rows, depth, panel, panel_step, n,
-                                                   accumulate, out, out_stride);
+      return panel_sums<T, manhattan, height, vectors - 1>(x, step, rows, depth, panel, panel_step,
+                                                           n, accumulate, out, out_stride);
   for (Index i = 0; i < rows; ++i)
     for (int v = 0; v < vectors; ++v)
       __builtin_prefetch(out + i * out_stride + v * S::lanes, 1);
-  typename S::Vector sums[strip_height][vectors] = {};
+  typename S::Vector sums[height][vectors] = {};
   for (Index k = 0; k < depth; ++k, panel += panel_step) {
 #pragma GCC unroll 6
-    for (int i = 0; i < strip_height; ++i) {
+    for (int i = 0; i < height; ++i) {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) {
         const typename S::Vector y = S::at(panel + v * S::lanes);
@@ -167,10 +167,10 @@ inline void panel_sums(const T *const *x, Index step, Index rows, Index depth, c
       }
     }
   }
-  const bool whole = rows == strip_height && n == vectors * S::lanes;
-  T edge[strip_height][S::panel];
+  const bool whole = rows == height && n == vectors * S::lanes;
+  T edge[height][S::panel];
 #pragma GCC unroll 6
-  for (int i = 0; i < strip_height; ++i) {
+  for (int i = 0; i < height; ++i) {
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) {
       T *to = (whole ? out + i * out_stride : edge[i]) + v * S::lanes;
@@ -190,7 +190,9 @@ void sweep_panels(bool manhattan, const T *const *x, Index step, Index rows, Ind
   const T *starts[strip_height];
   for (Index i = 0; i < strip_height; ++i)
     starts[i] = x[i < rows ? i : 0];
-  const auto sums = manhattan ? panel_sums<T, true> : panel_sums<T, false>;
+  const auto sums = manhattan   ? panel_sums<T, true, strip_height>
+                    : rows <= 2 ? panel_sums<T, false, 2>
+                                : panel_sums<T, false, strip_height>;
   for (Index j = 0; j < n; j += width)
     sums(starts, step, rows, depth, y + j * y_advance, y_step, n - j < width ? n - j : width,
          accumulate, out + j, out_stride);

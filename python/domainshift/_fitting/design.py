@@ -70,16 +70,13 @@ class Design:
 
     def _dense_scatter(self, roots: Floats) -> Floats:
         total = np.zeros((self.width, self.width))
-        size = max(_BATCH_VALUES // self.width, 2048)
+        size = max(_BATCH_VALUES // 8 // self.width, 2048)
         batch = np.empty((min(size, self.n_rows), self.width))
         for rows in row_slices(self.n_rows, size):
             scaled = batch[: rows.stop - rows.start]
-            np.multiply(self.rows[rows], roots[rows, None], out=scaled[:, : self.n_features])
+            np.einsum("ij,i->ij", self.rows[rows], roots[rows], out=scaled[:, : self.n_features])
             scaled[:, self.n_features :] = roots[rows, None]
-            moments = cell_moments(scaled)
-            total += moments.scatters[0] + np.outer(
-                len(scaled) * moments.means[0], moments.means[0]
-            )
+            total += outer_product(scaled.T)
         return total
 
     def expanded_scatter(self, factors: Floats) -> Floats:

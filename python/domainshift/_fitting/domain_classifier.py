@@ -11,6 +11,7 @@ from domainshift._fitting.class_mix import class_scores
 from domainshift._fitting.linear import Design, fit_linear
 from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds, shuffled_order
+from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
@@ -58,7 +59,8 @@ def domain_logits(
             weights = balanced_weights(codes[~held_out])
             logits[held_out] = linear_logits(train, codes[~held_out], weights, test)
         else:
-            scores = class_scores(_fit_balanced(classifier, train, codes[~held_out], rng), test)
+            with inner_fit_threads(train):
+                scores = class_scores(_fit_balanced(classifier, train, codes[~held_out], rng), test)
             logits[held_out] = scores[:, 1] - scores[:, 0]
     return logits
 

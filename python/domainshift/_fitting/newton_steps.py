@@ -132,7 +132,7 @@ class NewtonSteps:
 
         def solve(residual: Floats) -> Floats:
             if len(basis) == 1:
-                smoothed = residual * (scales * float(basis[0, 0]) ** 2)
+                smoothed: Floats = residual * (scales * float(basis[0, 0]) ** 2)
             else:
                 smoothed = mix_groups(basis.T, mix_groups(basis, residual) * scales)
             if objective.width > n_features:

@@ -86,10 +86,11 @@ def _natural_dtype(array: Array, missing: Mask) -> Array:
 
 def factorize(values: Array) -> tuple[Array, Integers]:
     """Sorted distinct values, numbers before text, and each value's position among them."""
-    if values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 4096:
-        values_ = values.astype(np.intp, copy=False)
-        present = np.bincount(values_) > 0
-        return present.nonzero()[0].astype(values.dtype), (present.cumsum() - 1)[values_]
+    is_integer = values.dtype.kind in "iu" and len(values) > 0
+    if is_integer and (least := int(values.min())) > -4096 and values.max() < 4096:
+        offsets = values.astype(np.intp, copy=False) - least
+        present = np.bincount(offsets) > 0
+        return (present.nonzero()[0] + least).astype(values.dtype), (present.cumsum() - 1)[offsets]
     if values.dtype == object or (values.dtype.kind == "f" and len(values) > 1000):
         codes, names = pd.factorize(values, sort=True)
         return names, codes

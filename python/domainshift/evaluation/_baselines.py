@@ -149,6 +149,8 @@ def _search_without_adaptation(search: DomainSearchCV) -> Any:
 
 def identity(value: Any) -> str:
     """Text that is equal for estimators that do the same, whatever their steps are called."""
+    if value is None or isinstance(value, str | int | float):
+        return repr(value)
     if isinstance(value, Pipeline):
         steps = [identity(step) for _, step in value.steps if step not in (None, "passthrough")]
         column = getattr(value, "domain_column", None)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from domainshift._fitting.base import accepts, call_with_domains
 from domainshift._fitting.class_mix import class_scores
 from domainshift._fitting.progress import progress
+from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.labels import Classes
 from domainshift._inputs.rows import take_rows
@@ -49,7 +50,8 @@ def cross_fit(
         if accepts(fitted.fit, "X_target"):
             extra["X_target"] = take_rows(target, target_rows[~in_target])
         labels, known = classes.names[classes.codes[train]], None if names is None else names[train]
-        call_with_domains(fitted.fit, take_rows(source, train), labels, domains=known, **extra)
+        with inner_fit_threads(source):
+            call_with_domains(fitted.fit, take_rows(source, train), labels, domains=known, **extra)
 
         parts = (
             (

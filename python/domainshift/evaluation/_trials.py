@@ -3,17 +3,16 @@
 import math
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.parallel import Parallel, delayed
 
 from domainshift._fitting.base import accepts
 from domainshift._fitting.progress import progress
+from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import MissingDomainError
 from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import check_classes, check_responses
@@ -36,9 +35,6 @@ from domainshift.evaluation._models import (
 )
 from domainshift.evaluation._splits import Split
 from domainshift.evaluation.label_free import LABEL_FREE
-from domainshift.primitives.native import serial_blas
-
-_THREADED_VALUES = 10_000_000
 
 
 class Outcome(NamedTuple):
@@ -172,9 +168,7 @@ def run_all(
 
 
 def _with_rows(work: Callable[..., Any], X: Data, labels: Stack, job: tuple[Any, ...]) -> Any:
-    # Below this size, NumPy's and SciPy's BLAS threads only get in each other's way.
-    is_small = sp.issparse(X) or math.prod(getattr(X, "shape", ())) < _THREADED_VALUES
-    with serial_blas if is_small else nullcontext():
+    with inner_fit_threads(X):
         return work(labels._replace(X=X), *job)
 
 

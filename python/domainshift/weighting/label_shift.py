@@ -19,6 +19,7 @@ from domainshift._fitting.class_mix import (
 from domainshift._fitting.predictors import TargetClassifier
 from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds
+from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import check_fitted_domains, find_target, name_array
 from domainshift._inputs.frames import column_names, match_columns
 from domainshift._inputs.labels import check_classes
@@ -143,7 +144,8 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
 
     def _fit_clone(self, rows: Stack) -> Any:
         model = clone(self.estimator)
-        call_with_domains(model.fit, rows.X, np.asarray(rows.y), domains=rows.domains.per_row())
+        with inner_fit_threads(rows.X):
+            call_with_domains(model.fit, rows.X, np.asarray(rows.y), domains=rows.domains.per_row())
         return model
 
     def _held_out_scores(self, rows: Stack, codes: Integers, rng: np.random.Generator) -> Floats:
