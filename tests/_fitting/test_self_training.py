@@ -7,6 +7,8 @@ from domainshift._fitting.self_training import centred
 from domainshift._fitting.self_training.centred import Centred, principal_axes, ridge_solver
 from domainshift._fitting.self_training.clusters import Discriminant, Tally
 from domainshift._fitting.self_training.pseudo_labels import surest
+from domainshift._fitting.self_training.sample import Sample
+from domainshift._fitting.self_training.target_mix import mix_from_markers
 from oracles import assert_close
 
 
@@ -31,6 +33,7 @@ def test_products_match_the_dense_matrix(rows_and_values, rng):
     V, U = rng.normal(size=(30, 3)), rng.normal(size=(50, 3))
     assert_close(rows.dot(V), values @ V, 1e-9)
     assert_close(rows.transposed_dot(U), values.T @ U, 1e-9)
+    assert_close(rows.times_columns(V[:, 0]).dot(V), (values * V[:, 0]) @ V, 1e-9)
     assert_close(rows.squares(), (values**2).sum(axis=1), 1e-9)
     assert_close(rows.means()[0], values.mean(axis=0), 1e-9)
     assert_close(rows.inner(rows.take(slice(5, 9))), values @ values[5:9].T, 1e-9)
@@ -72,3 +75,17 @@ def test_surest_takes_a_share_of_each_class_and_keeps_known_labels():
     known = np.array([-1, -1, -1, 1, -1, -1])
     labels = surest(np.column_stack([1 - second, second, 0 * second]), 0.5, known)
     assert labels.tolist() == [0, 0, -1, 1, -1, 1]
+
+
+@pytest.mark.parametrize(
+    ("share", "low", "high"), [(0.5, 0.47, 0.53), (0.1, 0.1, 0.35), (0.9, 0.65, 0.9)]
+)
+def test_markers_of_the_sources_topics_do_not_move_the_mix(rng, share, low, high):
+    n_rows, leaning = 2000, np.repeat([1, 1, -1], [90, 30, 100])
+    y = (rng.random(2 * n_rows) < np.repeat([0.5, share], n_rows)).astype(int)
+    rates = 0.05 * (1 + 0.7 * np.outer(2 * y - 1, leaning))
+    rates[n_rows:, :90] = 0.02  # in the target these words are rare, and mark nothing
+    X, domains = sp.csr_array(rng.poisson(rates) * 1.0), np.repeat([0, 1], n_rows)
+    sample = Sample(X, np.where(domains == 0, y, -1), domains, n_rows, 2, 2, 1)
+    mix = mix_from_markers(X, sample, fallback=np.array([0.7, 0.3]))
+    assert low < mix[1] < high  # a real change is followed, but cautiously

@@ -5,27 +5,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from domainshift._fitting.self_training.centred import TINY, ridge_solver
+from domainshift._fitting.self_training.centred import TINY, Centred, ridge_solver
 from domainshift._fitting.self_training.clusters import Discriminant, tallies, vote
-from domainshift._fitting.self_training.pseudo_labels import (
-    balance,
-    one_hot,
-    ramp,
-    reweight,
-    surest,
-)
+from domainshift._fitting.self_training.pseudo_labels import balance, one_hot, ramp, reweight
 from domainshift._fitting.self_training.sample import Sample, by_class, deal
-from domainshift._fitting.self_training.units import mean_by_class, neighbour_agreement
+from domainshift._fitting.self_training.units import (
+    mean_by_class,
+    means_and_variances,
+    neighbour_agreement,
+)
 from domainshift._fitting.self_training.views import Views
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers
 from domainshift.auto._supervised import out_of_fold_ridge
 
 RIDGE = 3.0
-# The share of the target's rows that each round labels. The least sure quarter is never labelled.
-SHARES = (1 / 6, 2 / 6, 3 / 6, 4 / 6, 0.75, 0.75, 0.75, 0.75)
-# Unlabelled rows pull the target's scores to zero; larger responses make up for it.
+# Guesses are probabilities, sharpened by this power. Hard labels drift towards the target's topics.
+N_ROUNDS, SHARPENING = 8, 2
+# Unsure rows pull the target's scores to zero; larger responses make up for it.
 TARGET_GAIN = 2.0
+# A column is stretched by this much for each standard error between the classes, up to a limit.
+_EMPHASIS, _MOST_ERRORS = 0.2, 6
 _JUDGING_ROWS, _N_FOLDS = 900, 3
 # The power of the change in class mix that moves the thresholds; balancing does the rest.
 TILT = 0.4
@@ -46,7 +46,8 @@ def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTra
     # Rows and responses are centred on each side, so that only `mix` sets the thresholds.
     sides = np.repeat([0, 1], [sample.n_source, sample.n_target])
     means = views.wide.means(sides, 2)
-    rows = views.wide.minus(means, sides)
+    emphasis = _emphasis(views.wide, sample)
+    rows = views.wide.minus(means, sides).times_columns(emphasis)
     target, given = rows.take(sample.target), _responses(sample.y, n_classes)
     solve = ridge_solver(rows, RIDGE)
 
@@ -60,17 +61,34 @@ def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTra
         return sharpness * coef, weights * tilt, reweight(probabilities, weights)
 
     coef = ridge_solver(rows.take(sample.source), RIDGE)(given)
-    for share in SHARES:
-        labels = surest(calibrated(coef)[2], share, known)
-        coef = solve(np.vstack([given, TARGET_GAIN * _responses(labels, n_classes)]))
+    # A target of nearly one class has little to teach, and splitting it would only amplify noise.
+    gain = TARGET_GAIN * min(1, (1 - mix @ mix) / (1 - sample.prior @ sample.prior))
+    for _ in range(N_ROUNDS):
+        guesses = reweight(calibrated(coef)[2] ** SHARPENING, np.ones(n_classes))
+        guesses = np.where(known[:, None] == UNLABELLED, guesses, one_hot(known, n_classes))
+        coef = solve(np.vstack([given, gain * (guesses - guesses.mean(axis=0))]))
     coef, weights, _ = calibrated(coef)
+    coef = coef * emphasis[:, None]
     return SelfTrainedRidge(coef, np.log(weights + TINY) - means[1] @ coef)
 
 
+def _emphasis(rows: Centred, sample: Sample) -> Floats:
+    """Column scales that favour what tells the source's classes apart, at the same total variance.
+
+    Self-training amplifies the directions of most variance, which need not be the classes'.
+    """
+    means, variances = means_and_variances(rows.base, sample.cells, sample.n_classes + 1)
+    prior, means = sample.prior, means[:-1]
+    between = prior @ (means - prior @ means) ** 2
+    source = prior @ variances[:-1] + between
+    errors = np.sqrt(between * sample.n_source / (sample.n_classes - 1) / (source + TINY))
+    scales = 1 + _EMPHASIS * np.minimum(errors, _MOST_ERRORS)
+    return scales / np.sqrt(np.average(scales**2, weights=source + variances[-1] + TINY))
+
+
 def _responses(labels: Integers, n_classes: int) -> Floats:
-    members, labelled = one_hot(labels, n_classes), labels != UNLABELLED
-    members[labelled] -= members[labelled].mean(axis=0)
-    return members
+    members = one_hot(labels, n_classes)
+    return members - members.mean(axis=0)
 
 
 def share_of_clusters(sample: Sample, views: Views) -> float:

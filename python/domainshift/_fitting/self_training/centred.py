@@ -79,6 +79,10 @@ class Centred(NamedTuple):
         values = self.base.data * np.repeat(column, np.diff(self.base.indptr))
         return Centred(with_values(self.base, values), self.left * column, self.right)
 
+    def times_columns(self, factors: Floats) -> "Centred":
+        right = (self.right * factors).astype(self.right.dtype)
+        return Centred(Centred.scaled(self.base, factors).base, self.left, right)
+
     def unit(self, floor: float = 0.0) -> "Centred":
         """Rows of length one, or less where their squared length is not large beside `floor`."""
         return self.times_rows(1 / np.sqrt(self.squares() + floor + TINY))

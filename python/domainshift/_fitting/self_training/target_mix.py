@@ -7,7 +7,7 @@ the size of the other shift from the directions in which the classes do not diff
 import numpy as np
 from scipy.special import softmax
 
-from domainshift._fitting.self_training.centred import TINY
+from domainshift._fitting.self_training.centred import TINY, Centred
 from domainshift._fitting.self_training.pseudo_labels import ramp
 from domainshift._fitting.self_training.sample import Sample, evenly
 from domainshift._fitting.self_training.units import means_and_variances
@@ -19,6 +19,9 @@ _GUARD, _CONCENTRATION = 2.0, 2.0
 _SMALLEST_SHARE_OF_PRIOR = 0.1
 # A marker's class means are this many standard errors apart.
 _MARKER_ERRORS = 3
+# Weaker columns are still clues to a row's class, against which the markers are checked.
+_CLUE_ERRORS = 2
+_LEAST_VOTE, _MOST_VOTE = 0.05, 1.5
 # How far, in logarithm, a marker tends to move between domains for other reasons.
 _MARKER_DRIFT = 0.4
 # Drift that markers share does not average out: it leaves this error, and some overshoot.
@@ -58,6 +61,7 @@ def mix_from_markers(X: Matrix, sample: Sample, fallback: Floats) -> Floats:
     With two classes, centring the target under a wrong mix misplaces the only threshold, and its
     mean is weak evidence. A marker, such as the word "waste", changes in proportion to the share
     of its class. The markers vote by a robust loss, so those that change for other reasons lose.
+    Enough markers replace `fallback`, even where they find no change.
     """
     means, variances = means_and_variances(X, sample.cells, 3)
     error = np.sqrt(np.sum(1 / np.bincount(sample.y)) * (sample.prior @ variances[:2]))
@@ -66,20 +70,36 @@ def mix_from_markers(X: Matrix, sample: Sample, fallback: Floats) -> Floats:
     if len(markers) < _TOO_FEW_MARKERS:
         return fallback
     n_free = _independent_count(X, markers, sample)
+    spread = (sample.prior @ variances[:2] + variances[2]) / 2
+    is_clue = (np.abs(step) > _CLUE_ERRORS * error) & (error > 0)
+    clues = np.divide(step, spread, out=np.zeros_like(step), where=is_clue)
+    votes = _votes(X[sample.target], clues, means[2], variances[2])[markers]
     means, error, step = means[:, markers], error[markers], step[markers]
     step = step - (_MARKER_ERRORS * error) ** 2 / step  # markers were picked for their large steps
     middle, shares = means[:2].mean(axis=0), np.linspace(0, 1, 201)[:, None]
     expected = np.maximum(middle + (shares - 0.5) * step, 0)
     floor = error / 2
     gaps = np.log((means[2] + floor) / (expected + floor))
-    gaps -= np.median(gaps, axis=1, keepdims=True)
-    losses = np.log1p(gaps**2 / (_MARKER_DRIFT**2 + (floor / middle) ** 2)).sum(axis=1)
-    posterior = softmax(-losses * n_free / len(markers))
+    gaps -= np.quantile(gaps, 0.5, axis=1, keepdims=True, weights=votes, method="inverted_cdf")
+    losses = np.log1p(gaps**2 / (_MARKER_DRIFT**2 + (floor / middle) ** 2)) @ votes
+    posterior = softmax(-losses * n_free / votes.sum())
     share = posterior @ shares[:, 0]
     doubt = np.sqrt(posterior @ (shares[:, 0] - share) ** 2 + _SHARED_ERROR**2)
     belief = ramp(abs(share - sample.prior[1]) / doubt, 1.2, 2.2)
-    belief *= _MARKER_TRUST * ramp(n_free, _TOO_FEW_MARKERS, _ENOUGH_MARKERS)
-    return fallback + belief * (np.array([1 - share, share]) - fallback)
+    mix = sample.prior + _MARKER_TRUST * belief * (np.array([1 - share, share]) - sample.prior)
+    return fallback + ramp(n_free, _TOO_FEW_MARKERS, _ENOUGH_MARKERS) * (mix - fallback)
+
+
+def _votes(target: Matrix, clues: Floats, mean: Floats, variance: Floats) -> Floats:
+    """Each column's say, from how clearly it goes with the other `clues` among the target's rows.
+
+    A word that marked a class only through the source's topics does not, and would bias the mix.
+    """
+    rows = Centred.of(target, mean)
+    scores = rows.dot(clues[:, None])
+    with_others = rows.transposed_dot(scores)[:, 0] / len(scores) - clues * variance
+    errors = np.sign(clues) * with_others / np.sqrt(variance * scores.var() / len(scores) + TINY**2)
+    return np.clip(0.1 + errors / 4, _LEAST_VOTE, _MOST_VOTE)
 
 
 def _independent_count(X: Matrix, markers: Integers, sample: Sample) -> float:
