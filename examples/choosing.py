@@ -233,7 +233,7 @@ def unseen_table(quick):
     for name, load in loaders.items():
         found = scores(load()[: 1 if quick else None], (PLAIN, AUTO))
         table[name] = {**found.mean(), "Least gain": (found[AUTO] - found[PLAIN]).min()}
-    show("Data that played no part in the design", pd.DataFrame(table).T)
+    show("Data on which no setting was chosen", pd.DataFrame(table).T)
 
 
 def harm_table(quick, first_seed=1000):

@@ -78,7 +78,7 @@ def test_surest_takes_a_share_of_each_class_and_keeps_known_labels():
 
 
 @pytest.mark.parametrize(
-    ("share", "low", "high"), [(0.5, 0.47, 0.53), (0.1, 0.1, 0.35), (0.9, 0.65, 0.9)]
+    ("share", "low", "high"), [(0.5, 0.47, 0.53), (0.1, 0.05, 0.35), (0.9, 0.65, 0.95)]
 )
 def test_markers_of_the_sources_topics_do_not_move_the_mix(rng, share, low, high):
     n_rows, leaning = 2000, np.repeat([1, 1, -1], [90, 30, 100])

@@ -62,7 +62,7 @@ def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTra
 
     coef = ridge_solver(rows.take(sample.source), RIDGE)(given)
     # A target of nearly one class has little to teach, and splitting it would only amplify noise.
-    gain = TARGET_GAIN * min(1, (1 - mix @ mix) / (1 - sample.prior @ sample.prior))
+    gain = TARGET_GAIN * min(1.0, float((1 - mix @ mix) / (1 - sample.prior @ sample.prior)))
     for _ in range(N_ROUNDS):
         guesses = reweight(calibrated(coef)[2] ** SHARPENING, np.ones(n_classes))
         guesses = np.where(known[:, None] == UNLABELLED, guesses, one_hot(known, n_classes))
