@@ -15,7 +15,8 @@ step, n_terms = (10, 300) if parser.parse_args().quick else (1, 5000)
 data = ds.datasets.fetch_amazon_text(unlabelled=False)
 books, kitchen = (np.flatnonzero(data.domains == name)[::step] for name in ("books", "kitchen"))
 
-for name, adaptation in {"no adaptation": [], "mSDA, CORAL": [ds.MSDA(), ds.CORAL()]}.items():
+adaptations = {"no adaptation": [], "mSDA": [ds.MSDA()], "mSDA, CORAL": [ds.MSDA(), ds.CORAL()]}
+for name, adaptation in adaptations.items():
     model = ds.make_pipeline(
         CountVectorizer(ngram_range=(1, 2), max_features=n_terms, dtype=np.float32),
         *adaptation,

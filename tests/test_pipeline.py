@@ -145,7 +145,7 @@ def test_domain_column(library):
         library.DataFrame({name: values[rows] for name, values in columns.items()})
         for rows in (domains != "target", domains == "target")
     )
-    encode = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    encode = make_column_transformer((OneHotEncoder(), ["kind"]), remainder=StandardScaler())
     model = ds.make_pipeline(encode, ds.CORAL(), LogisticRegression(), domain_column="site")
     model.fit(source, y[domains != "target"], X_target=target[list(columns)[::-1]])
     assert list(model[1].domains_) == ["a", "b", "c"]

@@ -55,7 +55,7 @@ def store():
     for name, model in small_estimators().items():
         if not (path := folder / f"{name}.pickle").exists():
             model.fit(X, data.y + X[:, 0] if is_regressor(model) else data.y, domains=data.domains)
-            path.write_bytes(pickle.dumps((model, X[:5], answer(model, X[:5])), protocol=5))
+            path.write_bytes(pickle.dumps((model, X[:5], answer(model, X[:5])), protocol=4))
     if not (folder / "eye.moments").exists():
         ds.moments(np.eye(3), [1, None, 1], domains="a").save(folder / "eye.moments")
 

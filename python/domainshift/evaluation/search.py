@@ -155,9 +155,9 @@ class DomainSearchCV(MetaEstimatorMixin, BaseEstimator):
         jobs = [(candidate, [split]) for candidate in candidates for split in splits]
         results = iter(run_all(judge.trials, rows, jobs, self.n_jobs))
         outcomes = {(i,): [next(results)[0] for _ in splits] for i in range(len(candidates))}
-        self.scores_, self.failures_ = tabulate(
-            ["candidate"], outcomes, splits, list(judge.scorers)
-        )
+        # As lists, because a pickled frame need not open under another version of pandas.
+        tables = tabulate(["candidate"], outcomes, splits, list(judge.scorers))
+        self._scores, self._failures = (table.to_dict("list") for table in tables)
         self._rank(settings)
         warn_of_failures(self.failures_, "failures_")
         self.best_estimator_ = fit_clone(
@@ -284,6 +284,16 @@ class DomainSearchCV(MetaEstimatorMixin, BaseEstimator):
         """Two rows or more in each where there are enough, since R² and AUC need them."""
         n_folds = min(_N_FOLDS, max(len(among) // 2, 2))
         return list(row_folds(rows, among, n_folds, is_classifier(self), self.random_state))
+
+    @property
+    def scores_(self) -> pd.DataFrame:
+        """Each candidate's score on each split."""
+        return pd.DataFrame(self._scores)
+
+    @property
+    def failures_(self) -> pd.DataFrame:
+        """The reason for each missing score."""
+        return pd.DataFrame(self._failures)
 
     def _rank(self, settings: list[dict[str, Any]]) -> None:
         scores, _ = of_metric(self.scores_, None)
