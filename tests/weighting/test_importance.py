@@ -196,3 +196,11 @@ def test_bad_settings_are_named(setting, rng):
     source, target, _ = shifted(rng, 20, 20)
     with pytest.raises(ValueError, match=next(iter(setting))):
         ds.ImportanceWeights(**{"method": "ulsif", **setting}).fit(source, X_target=target)
+
+
+def test_one_outlying_row_does_not_take_all_the_weight(rng):
+    X, X_target = rng.normal(size=(400, 2)), rng.normal(0.5, size=(400, 2))
+    X[0] = 300
+    model = ds.ImportanceWeights().fit(X, X_target=X_target)
+    assert model.weights_[0] == pytest.approx(20)
+    assert model.effective_sample_size_ > 100

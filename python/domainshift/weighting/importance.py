@@ -32,6 +32,7 @@ class ImportanceWeights(DomainEstimator):
 
     This corrects covariate shift: the same rule for `y` everywhere, with rows drawn from other
     places. In a pipeline, the weights reach the last step as `sample_weight`. Sources are pooled.
+    With n source rows, weights are capped at √n times their mean.
 
     Parameters
     ----------
@@ -114,8 +115,9 @@ class ImportanceWeights(DomainEstimator):
         logs = estimate(rows.X, is_target).astype(np.float64, copy=False)
 
         self.overlap_ = _overlap(logs[~is_target], logs[is_target])
-        self.power_ = _largest_power(logs[~is_target], least)
-        shares = softmax(self.power_ * logs[~is_target])
+        source = _truncated(logs[~is_target])
+        self.power_ = _largest_power(source, least)
+        shares = softmax(self.power_ * source)
         self.effective_sample_size_ = float(1 / (shares**2).sum())
         self.weights_ = np.ones(len(logs), rows.X.dtype)
         self.weights_[~is_target] = shares * len(shares)
@@ -189,6 +191,20 @@ def _overlap(source: Floats, target: Floats) -> float:
     source, target = np.sort(source), np.sort(target)
     target_at_or_below = np.searchsorted(target, source, side="right") / len(target)
     return float(1 - (np.arange(1, len(source) + 1) / len(source) - target_at_or_below).max())
+
+
+def _truncated(logs: Floats) -> Floats:
+    """Capped so that no weight exceeds the root of their number times their mean.
+
+    A ratio extrapolated to one outlying row would otherwise give that row all the weight.
+    """
+
+    def excess(cap: float) -> float:
+        return softmax(np.minimum(logs, cap)).max() - len(logs) ** -0.5
+
+    if excess(logs.max()) <= 0:
+        return logs
+    return np.minimum(logs, brentq(excess, logs.min(), logs.max()))
 
 
 def _largest_power(logs: Floats, least_share: float) -> float:
