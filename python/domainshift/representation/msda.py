@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
@@ -14,11 +13,10 @@ from domainshift._inputs.matrices import (
     check_new_matrix,
     float_type,
     is_dask,
-    to_dense,
 )
 from domainshift._inputs.parameters import check_count, is_option
 from domainshift._inputs.rows import row_slices, take_rows
-from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
+from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
 from domainshift.primitives.blocks import require_one_per_row
 from domainshift.primitives.denoiser import (
     Layer,
@@ -30,11 +28,10 @@ from domainshift.primitives.denoiser import (
 )
 from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import Moments, read_in_blocks
+from domainshift.representation._joined_layers import BATCH_VALUES, REMEDY, JoinedLayers
 
 _EXACT_FEATURES = 10_000
 _AUTO_BLOCK = 5_000
-_BATCH_VALUES = 1 << 24
-_REMEDY = "Use float32, fewer layers or a smaller block_size, or transform the rows in batches."
 
 
 class MSDA(OneToOneFeatureMixin, DomainTransformer):
@@ -93,19 +90,19 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         if is_dask(X):
             return self.fit(X).transform(X)
         X = self._prepare(X, domains)
-        output = _Output(X, self.n_layers, len(self.hidden_features_))
+        output = JoinedLayers(X, self.n_layers, len(self.hidden_features_))
         self._fit_layers(X, output)
-        return output.matrix
+        return output.finish()
 
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Data:
         """The rows followed by their hidden layers; `domains` is not needed."""
         X = check_new_matrix(self, X)
         width = len(self.hidden_features_)
-        output = _Output(X, len(self.layers_), width)
+        output = JoinedLayers(X, len(self.layers_), width)
         layers = [Layer(*fields) for fields in self.layers_]
         for rows in progress(
-            list(row_slices(X.shape[0], max(2048, _BATCH_VALUES // width))), "mSDA"
+            list(row_slices(X.shape[0], max(2048, BATCH_VALUES // width))), "mSDA"
         ):
             previous = take_rows(X, rows)
             for depth, layer in enumerate(layers):
@@ -113,7 +110,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
                 hidden = output.space(depth, rows)
                 layers[depth].apply(previous, hidden)
                 output.keep(depth, rows, previous := hidden)
-        return output.matrix
+        return output.finish()
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The input's names, then `msda1_<name>` and so on for each layer."""
@@ -145,17 +142,17 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         )
         return X
 
-    def _fit_layers(self, X: Matrix, output: "_Output | None") -> None:
+    def _fit_layers(self, X: Matrix, output: JoinedLayers | None) -> None:
         shape, everything = (X.shape[0], len(self.hidden_features_)), slice(0, X.shape[0])
         kept = X.dtype.itemsize * self.n_layers * min(shape) * shape[1]
-        require_memory(kept, "The fitted layers", _REMEDY)
+        require_memory(kept, "The fitted layers", REMEDY)
         self.layers_ = []
         for depth in progress(range(self.n_layers), "mSDA"):
             hidden = None
             if output is not None:
                 hidden = output.space(depth, everything)
             elif depth + 1 < self.n_layers:
-                hidden = allocate(shape, X.dtype, "A hidden layer", _REMEDY)
+                hidden = allocate(shape, X.dtype, "A hidden layer", REMEDY)
             if X.shape[1] > shape[1]:
                 layer = self._fit_in_blocks(X)
                 if hidden is not None:
@@ -186,7 +183,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         """The mean of one map from each block of features to the most frequent ones."""
         targets = X[:, self.hidden_features_]
         blocks = list(_blocks(X, targets.shape[1]))
-        weights = allocate((X.shape[1] + 1, targets.shape[1]), X.dtype, "The first layer", _REMEDY)
+        weights = allocate((X.shape[1] + 1, targets.shape[1]), X.dtype, "The first layer", REMEDY)
         weights[-1] = 0
         for columns in progress(blocks, "mSDA blocks"):
             part = np.empty((len(columns), targets.shape[1]), X.dtype)
@@ -204,42 +201,3 @@ def _by_frequency(X: Matrix) -> Integers:
 def _blocks(X: Matrix, size: int) -> Iterator[Integers]:
     order, n_blocks = _by_frequency(X), -(-X.shape[1] // size)
     return (np.sort(order[start::n_blocks]) for start in range(n_blocks))
-
-
-class _Output:
-    """The input joined to the hidden layers, filled in place: sparse if the input is wide too."""
-
-    def __init__(self, X: Matrix, n_layers: int, width: int) -> None:
-        self._start, self._width, self._dtype = X.shape[1], width, X.dtype
-        n_rows, n_hidden = X.shape[0], n_layers * width
-        shape = (n_rows, X.shape[1] + n_hidden)
-        if isinstance(X, np.ndarray) or X.shape[1] == width:
-            self.matrix: Matrix = allocate(shape, X.dtype, "The output", _REMEDY)
-            for rows in row_slices(n_rows, _BATCH_VALUES // 16 // X.shape[1]):
-                self.matrix[rows, : X.shape[1]] = to_dense(take_rows(X, rows))
-            return
-        total = X.nnz + n_rows * n_hidden
-        index = np.dtype(np.int32 if max(total, shape[1]) < 2**31 else np.int64)
-        require_memory(total * (X.dtype.itemsize + index.itemsize), "The output", _REMEDY)
-        starts = (X.indptr + n_hidden * np.arange(n_rows + 1)).astype(index)
-        values, columns = np.empty(total, X.dtype), np.empty(total, index)
-        self._hidden_starts = starts[1:] - n_hidden
-        given = np.arange(X.nnz) + n_hidden * np.repeat(np.arange(n_rows), np.diff(X.indptr))
-        values[given], columns[given] = X.data, X.indices
-        hidden_columns = np.arange(X.shape[1], shape[1], dtype=index)
-        for start in self._hidden_starts:
-            columns[start : start + n_hidden] = hidden_columns
-        self.matrix = sp.csr_array((values, columns, starts), shape=shape)
-
-    def space(self, depth: int, rows: slice) -> Floats:
-        """Where to compute one layer of some rows, before `keep`."""
-        if isinstance(self.matrix, np.ndarray):
-            first = self._start + depth * self._width
-            return self.matrix[rows, first : first + self._width]
-        return np.empty((rows.stop - rows.start, self._width), self._dtype)
-
-    def keep(self, depth: int, rows: slice, hidden: Any) -> None:
-        if not isinstance(self.matrix, np.ndarray):
-            starts = self._hidden_starts[rows] + depth * self._width
-            for start, row in zip(starts, hidden, strict=True):
-                self.matrix.data[start : start + self._width] = row
