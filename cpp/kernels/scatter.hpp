@@ -105,9 +105,9 @@ void dense_scatter(const Rows<T> &x, Selection chosen, Groups groups, Input<T> c
 }
 
 // The lower triangle of the sum of x_i x_i' over very sparse rows, less count mean mean' for each
-// of the groups in `present`.
+// of the groups in `present`. False if a column lies so far from zero that this cancels.
 template <class T, class Out>
-void sparse_scatter(const Rows<T> &x, Selection chosen, Range present, const std::int64_t *counts,
+bool sparse_scatter(const Rows<T> &x, Selection chosen, Range present, const std::int64_t *counts,
                     Input<double> means, View<Out> out) {
   const Index d = x.cols;
   const Blocks strips(d, std::clamp<Index>(d / 8, 16, 128));
@@ -138,6 +138,17 @@ void sparse_scatter(const Rows<T> &x, Selection chosen, Range present, const std
       }
     };
   });
+  double typical = 0;
+  for (Index j = 0; j < d; ++j)
+    typical += std::abs(double(out(j, j))) / d;
+  for (Index j = 0; j < d; ++j) {
+    double removed = 0;
+    for (Index g = present.begin; g < present.end; ++g)
+      removed += counts[g] * means(g, j) * means(g, j);
+    if (removed > 1e6 * std::max<double>(out(j, j), typical))
+      return false;
+  }
+  return true;
 }
 
 // The scatter of each group about its mean, or with a single output, the sum of them all.
@@ -165,9 +176,7 @@ void scatter(const Rows<T> &x, Groups groups, const std::int64_t *counts, Input<
                                     : Selection{order.data() + ends[k] - counts[k], counts[k]};
     if (chosen.count == 0) {
       fill(out, 0);
-    } else if (x.very_sparse()) {
-      sparse_scatter(x, chosen, present, counts, means, out);
-    } else {
+    } else if (!x.very_sparse() || !sparse_scatter(x, chosen, present, counts, means, out)) {
       dense_scatter(x, chosen, groups, near, out);
       std::vector<double> rest(d);
       for (Index g = present.begin; sizeof(T) < sizeof(double) && g < present.end; ++g) {

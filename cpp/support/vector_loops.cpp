@@ -92,7 +92,8 @@ template <class T> bool dots_to_distances(T *dots, Index n, T x_norm, const T *y
 }
 
 template <class T> void decay(const T *distances, Index n, T gamma, T offset, T *out) {
-  const T rate = T(-log2_e) * gamma;
+  constexpr T steepest = sizeof(T) == 4 ? 1e38 : 1e308; // so that a distance of 0 still gives 1
+  const T rate = T(-log2_e) * (gamma < steepest ? gamma : steepest);
 #pragma omp simd
   for (Index j = 0; j < n; ++j)
     out[j] = exp2_less(rate * distances[j], offset);

@@ -85,6 +85,10 @@ def test_unsorted_sparse_input_is_not_modified():
         (pd.DataFrame({"a": [1, 2, 3], "sex": ["f", "m", "f"]}), "not numbers: 'sex'"),
         (pd.DataFrame({"a": 1, "day": pd.date_range("2020", periods=3)}), "not numbers: 'day'"),
         (corrupt_csr(), "not a valid sparse"),
+        (
+            sp.csr_array((np.zeros(0), np.zeros(0, "i4"), [0, 10**7, 0]), shape=(2, 3)),
+            "not a valid sparse",
+        ),
         ("data.csv", "must be an array"),
     ],
 )

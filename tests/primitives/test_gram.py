@@ -162,3 +162,9 @@ def test_mismatched_sizes_give_both_counts():
 def test_values_whose_squares_underflow_are_refused(rng, scale):
     with pytest.raises(ValueError, match="too small"):
         ds.gram(np.float32(rng.normal(size=(9, 3)) * scale))
+
+
+def test_a_huge_gamma_keeps_equal_rows_at_one():
+    np.testing.assert_array_equal(
+        ds.gram(np.float32([[0]]), np.float32([[0], [1]]), gamma=1e39), [[1, 0]]
+    )

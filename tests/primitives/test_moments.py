@@ -135,3 +135,9 @@ def test_scatter_matrices_of_one_domain_and_one_class():
     assert not ds.scatter_matrices(X, y).domain_discrepancy.any()
     with pytest.raises(ValueError, match="one class"):
         ds.scatter_matrices(X, y * 0)
+
+
+def test_a_timestamp_among_very_sparse_columns_keeps_its_variance(rng):
+    X = rng.poisson(0.02, size=(1000, 50)).astype(float)
+    X[:, 0] = 1.7e9 + rng.normal(size=1000)
+    assert_close(ds.moments(sp.csr_array(X)).covariance, np.cov(X.T))

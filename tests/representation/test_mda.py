@@ -133,3 +133,10 @@ def test_bad_parameters_are_named(options):
     X, y, _ = site_data()
     with pytest.raises(ValueError, match=next(iter(options))):
         ds.MDA(**options).fit(X, y)
+
+
+def test_close_landmarks_in_float32(rng):
+    X = rng.normal(size=(300, 2)).astype(np.float32)
+    y = X[:, 0] + rng.normal(size=300) > 0
+    single, double = (ds.MDA(n_landmarks=50).fit_transform(Z, y) for Z in (X, X.astype(float)))
+    assert_close(single, double, 1e-3)

@@ -189,6 +189,8 @@ def _canonical_csr(X: Any, name: str) -> sp.csr_array:
             kind = sp.csr_array if X.format == "csr" else sp.csc_array
             X = kind((X.data, X.indices, X.indptr), shape=X.shape)
             X.check_format(full_check=True)
+            if (X.indptr[1:] < X.indptr[:-1]).any():  # SciPy lets this pass in an empty matrix
+                raise ValueError("indptr must not decrease")
         matrix = sp.csr_array(X)
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from error

@@ -72,7 +72,7 @@ class LandmarkSpaces:
 
     def __init__(self, training: Training, landmarks: Matrix) -> None:
         self._training = training
-        self.support = training.standardise(landmarks)
+        self.support = training.standardise(landmarks).astype(np.float64, copy=False)  # as in MDA
         self._totals: dict[Kernel, Moments] = {}
 
     def _features(self, kernel: Kernel, rows: Matrix) -> Floats:
@@ -84,7 +84,7 @@ class LandmarkSpaces:
         parts = {}
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
-            blocks = (rows[block] for block in feature_blocks(len(rows), width, X.dtype.itemsize))
+            blocks = (rows[block] for block in feature_blocks(len(rows), width, 8))
             parts[fold] = feature_moments(
                 X, lambda block: self._features(kernel, block), cells, codes, blocks
             )

@@ -208,7 +208,8 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         elif (landmarks := choose_landmarks(self, X)) is None:
             self.support_ = X
         else:
-            self.support_ = landmarks if kernel.decays else landmarks.astype(np.float64)
+            # Close landmarks leave a system that float32 moments cannot determine.
+            self.support_ = landmarks.astype(np.float64, copy=False)
 
     def _moments_of(self, X: Matrix, cells: list[Cell], codes: Integers) -> Moments:
         def features(rows: Matrix) -> Matrix:
@@ -217,7 +218,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             return Kernel(*self.kernel_).matrix(rows, self.support_)
 
         width = X.shape[1] if self.support_ is None else self.support_.shape[0]
-        blocks = progress(feature_blocks(X.shape[0], width, X.dtype.itemsize), "MDA")
+        blocks = progress(feature_blocks(X.shape[0], width, 8), "MDA")
         return feature_moments(X, features, cells, codes, blocks)
 
     def _fit_to_moments(self, moments: Moments) -> None:
