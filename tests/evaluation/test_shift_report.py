@@ -80,10 +80,20 @@ def test_identifiers_and_timestamps_are_no_shift():
     assert str(report).startswith("No clear shift")
 
 
+def plain(value):
+    """Older polars does not know pandas's own types."""
+    if isinstance(value, pd.Timedelta):
+        return value.to_pytimedelta()
+    return None if value is pd.NA or value is pd.NaT else value
+
+
 def test_order_and_kind_of_frame_do_not_matter():
     frames = messy(0, False), messy(1, True)
     want = ds.shift_report(*frames, max_rows=100)
-    polars = [pl.DataFrame(frame.to_dict("list"), strict=False) for frame in frames]
+    polars = [
+        pl.DataFrame({name: list(map(plain, frame[name])) for name in frame}, strict=False)
+        for frame in frames
+    ]
     for given in (
         [f.sample(frac=1, random_state=0) for f in frames],
         polars,
