@@ -49,9 +49,9 @@ def landmark_penalty(kernel: Kernel, landmarks: Matrix) -> Floats:
     return penalty
 
 
-def feature_blocks(n_rows: int, width: int, itemsize: int) -> list[slice]:
-    """Runs of rows whose features take a bounded amount of memory."""
-    return list(row_slices(n_rows, min(1 << 18, max(1024, _BLOCK_BYTES // (width * itemsize)))))
+def feature_blocks(n_rows: int, width: int) -> list[slice]:
+    """Runs of rows whose float64 features take a bounded amount of memory."""
+    return list(row_slices(n_rows, min(1 << 18, max(1024, _BLOCK_BYTES // (8 * width)))))
 
 
 def feature_moments(

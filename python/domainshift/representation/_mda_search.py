@@ -84,7 +84,7 @@ class LandmarkSpaces:
         parts = {}
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
-            blocks = (rows[block] for block in feature_blocks(len(rows), width, 8))
+            blocks = (rows[block] for block in feature_blocks(len(rows), width))
             parts[fold] = feature_moments(
                 X, lambda block: self._features(kernel, block), cells, codes, blocks
             )

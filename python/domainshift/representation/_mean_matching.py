@@ -41,7 +41,7 @@ class Features(NamedTuple):
         if self.make is None:
             yield slice(None), self.rows
             return
-        for run in feature_blocks(self.rows.shape[0], self.width, 8):
+        for run in feature_blocks(self.rows.shape[0], self.width):
             yield run, self.make(take_rows(self.rows, run))
 
     def apply(self, function: Callable[[Matrix], Floats], rows: Integers | slice) -> Floats:
@@ -57,7 +57,7 @@ class Features(NamedTuple):
             covariance = Covariance.of_rows(self.rows)._replace(order=self.order)
             return covariance, group_means(self.rows, groups, n_groups)
         cells = [(group, None) for group in range(n_groups)]
-        blocks = progress(feature_blocks(len(groups), self.width, 8), "Kernel features")
+        blocks = progress(feature_blocks(len(groups), self.width), "Kernel features")
         moments = feature_moments(self.rows, self.make, cells, groups, blocks)
         return Covariance.of_moments(moments), moments.means
 

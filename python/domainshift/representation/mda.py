@@ -218,7 +218,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             return Kernel(*self.kernel_).matrix(rows, self.support_)
 
         width = X.shape[1] if self.support_ is None else self.support_.shape[0]
-        blocks = progress(feature_blocks(X.shape[0], width, 8), "MDA")
+        blocks = progress(feature_blocks(X.shape[0], width), "MDA")
         return feature_moments(X, features, cells, codes, blocks)
 
     def _fit_to_moments(self, moments: Moments) -> None:

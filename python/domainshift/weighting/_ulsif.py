@@ -70,7 +70,7 @@ def kernel_sums(
     features = partial(kernel.matrix, Y=centres)
 
     def blocks(rows: Integers) -> list[Integers]:
-        return [rows[run] for run in feature_blocks(len(rows), max(width, X.shape[1]), 8)]
+        return [rows[run] for run in feature_blocks(len(rows), max(width, X.shape[1]))]
 
     one_cell = np.broadcast_to(np.int64(0), X.shape[0])
     moments = feature_moments(X, features, [(None, None)], one_cell, blocks(source))

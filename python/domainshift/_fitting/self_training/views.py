@@ -165,4 +165,4 @@ def _kernel_components(rows: Centred, landmarks: Centred, gamma: float, nystroem
 
 def prediction_blocks(rows: Integers, width: int) -> list[Integers]:
     """Row numbers in batches whose views take a bounded amount of memory."""
-    return [rows[block] for block in feature_blocks(len(rows), max(width, N_LANDMARKS), 32)]
+    return [rows[block] for block in feature_blocks(len(rows), 4 * max(width, N_LANDMARKS))]
