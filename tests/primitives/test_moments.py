@@ -141,3 +141,12 @@ def test_a_timestamp_among_very_sparse_columns_keeps_its_variance(rng):
     X = rng.poisson(0.02, size=(1000, 50)).astype(float)
     X[:, 0] = 1.7e9 + rng.normal(size=1000)
     assert_close(ds.moments(sp.csr_array(X)).covariance, np.cov(X.T))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_column_that_only_rounding_moves_has_no_deviation(rng, dtype):
+    shares = rng.dirichlet(np.ones(7), 200).astype(dtype)
+    X = np.column_stack([shares.sum(axis=1), 1e-20 * shares[:, 0], 1e3 + shares[:, 1]])
+    assert np.ptp(X[:, 0]) > 0
+    expected = X.std(axis=0, dtype=float) * [0, 1, 1]
+    np.testing.assert_allclose(ds.moments(X).deviations()[0], expected, rtol=1e-5)

@@ -16,7 +16,7 @@ from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
 from domainshift.primitives.algebra import rescale
-from domainshift.primitives.moments import cell_moments
+from domainshift.primitives.moments import means_and_variances, standardising_scales
 
 # The prior variance of a linear model's logit, whatever the number and the units of the features.
 LOGIT_VARIANCE = 10.0
@@ -73,10 +73,8 @@ def balanced_weights(codes: Integers) -> Floats:
 
 def standardised(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
     """Both in units of the training rows' deviations. Sparse rows are not centred."""
-    moments = cell_moments(train, detail="diagonal")
-    mean, deviation = moments.means[0], np.sqrt(moments.scatters[0] / train.shape[0])
-    varies = deviation > 4 * np.finfo(train.dtype).eps * np.abs(mean)
-    scales = varies / np.where(varies, deviation, 1)
+    [mean], [variance] = means_and_variances(train)
+    scales = standardising_scales(variance)
 
     def scale(rows: Matrix) -> Matrix:
         if isinstance(rows, np.ndarray):

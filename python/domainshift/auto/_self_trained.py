@@ -9,15 +9,12 @@ from domainshift._fitting.self_training.centred import TINY, Centred, ridge_solv
 from domainshift._fitting.self_training.clusters import Discriminant, tallies, vote
 from domainshift._fitting.self_training.pseudo_labels import balance, one_hot, ramp, reweight
 from domainshift._fitting.self_training.sample import Sample, by_class, deal
-from domainshift._fitting.self_training.units import (
-    mean_by_class,
-    means_and_variances,
-    neighbour_agreement,
-)
+from domainshift._fitting.self_training.units import mean_by_class, neighbour_agreement
 from domainshift._fitting.self_training.views import Views
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers
 from domainshift.auto._supervised import out_of_fold_ridge
+from domainshift.primitives.moments import means_and_variances
 
 RIDGE = 3.0
 # Guesses are probabilities, sharpened by this power. Hard labels drift towards the target's topics.

@@ -11,10 +11,10 @@ from domainshift._fitting.linear import class_loss, fit_linear
 from domainshift._fitting.self_training.centred import TINY, Centred, ridge_solver
 from domainshift._fitting.self_training.pseudo_labels import one_hot, ramp
 from domainshift._fitting.self_training.sample import deal
-from domainshift._fitting.self_training.units import Units, means_and_variances
+from domainshift._fitting.self_training.units import Units
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import affine
-from domainshift.primitives.moments import group_means
+from domainshift.primitives.moments import group_means, means_and_variances, standardising_scales
 
 _UNIT_ROWS_RIDGE, _N_FOLDS = 2.0, 3
 _TOLERANCE = 1e-7
@@ -37,7 +37,7 @@ class Logistic(NamedTuple):
         [mean], [variance] = means_and_variances(X)
         # Nearly empty columns are not blown up where rows are too few to show them as noise.
         variance = variance + 0.5 * shortage_of_rows(X, units) * variance.mean()
-        scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+        scale = standardising_scales(variance)
         model = fit_linear(
             Centred.of(X, mean, scale).base,
             y,
@@ -76,7 +76,7 @@ class ShrunkenRidge(NamedTuple):
             X = _scaled_unit_rows(X, units, scale)
             [centre], column_scale, ridge = group_means(X), np.ones(X.shape[1]), _UNIT_ROWS_RIDGE
         else:
-            scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+            scale = standardising_scales(variance)
             centre, column_scale, ridge = mean, scale, len(y)
         rows, responses = Centred.of(X, centre, column_scale), one_hot(y, int(y.max()) + 1)
         responses -= responses.mean(axis=0)

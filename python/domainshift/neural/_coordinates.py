@@ -16,7 +16,7 @@ from domainshift.neural._backend import Backend
 from domainshift.neural._batches import product
 from domainshift.primitives.algebra import multiply, outer_product, rescale, solve_triangular
 from domainshift.primitives.memory import require_memory
-from domainshift.primitives.moments import group_means
+from domainshift.primitives.moments import means_and_variances
 
 _ROW_LENGTH = 10.0
 _BLOCK_VALUES = 1 << 24
@@ -27,10 +27,10 @@ class Coordinates:
 
     def __init__(self, X: Matrix, backend: Backend) -> None:
         self.backend = backend
-        self._mean = group_means(X)[0]
+        [self._mean], variances = means_and_variances(X)
         self._rows, self._centre = self._reduce(X)
         self.width: int = self._rows.shape[1]
-        spread = _spread(self._rows, self._centre)
+        spread = math.sqrt(variances.sum())
         self._scale = _ROW_LENGTH / spread if spread else 1.0
 
     def times(self, rows: Integers, weights: Tensor) -> Tensor:
@@ -105,16 +105,3 @@ def choose_coordinates(X: Matrix, n_visits: int, backend: Backend) -> Coordinate
     n_rows, width = X.shape
     saving = 4 * n_visits * (width - n_rows)
     return (_RowSpan if saving > 2 * n_rows**2 * width else Coordinates)(X, backend)
-
-
-def _spread(X: Matrix, mean: Floats) -> float:
-    """The root mean square distance of the rows from their mean; zero if that is only rounding."""
-    n_rows, width = X.shape
-    if isinstance(X, np.ndarray):
-        blocks = (rescale(X[rows], mean) for rows in row_slices(n_rows, _BLOCK_VALUES // width))
-        total = sum(np.einsum("ij,ij->", block, block, dtype=float) for block in blocks)
-    else:
-        n_zeros = n_rows - np.bincount(X.indices, minlength=width)
-        total = np.square(X.data - mean[X.indices]).sum() + (n_zeros * mean**2).sum()
-    spread = math.sqrt(total / n_rows)
-    return spread if spread > 4 * np.finfo(X.dtype).eps * np.abs(mean).max() else 0.0

@@ -72,12 +72,15 @@ class Moments:
         """The sorted names of the domains."""
         return list(dict.fromkeys(domain for domain, _ in self.cells))
 
+    def variances(self) -> Floats:
+        """Each cell's variances, over its rows; 0 for a feature constant to the rows' rounding."""
+        variances = self.reduced("diagonal").scatters / np.maximum(self.counts, 1)[:, None]
+        epsilon = np.finfo(np.float32 if self.single_precision else np.float64).eps
+        return np.where(variances > (4 * epsilon * self.means) ** 2, variances, 0)
+
     def deviations(self) -> Floats:
-        """Each cell's standard deviations, over its rows; 0 for a feature constant to rounding."""
-        squares = self.reduced("diagonal").scatters
-        deviations = np.sqrt(np.maximum(squares, 0) / self.counts[:, None])
-        rounding = 4 * np.finfo(np.float64).eps * np.abs(self.means)
-        return np.where(deviations > rounding, deviations, 0)
+        """The square roots of `variances`."""
+        return np.sqrt(self.variances())
 
     def split(self) -> list["Moments"]:
         """The moments of each cell by itself."""
@@ -224,6 +227,19 @@ def group_means(X: Matrix, codes: Integers | None = None, n_groups: int = 1) -> 
     means = np.empty((n_groups, X.shape[1]))
     core.moments(native(X), codes, np.empty(n_groups, np.int64), means, None, None)
     return means
+
+
+def means_and_variances(
+    X: Matrix, codes: Integers | None = None, n_groups: int = 1
+) -> tuple[Floats, Floats]:
+    """The means and `Moments.variances` of checked rows, with one row for each group."""
+    measured = cell_moments(X, [(code, None) for code in range(n_groups)], codes, "diagonal")
+    return measured.means, measured.variances()
+
+
+def standardising_scales(variances: Floats) -> Floats:
+    """The factors that give columns a variance of 1, and that silence the constant ones."""
+    return np.divide(1, np.sqrt(variances), out=np.zeros_like(variances), where=variances > 0)
 
 
 def moments(X: Data, y: Column = None, *, domains: Column = None) -> Moments:

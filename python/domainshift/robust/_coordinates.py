@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from domainshift._inputs.parameters import check_flag, check_number, is_option
 from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.algebra import rescale
-from domainshift.primitives.moments import cell_moments
+from domainshift.primitives.moments import means_and_variances
 
 # Columns with fewer non-zeros are not centred, in any container, so that sparse rows stay sparse.
 _CENTRED_DENSITY = 0.3
@@ -50,15 +50,13 @@ def find_coordinates(estimator: Any, X: Matrix, responses: Floats | None) -> Coo
     """Follow the estimator's `prior_scale`, `standardize` and `fit_intercept`."""
     has_intercept = check_flag("fit_intercept", estimator.fit_intercept)
     n_rows, width = X.shape
-    moments = cell_moments(X, detail="diagonal")
-    means, variances = moments.means[0], np.maximum(moments.scatters[0], 0) / n_rows
+    [means], [variances] = means_and_variances(X)
     filled = (X != 0).sum(axis=0) > _CENTRED_DENSITY * n_rows
     centre = np.where(filled & has_intercept, means, 0)
     squares = variances + (means - centre) ** 2
-    is_flat = squares <= (8 * np.finfo(X.dtype).eps * means) ** 2
     scales = np.ones(width)
     if check_flag("standardize", estimator.standardize):
-        scales[~is_flat] = np.sqrt(squares[~is_flat])
+        np.sqrt(squares, out=scales, where=squares > 0)
 
     level, unit, constant = 0.0, 1.0, 1.0
     if responses is not None:
@@ -66,8 +64,7 @@ def find_coordinates(estimator: Any, X: Matrix, responses: Floats | None) -> Coo
         level = float(responses.mean()) * has_intercept
         unit = float(np.sqrt(np.mean((responses - level) ** 2))) or 1.0
     if is_option(estimator.prior_scale, "auto"):
-        squares = np.where(is_flat, 0, squares / scales**2)
-        length = float(np.sqrt(squares.sum())) or 1.0
+        length = float(np.sqrt(np.sum(squares / scales**2))) or 1.0
         spread = _RESPONSE_SPREAD * unit
         if responses is None:
             spread = min(_LOGIT_SPREAD, np.sqrt(width))

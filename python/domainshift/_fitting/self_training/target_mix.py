@@ -10,10 +10,9 @@ from scipy.special import softmax
 from domainshift._fitting.self_training.centred import TINY, Centred
 from domainshift._fitting.self_training.pseudo_labels import ramp
 from domainshift._fitting.self_training.sample import Sample, evenly
-from domainshift._fitting.self_training.units import means_and_variances
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import cholesky, solve_triangular
-from domainshift.primitives.moments import cell_moments
+from domainshift.primitives.moments import cell_moments, means_and_variances
 
 _GUARD, _CONCENTRATION = 2.0, 2.0
 _SMALLEST_SHARE_OF_PRIOR = 0.1

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from domainshift._fitting.self_training.centred import Centred, with_values
 from domainshift._fitting.self_training.sample import Sample, by_class
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.moments import cell_moments, group_means
+from domainshift.primitives.moments import group_means, means_and_variances, standardising_scales
 
 _JUDGING_ROWS, _JUDGING_NEIGHBOURS = 600, 5
 _HEAD_START = 0.05
@@ -34,20 +34,10 @@ class Units(NamedTuple):
         return Centred.plain(with_values(X, roots) if sp.issparse(X) else roots).unit().base
 
 
-def means_and_variances(
-    X: Matrix, groups: Integers | None = None, n_groups: int = 1
-) -> tuple[Floats, Floats]:
-    """One row for each group. A column that is constant up to rounding has no variance."""
-    moments = cell_moments(X, [(code, None) for code in range(n_groups)], groups, "diagonal")
-    variances = moments.scatters / np.maximum(moments.counts, 1)[:, None]
-    variances[variances <= (4 * np.finfo(X.dtype).eps * moments.means) ** 2] = 0
-    return moments.means, variances
-
-
 def choose_units(sample: Sample, rooted: bool | None = None) -> Units:
     """Unless told, the units in which source rows more often have neighbours of their own class."""
     [mean], [variance] = means_and_variances(sample.X)
-    scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+    scale = standardising_scales(variance)
     if rooted is not None:
         return Units(rooted, mean, scale)
     rows = by_class(sample.y, _JUDGING_ROWS)

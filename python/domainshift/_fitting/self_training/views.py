@@ -14,13 +14,13 @@ from domainshift._fitting.self_training.centred import (
 )
 from domainshift._fitting.self_training.sample import Sample, evenly
 from domainshift._fitting.self_training.target_mix import mix_from_markers, mix_from_means
-from domainshift._fitting.self_training.units import Units, means_and_variances
+from domainshift._fitting.self_training.units import Units
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import multiply, rescale
 from domainshift.primitives.kernels import Kernel
 from domainshift.primitives.landmarks import feature_blocks
-from domainshift.primitives.moments import group_means
+from domainshift.primitives.moments import group_means, means_and_variances
 
 N_COMPONENTS, N_LANDMARKS = 128, 500
 # With this many rows, a domain's own mean (or variance) gets half of the weight.
