@@ -11,7 +11,6 @@ void bind_algebra(py::module_ &module);
 void bind_denoiser(py::module_ &module);
 void bind_gram(py::module_ &module);
 void bind_moments(py::module_ &module);
-void bind_linear(py::module_ &module);
 void bind_sampler(py::module_ &module);
 void bind_whitening(py::module_ &module);
 

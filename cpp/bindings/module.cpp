@@ -72,7 +72,6 @@ PYBIND11_MODULE(_core, module) {
   bind_denoiser(module);
   bind_gram(module);
   bind_moments(module);
-  bind_linear(module);
   bind_sampler(module);
   bind_whitening(module);
 }
