@@ -1,5 +1,6 @@
 #include "bindings/arrays.hpp"
 #include "kernels/cholesky.hpp"
+#include "kernels/pivoted_cholesky.hpp"
 #include "kernels/row_maps.hpp"
 
 namespace domainshift::bindings {
@@ -31,6 +32,18 @@ void bind_algebra(py::module_ &module) {
       const py::gil_scoped_release unlocked;
       cholesky(factor);
     });
+  });
+
+  module.def("pivoted_cholesky", [](py::handle a, double tolerance, py::handle order) {
+    Index rank = 0;
+    with_dtype_of(a, [&]<class T> {
+      const auto factor = square<T>(a);
+      require(factor.rows > 0, "expected at least one row");
+      auto *rows = vector<std::int64_t>(order, factor.rows);
+      const py::gil_scoped_release unlocked;
+      rank = pivoted_cholesky(factor, tolerance, rows);
+    });
+    return rank;
   });
 
   module.def("solve_triangular", [](py::handle l, bool transposed, py::handle b) {

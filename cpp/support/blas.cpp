@@ -19,6 +19,9 @@ template <class T> struct Routines {
   void (*trtri)(C, C, I, T *, I, int *);
   void (*syevd)(C, C, I, T *, I, T *, T *, I, int *, I, int *);
   void (*sytrd)(C, I, T *, I, T *, T *, T *, T *, I, int *);
+  void (*latrd)(C, I, I, T *, I, T *, T *, T *, I);
+  void (*syr2k)(C, C, I, I, F, F, I, F, I, F, T *, I);
+  void (*laed4)(I, I, F, F, T *, F, T *, int *);
   void (*orgtr)(C, I, T *, I, F, T *, I, int *);
   void (*stedc)(C, I, T *, T *, T *, I, T *, I, int *, I, int *);
 };
@@ -36,6 +39,9 @@ template <class T> void load_all(const std::string &prefix, const auto &find) {
   bind(routines<T>.trtri, "trtri", "ccifii");
   bind(routines<T>.syevd, "syevd", "ccififfiiii");
   bind(routines<T>.sytrd, "sytrd", "cififfffii");
+  bind(routines<T>.latrd, "latrd", "ciififffi");
+  bind(routines<T>.syr2k, "syr2k", "cciiffififfi");
+  bind(routines<T>.laed4, "laed4", "iifffffi");
   bind(routines<T>.orgtr, "orgtr", "cififfii");
   bind(routines<T>.stedc, "stedc", "cifffifiiii");
 }
@@ -131,6 +137,21 @@ void sytrd(View<double> a, Tridiagonal t) {
                          Int(block_size * a.rows), &info);
 }
 
+void sytrd_panel(View<double> a, Index count, Tridiagonal t) {
+  const Index n = a.rows;
+  Buffer<double> storage;
+  const View<double> w = storage.shaped(count, n);
+  fill(w, 0);
+  routines<double>.latrd("L", Int(n), Int(count), a.data, leading(a), t.off_diagonal,
+                         t.reflector_scales, w.data, Int(n));
+  for (Index i = 0; i < count; ++i)
+    t.diagonal[i] = a(i, i);
+  const double scales[] = {-1, 1};
+  if (count < n)
+    routines<double>.syr2k("L", "N", Int(n - count), Int(count), scales, &a(0, count), leading(a),
+                           &w(0, count), Int(n), scales + 1, &a(count, count), leading(a));
+}
+
 void orgtr(View<double> a, Tridiagonal t) {
   Buffer<double> work;
   int info = 0;
@@ -148,6 +169,15 @@ void stedc(Tridiagonal t, View<double> vectors) {
                          work.sized(work_size.value), work_size, integers.data(), integer_size,
                          &info);
   require_convergence(info);
+}
+
+double laed4(std::span<const double> poles, const double *z, double rho, Index i, double *gaps) {
+  double value = 0;
+  int info = 0;
+  routines<double>.laed4(Int(std::ssize(poles)), Int(i + 1), poles.data(), z, gaps, &rho, &value,
+                         &info);
+  require_convergence(info);
+  return value;
 }
 
 #define INSTANTIATE(T)                                                                             \

@@ -2,6 +2,7 @@
 #pragma once
 #include "support/matrix.hpp"
 #include <functional>
+#include <span>
 #include <string>
 
 namespace domainshift::blas {
@@ -37,8 +38,13 @@ struct Tridiagonal {
 };
 // Overwrites a with the reflectors that make up q.
 void sytrd(View<double> a, Tridiagonal t);
-// Overwrites those reflectors with q'.
+// Does the first `count` steps of sytrd, and writes the leading 1 of each of their reflectors.
+void sytrd_panel(View<double> a, Index count, Tridiagonal t);
+// Overwrites sytrd's reflectors with q'.
 void orgtr(View<double> a, Tridiagonal t);
 // Overwrites t's diagonal with its ascending eigenvalues, and writes its eigenvectors as rows.
 void stedc(Tridiagonal t, View<double> vectors);
+// Eigenvalue i of diag(poles) + rho z z', for ascending poles, |z| = 1 and rho > 0. Writes each
+// pole less that value to `gaps`, or with at most two poles the eigenvector.
+double laed4(std::span<const double> poles, const double *z, double rho, Index i, double *gaps);
 } // namespace domainshift::blas

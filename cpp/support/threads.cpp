@@ -41,11 +41,16 @@ SerialBlas::~SerialBlas() {
 
 int SerialBlas::threads() const { return active_ ? team_size : 1; }
 
-bool Worker::cancelled() {
-  if (leader_ && Clock::now() - last_poll > poll_interval) {
+void stop_if_interrupted() {
+  if (Clock::now() - last_poll > poll_interval) {
     host.throw_if_interrupted();
     last_poll = Clock::now();
   }
+}
+
+bool Worker::cancelled() {
+  if (leader_)
+    stop_if_interrupted();
   return failed_.load(std::memory_order_relaxed);
 }
 } // namespace domainshift

@@ -15,6 +15,9 @@ struct Host {
 };
 void install(Host host);
 
+// Throws on Ctrl-C. Cheap enough to call often, but only on the thread that entered the kernel.
+void stop_if_interrupted();
+
 // Below this many floating-point operations, starting threads costs more than it saves.
 inline constexpr double parallel_work = 4e6;
 // The operations that a core does in the time it takes to stream one value through memory.

@@ -50,3 +50,61 @@ def test_affine_with_tanh(rng, dtype, instruction_set, width, convert):
         convert(X.astype(dtype)), matrix, centre=centre, offset=offset, squash=True
     )
     assert_close(got, np.tanh((X - centre) @ matrix + offset), tolerance_of(dtype))
+
+
+@pytest.mark.parametrize(("n", "rank"), [(1, 1), (5, 0), (96, 96), (97, 96), (310, 40), (401, 401)])
+def test_pivoted_cholesky_finds_the_rank(rng, dtype, instruction_set, n, rank):
+    root = np.linalg.qr(rng.normal(size=(n, n)))[0][:, :rank] * rng.uniform(1, 2, rank)
+    a = root @ root.T
+    factor, order = algebra.pivoted_cholesky(a.astype(dtype), 1e-4)
+    assert factor.shape == (n, rank)
+    assert not np.triu(factor, 1).any()
+    assert (np.diff(factor.diagonal()) <= 1e-6).all()
+    np.testing.assert_allclose(factor @ factor.T, a[np.ix_(order, order)], atol=tolerance_of(dtype))
+
+
+def with_spectrum(rng, values):
+    vectors = np.linalg.qr(rng.normal(size=(len(values),) * 2))[0]
+    return vectors * values @ vectors.T
+
+
+def tridiagonal(diagonal, beside):
+    return np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+
+
+LARGE = 1231
+LARGE_MATRICES = {
+    "random": lambda rng: (a := rng.normal(size=(LARGE, LARGE))) + a.T,
+    "huge": lambda rng: with_spectrum(rng, rng.normal(size=LARGE)) * 1e290,
+    "tiny": lambda rng: with_spectrum(rng, rng.normal(size=LARGE)) * 1e-280,
+    "low rank": lambda rng: (a := rng.normal(size=(LARGE, 7))) @ a.T,
+    "graded": lambda rng: with_spectrum(rng, np.logspace(-20, 0, LARGE)),
+    "clusters": lambda rng: with_spectrum(rng, np.arange(LARGE) % 3 + 1e-13 * rng.random(LARGE)),
+    "zero": lambda rng: np.zeros((LARGE, LARGE)),
+    "diagonal": lambda rng: np.diag(rng.normal(size=LARGE)),
+    "equal halves": lambda rng: tridiagonal(np.full(LARGE + 1, 2.0), -np.ones(LARGE)),
+    "glued": lambda rng: tridiagonal(
+        np.abs(np.arange(LARGE) % 21 - 10.0), np.where(np.arange(1, LARGE) % 21, 1, 1e-8)
+    ),
+    "one link": lambda rng: tridiagonal(np.arange(LARGE) / 9, np.arange(1, LARGE) == LARGE // 2),
+    "a link of equals": lambda rng: tridiagonal(np.ones(LARGE), np.arange(1, LARGE) == LARGE // 2),
+}
+
+
+@pytest.mark.parametrize("kind", LARGE_MATRICES)
+def test_a_large_eigendecomposition(rng, kind):
+    a = LARGE_MATRICES[kind](rng)
+    [(values, vectors)] = algebra.eigendecompose([a.copy()])
+    want = np.linalg.eigvalsh(a)
+    size = np.abs(want).max() or 1
+    assert np.abs(values - want).max() < 1e-13 * size
+    assert np.abs(vectors @ vectors.T - np.eye(len(a))).max() < 1e-13
+    assert np.abs(vectors @ a - values[:, None] * vectors).max() < 1e-13 * size
+
+
+def test_eigendecompositions_side_by_side(rng):
+    matrices = [with_spectrum(rng, np.arange(n) - 3.0) for n in (1, 31, 32, 300, 77)]
+    found = algebra.eigendecompose([a.copy() for a in matrices])
+    for a, (values, vectors) in zip(matrices, found, strict=True):
+        assert_close(values, np.arange(len(a)) - 3.0)
+        assert_close(vectors.T * values @ vectors, a)

@@ -48,6 +48,17 @@ def cholesky(a: Floats) -> Floats:
     return a
 
 
+def pivoted_cholesky(a: Floats, rounding: float) -> tuple[Floats, Integers]:
+    """A lower-trapezoidal `L` and an order of the rows in which `a` is `L @ L.T`. Overwrites `a`.
+
+    `L` has a column for each independent row: one with more than `rounding` times the largest
+    diagonal entry left after the rows before it.
+    """
+    order = np.empty(len(a), np.int64)
+    rank = core.pivoted_cholesky(a, rounding * float(a.diagonal().max()), order)
+    return a[:, :rank], order
+
+
 def solve_triangular(factor: Floats, b: Floats, *, transposed: bool = False) -> Floats:
     """Solve with the lower triangle of `factor`, or with its transpose."""
     solution = np.array(b, dtype=factor.dtype, order="C")

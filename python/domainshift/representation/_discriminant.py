@@ -8,13 +8,13 @@ reduces that to g x g work. It is n x n for all rows, or as wide as explicit fea
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from domainshift._inputs.types import Floats, Integers
 from domainshift.primitives.algebra import (
     NotPositiveDefinite,
     cholesky,
     multiply,
+    pivoted_cholesky,
     solve_cholesky,
     solve_triangular,
 )
@@ -146,9 +146,8 @@ class MomentSpace:
         if self._is_plain:
             return self._means @ self._means.T, float(np.trace(self._within))
         # Only independent landmarks count: the rest would divide rounding by rounding.
-        system = self._system(0)
-        upper, order, rank, _ = dpstrf(system, tol=_DEPENDENT * system.diagonal().max())
-        factor, kept = np.ascontiguousarray(upper[:rank, :rank].T), order[:rank] - 1
+        factor, order = pivoted_cholesky(self._system(0), _DEPENDENT)
+        factor, kept = factor[: factor.shape[1]], order[: factor.shape[1]]
         whitened = solve_triangular(factor, self._means.T[kept])
         within = solve_cholesky(factor, self._within[np.ix_(kept, kept)])
         return whitened.T @ whitened, float(np.trace(within))

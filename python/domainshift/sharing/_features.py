@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.algebra import multiply, solve_triangular
+from domainshift.primitives.algebra import multiply, pivoted_cholesky, solve_triangular
 from domainshift.primitives.kernels import Kernel
 from domainshift.primitives.landmarks import choose_landmarks
 from domainshift.primitives.memory import require_memory
@@ -42,7 +41,7 @@ def kernel_features(estimator: Any, kernel: Kernel, X: Matrix) -> tuple[Floats, 
 def spanning_features(kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
     """Exact features, no more of them than rows."""
     n_rows = X.shape[0]
-    require_memory(32 * n_rows**2, f"A kernel on {n_rows:,} rows", "Set n_landmarks lower.")
+    require_memory(24 * n_rows**2, f"A kernel on {n_rows:,} rows", "Set n_landmarks lower.")
     X = X.astype(np.float64, copy=False)
     features, pivots = _pivoted_cholesky(kernel.matrix(X))
     return features, Basis(take_rows(X, pivots).copy(), features[pivots])
@@ -54,7 +53,5 @@ def _pivoted_cholesky(gram: Floats) -> tuple[Floats, Integers]:
         raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
     if not gram.diagonal().any():
         gram[0, 0] = 1  # any one feature will do: all kernel values are zero
-    factor, order, rank, _ = dpstrf(gram.T, lower=True, overwrite_a=True)
-    features = np.empty((len(gram), rank))
-    features[order - 1] = np.tril(factor[:, :rank])
-    return features, order[:rank] - 1
+    factor, order = pivoted_cholesky(gram, len(gram) * np.finfo(float).epsneg)
+    return factor[np.argsort(order)], order[: factor.shape[1]]
