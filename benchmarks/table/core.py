@@ -8,8 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 import domainshift as ds
-from benchmarks import inputs
-from benchmarks.table import printed
+from benchmarks import inputs, printed
 from benchmarks.table.harness import Case
 
 

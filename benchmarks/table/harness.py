@@ -37,13 +37,13 @@ def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> 
     return min(times)
 
 
-def peer_seconds(call: Callable[[], object]) -> float:
+def peer_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
     """A peer's time at its better thread count. Long runs are not tried on one thread."""
-    threaded = best_seconds(call)
+    threaded = best_seconds(call, budget)
     if threaded > 6 * BUDGET_SECONDS:
         return threaded
     with threadpool_limits(1):
-        return min(threaded, best_seconds(call))
+        return min(threaded, best_seconds(call, budget))
 
 
 @functools.cache

@@ -4,41 +4,17 @@ from functools import partial
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import domainshift as ds
-from benchmarks import inputs
+from benchmarks import inputs, printed
 from benchmarks.table.harness import Case
 
 
 def samples(n_rows, width):
     return inputs.dense(n_rows, width), inputs.dense(n_rows, width, seed=1) + 0.05
-
-
-def stored_mmd(X, Y, gamma):
-    m, n = len(X), len(Y)
-    within_x = (rbf_kernel(X, gamma=gamma).sum() - m) / (m * (m - 1))
-    within_y = (rbf_kernel(Y, gamma=gamma).sum() - n) / (n * (n - 1))
-    return within_x + within_y - 2 * rbf_kernel(X, Y, gamma=gamma).mean()
-
-
-def stored_mmd_test(X, Y, gamma, n_permutations):
-    """One Gram matrix times a matrix of splits, drawn in the same quick way as ours."""
-    m, n = len(X), len(Y)
-    gram = rbf_kernel(np.vstack([X, Y]), gamma=gamma)
-    np.fill_diagonal(gram, 0)
-    draws = np.random.default_rng(0).random((n_permutations + 1, m + n))
-    draws[0] = np.arange(m + n)
-    splits = (draws <= np.partition(draws, m - 1)[:, m - 1, None]).astype(float)
-    sums = gram.sum(axis=1)
-    first = np.einsum("ij,ij->i", splits @ gram, splits)
-    across = splits @ sums - first
-    second = sums.sum() - first - 2 * across
-    statistics = first / (m * (m - 1)) + second / (n * (n - 1)) - 2 * across / (m * n)
-    return np.mean(statistics >= statistics[0])
 
 
 def cases():
@@ -48,7 +24,7 @@ def cases():
         "`mmd`, 10,000 + 10,000 × 32",
         partial(ds.mmd, X, Y, gamma=gamma),
         "three `rbf_kernel` calls",
-        partial(stored_mmd, X, Y, gamma),
+        partial(printed.mmd, X, Y, gamma),
         6,
         20_000**2 * 32,
     )
@@ -64,7 +40,7 @@ def cases():
         "`mmd_test`, 2,000 + 2,000 × 32, 1,000 permutations",
         partial(ds.mmd_test, X, Y, gamma=gamma, random_state=0),
         "a stored Gram matrix times all splits",
-        partial(stored_mmd_test, X, Y, gamma, 1000),
+        partial(printed.mmd_test, X, Y, gamma, 1000),
         2,
         4000**2 * (32 + 1002),
     )

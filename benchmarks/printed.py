@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.metrics.pairwise import rbf_kernel
 
 
@@ -56,3 +57,26 @@ def covariance_power(X, exponent):
 def coral(source, target):
     both = covariance_power(source, -0.5) @ covariance_power(target, 0.5)
     return (source - source.mean(0)) @ both + target.mean(0)
+
+
+def mmd(X, Y, gamma):
+    m, n = X.shape[0], Y.shape[0]
+    within_x = (rbf_kernel(X, gamma=gamma).sum() - m) / (m * (m - 1))
+    within_y = (rbf_kernel(Y, gamma=gamma).sum() - n) / (n * (n - 1))
+    return within_x + within_y - 2 * rbf_kernel(X, Y, gamma=gamma).mean()
+
+
+def mmd_test(X, Y, gamma, n_permutations):
+    """One Gram matrix times a matrix of splits, drawn in the same quick way as ours."""
+    m, n = X.shape[0], Y.shape[0]
+    gram = rbf_kernel((sp if sp.issparse(X) else np).vstack([X, Y]), gamma=gamma)
+    np.fill_diagonal(gram, 0)
+    draws = np.random.default_rng(0).random((n_permutations + 1, m + n))
+    draws[0] = np.arange(m + n)
+    splits = (draws <= np.partition(draws, m - 1)[:, m - 1, None]).astype(float)
+    sums = gram.sum(axis=1)
+    first = np.einsum("ij,ij->i", splits @ gram, splits)
+    across = splits @ sums - first
+    second = sums.sum() - first - 2 * across
+    statistics = first / (m * (m - 1)) + second / (n * (n - 1)) - 2 * across / (m * n)
+    return np.mean(statistics >= statistics[0])

@@ -1,0 +1,1 @@
+"""Every public call on every kind of input, beside its plain equivalent."""

@@ -1,0 +1,48 @@
+"""One line of the survey."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+
+class Work(NamedTuple):
+    """`calls(scene)` gives our call and the peer's, or None where the scene does not apply.
+
+    A peer that is not `equivalent` does less, and is only a yardstick.
+    """
+
+    name: str
+    against: str
+    calls: Callable
+    equivalent: bool = True
+
+
+def dense(X):
+    return X.toarray() if sp.issparse(X) else np.asarray(X)
+
+
+def takes_domains(method):
+    return "domains" in inspect.signature(method).parameters
+
+
+def on_many_rows(calls):
+    return lambda scene: None if scene.one_row else calls(scene)
+
+
+def estimator_works(name, method, fits, against, *, equivalent=True):
+    """The fit and one method. `fits(scene)` gives two calls that return a fitted estimator."""
+
+    def applications(scene):
+        ours, peer = (getattr(fit(), method) for fit in fits(scene))
+        new = scene.new
+        return tuple(
+            partial(call, new.X, **({"domains": new.domains} if takes_domains(call) else {}))
+            for call in (ours, peer)
+        )
+
+    yield Work(f"{name}, fit", against, on_many_rows(fits), equivalent)
+    yield Work(f"{name}, {method}", "the same", applications)
