@@ -72,6 +72,7 @@ PYBIND11_MODULE(_core, module) {
   bind_denoiser(module);
   bind_gram(module);
   bind_moments(module);
+  bind_row_sums(module);
   bind_sampler(module);
   bind_whitening(module);
 }

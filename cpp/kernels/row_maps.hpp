@@ -23,7 +23,7 @@ void rescale(const Rows<T> &x, const std::int64_t *groups, Input<double> centres
 template <class T>
 void affine(const Rows<T> &x, const double *centre, Input<T> matrix, const double *offset,
             bool squash, View<T> out) {
-  const bool by_index = x.very_sparse();
+  const bool by_index = x.follows_indices(out.cols);
   // The tiles lose `near`, the centre as T holds it; the offset makes up for the rest.
   std::vector<T> near(centre && !by_index ? x.cols : 0), start(out.cols);
   std::vector<double> total(out.cols);

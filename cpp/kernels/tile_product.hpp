@@ -16,9 +16,28 @@ std::array<const T *, strip_height> strip_of(View<const T> a, Index row, Index c
 }
 
 template <class T> void blend(double alpha, Input<T> sums, double beta, View<T> c) {
+  if (c.cols < 4 && c.rows > c.cols)
+    sums = sums.t(), c = c.t();
   for (Index i = 0; i < c.rows; ++i)
     for (Index j = 0; j < c.cols; ++j)
-      c(i, j) = T(alpha) * sums.row(i)[j] + (beta == 0 ? 0 : T(beta) * c(i, j));
+      c(i, j) = T(alpha) * sums(i, j) + (beta == 0 ? 0 : T(beta) * c(i, j));
+}
+
+// a b, for an a with contiguous rows and so few columns of b that a panel would be mostly padding.
+template <class T> View<T> dot_product(Input<T> a, Input<T> b, Buffer<T> &storage) {
+  const Index lanes = loops<T>().lanes, whole = a.cols / lanes * lanes;
+  const Index padded = (a.cols + lanes - 1) / lanes * lanes;
+  T *columns = storage.sized(b.cols * (padded + a.rows));
+  for (Index j = 0; j < b.cols; ++j) {
+    T *column = columns + j * padded;
+    for (Index k = 0; k < whole; ++k)
+      column[k] = b(k, j);
+    for (Index k = whole, from = a.cols - lanes; k < padded; ++k, ++from)
+      column[k] = from < whole ? 0 : b(from, j);
+  }
+  const View<T> sums{columns + b.cols * padded, a.rows, b.cols, b.cols, 1};
+  loops<T>().row_dots(a.data, a.row_stride, a.rows, a.cols, columns, b.cols, sums.data, b.cols);
+  return sums;
 }
 
 // a b, for a b no wider than a panel.
@@ -60,13 +79,15 @@ template <class T> View<T> flat_product(Input<T> a, Input<T> b, Buffer<T> &stora
 // c = alpha a b + beta c
 template <class T> void tile_product(double alpha, Input<T> a, Input<T> b, double beta, View<T> c) {
   const Loops<T> &loop = loops<T>();
-  if (std::min(c.rows, c.cols) > loop.panel_width || a.cols < 16 || std::max(c.rows, c.cols) < 48)
+  if (std::min(c.rows, c.cols) > loop.panel_width || a.cols < 16 || std::max(c.rows, c.cols) < 16)
     return blas::gemm<T>(alpha, a, b, beta, c);
   if (c.cols > c.rows) {
     std::swap(a, b);
     a = a.t(), b = b.t(), c = c.t();
   }
   thread_local Buffer<T> storage;
+  if (a.col_stride == 1 && b.cols * (a.cols / loop.lanes + 6) < a.cols)
+    return blend<T>(alpha, dot_product<T>(a, b, storage), beta, c);
   const bool flat = a.row_stride == 1 && b.cols <= 2 * strip_height;
   const Range whole{0, flat ? a.rows / loop.lanes * loop.lanes : 0}, rest{whole.end, a.rows};
   if (whole.size() > 0)

@@ -18,6 +18,8 @@ template <class T> struct Rows {
   double density() const { return stored() / std::max(1.0, double(rows) * cols); }
   // Above this density, packing into dense tiles for BLAS beats following the indices.
   bool very_sparse() const { return sparse() && density() < 0.1; }
+  // Whether that also holds for a product with so many columns: a few do not repay the packing.
+  bool follows_indices(Index outputs) const { return sparse() && (outputs <= 8 || very_sparse()); }
 
   Range entries(Index i) const { return {Index(starts[i]), Index(starts[i + 1])}; }
   Range entries(Index i, Range part) const {

@@ -30,6 +30,10 @@ template <class T> struct Loops {
   // The same products with a plain `depth` x n matrix, for an n that is a multiple of `lanes`.
   void (*strip_products)(const T *const *x, Index step, Index rows, Index depth, const T *y,
                          Index y_stride, Index n, bool accumulate, T *out, Index out_stride);
+  // out[i, j] = x_i . y_j for a few rows of y, each at least `lanes` long. They are padded to whole
+  // vectors, with the zeros in front of their last, partial one.
+  void (*row_dots)(const T *x, Index x_stride, Index rows, Index depth, const T *y, Index n, T *out,
+                   Index out_stride);
   Index panel_width, lanes;
   // Copies `count` runs of `panel_width` values to places `stride` apart.
   void (*spread)(const T *values, Index count, Index stride, T *out);
@@ -37,6 +41,9 @@ template <class T> struct Loops {
   // out += sum over e of values[e] times row columns[e] of the matrix
   void (*add_combination)(const T *values, const int *columns, Index count, const T *matrix,
                           Index stride, Index n, T *out);
+  // row columns[e] of the matrix += values[e] times `row`, for each e
+  void (*add_multiples)(const T *values, const int *columns, Index count, const T *row, Index n,
+                        T *matrix, Index stride);
   // sums += x - centre, or its square
   void (*add_deviations)(const T *x, const double *centre, Index n, bool squared, double *sums);
 };

@@ -212,6 +212,54 @@ void strip_products(const T *const *x, Index step, Index rows, Index depth, cons
   sweep_panels(false, x, step, rows, depth, y, y_stride, 1, n, accumulate, out, out_stride);
 }
 
+template <class T, int bytes> struct Part {
+  typedef T Vector __attribute__((vector_size(bytes)));
+};
+
+template <class T, int bytes = vector_bytes> inline T sum_of(typename Part<T, bytes>::Vector v) {
+  if constexpr (bytes == 2 * sizeof(T)) {
+    return v[0] + v[1];
+  } else {
+    struct Halves {
+      typename Part<T, bytes / 2>::Vector low, high;
+    };
+    const auto halves = __builtin_bit_cast(Halves, v);
+    return sum_of<T, bytes / 2>(halves.low + halves.high);
+  }
+}
+
+template <class T, int width = panel_vectors>
+void row_dots(const T *x, Index x_stride, Index rows, Index depth, const T *y, Index n, T *out,
+              Index out_stride) {
+  using S = Simd<T>;
+  constexpr int height = 4;
+  const Index padded = (depth + S::lanes - 1) / S::lanes * S::lanes;
+  for (; n >= width; n -= width, y += width * padded, out += width)
+    for (Index first = 0; first < rows; first += height) {
+      Index at[height];
+      for (int i = 0; i < height; ++i)
+        at[i] = first + i < rows ? first + i : first;
+      typename S::Vector sums[height][width] = {};
+      for (Index k = 0; k < padded; k += S::lanes) {
+        const T *part = x + (k + S::lanes <= depth ? k : depth - S::lanes);
+#pragma GCC unroll 4
+        for (int i = 0; i < height; ++i) {
+#pragma GCC unroll 4
+          for (int j = 0; j < width; ++j)
+            sums[i][j] += S::at(part + at[i] * x_stride) * S::at(y + j * padded + k);
+        }
+      }
+#pragma GCC unroll 4
+      for (int i = 0; i < height; ++i) {
+#pragma GCC unroll 4
+        for (int j = 0; j < width; ++j)
+          out[at[i] * out_stride + j] = sum_of<T>(sums[i][j]);
+      }
+    }
+  if constexpr (width > 1)
+    row_dots<T, width - 1>(x, x_stride, rows, depth, y, n, out, out_stride);
+}
+
 template <class T> void spread(const T *values, Index count, Index stride, T *out) {
   using S = Simd<T>;
   for (Index run = 0; run < count; ++run)
@@ -254,6 +302,25 @@ void add_combination(const T *values, const int *columns, Index count, const T *
 }
 
 template <class T>
+void add_multiples(const T *values, const int *columns, Index count, const T *row, Index n,
+                   T *matrix, Index stride) {
+  using S = Simd<T>;
+  const Index whole = n / S::lanes * S::lanes;
+  for (Index e = 0; whole > 0 && e < count; ++e) {
+    T *to = matrix + columns[e] * stride;
+    const T value = values[e];
+    for (Index j = 0; j < whole; j += S::lanes)
+      S::at(to + j) += value * S::at(row + j);
+  }
+  for (Index j = whole; j < n; ++j) {
+    const T factor = row[j];
+#pragma GCC unroll 4
+    for (Index e = 0; e < count; ++e)
+      matrix[columns[e] * stride + j] += values[e] * factor;
+  }
+}
+
+template <class T>
 void add_deviations(const T *x, const double *centre, Index n, bool squared, double *sums) {
 #pragma omp simd
   for (Index j = 0; j < n; ++j) {
@@ -263,20 +330,11 @@ void add_deviations(const T *x, const double *centre, Index n, bool squared, dou
 }
 
 template <class T>
-constexpr Loops<T> table{subtract<T>,
-                         add_squared_norms<T>,
-                         dots_to_distances<T>,
-                         decay<T>,
-                         tanh<T>,
-                         polynomial<T>,
-                         strip_sums<T>,
-                         strip_products<T>,
-                         Simd<T>::panel,
-                         Simd<T>::lanes,
-                         spread<T>,
-                         add_to<T>,
-                         add_combination<T>,
-                         add_deviations<T>};
+constexpr Loops<T> table{
+    subtract<T>, add_squared_norms<T>, dots_to_distances<T>, decay<T>,
+    tanh<T>,     polynomial<T>,        strip_sums<T>,        strip_products<T>,
+    row_dots<T>, Simd<T>::panel,       Simd<T>::lanes,       spread<T>,
+    add_to<T>,   add_combination<T>,   add_multiples<T>,     add_deviations<T>};
 } // namespace
 
 #define QUOTE(name) #name

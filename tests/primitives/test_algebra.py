@@ -18,6 +18,9 @@ from oracles import assert_close, tolerance_of
         (20, 600, 1100),
         (530, 4200, 33),
         (300, 1, 1),
+        (19, 77, 2),
+        (50, 2001, 7),
+        (3, 130, 45),
     ],
 )
 def test_multiply_in_any_layout(rng, dtype, instruction_set, shape):

@@ -1,17 +1,15 @@
 """The rows of a linear model, as the products that fitting needs."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Matrix
-from domainshift.primitives.algebra import affine, multiply, outer_product, rescale
+from domainshift.primitives.algebra import affine, outer_product, rescale
 from domainshift.primitives.moments import cell_moments, group_means
+from domainshift.primitives.row_sums import bend, weighted_sums
 
-# From this many columns on, the vectorised sparse kernel beats SciPy's.
-_WIDE = 8
 _BATCH_VALUES = 1 << 20
 _DENSE_ENOUGH = 0.3
 
@@ -38,22 +36,33 @@ class Design:
 
     def decide(self, parameters: Floats) -> Floats:
         """The decision values, of shape (n, k) and the dtype of `parameters`."""
-        coef = parameters[: self.n_features]
-        values = self._product(self.rows, coef)
+        values = affine(self.rows, parameters[: self.n_features])
+        values = values.astype(parameters.dtype, copy=False)
         if self.fit_intercept:
-            values += parameters[-1] if self._shift is None else parameters[-1] - self._shift @ coef
+            values += self._offset(parameters)
         return values
 
-    def gather(self, slopes: Floats, out: Floats | None = None) -> Floats:
+    def gather(self, slopes: Floats) -> Floats:
         """The gradient in the parameters, from the one in the decision values."""
-        out = np.empty((self.width, slopes.shape[1]), slopes.dtype) if out is None else out
-        columns = self._columns if slopes.shape[1] < _WIDE else self._compressed_columns
-        out[: self.n_features] = self._product(columns, slopes)
-        if self.fit_intercept:
-            out[-1] = np.einsum("ik->k", slopes)
-            if self._shift is not None:
-                out[:-1] -= self._shift.astype(out.dtype, copy=False)[:, None] * out[-1]
-        return out
+        return self._as_gradient(weighted_sums(self.rows, slopes)).astype(slopes.dtype, copy=False)
+
+    def bend(
+        self, direction: Floats, diagonal: Floats, shares: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """`decide(direction)`, and the `gather` of a curvature times that, as in `row_sums.bend`."""
+        coef, offset = direction[: self.n_features], self._offset(direction)
+        moved, sums = bend(self.rows, coef, offset, diagonal, shares)
+        return moved, self._as_gradient(sums)
+
+    def _offset(self, parameters: Floats) -> Floats:
+        if not self.fit_intercept:
+            return np.zeros(parameters.shape[1])
+        return parameters[-1] - (0 if self._shift is None else self._shift @ parameters[:-1])
+
+    def _as_gradient(self, sums: Floats) -> Floats:
+        if self._shift is not None:
+            sums[:-1] -= self._shift[:, None] * sums[-1]
+        return sums[: self.width]
 
     def scatter(self, weights: Floats) -> Floats:
         """The sum of weight times x x' over the rows, for weights that are not negative."""
@@ -104,20 +113,3 @@ class Design:
         moments = cell_moments(self.rows, detail="diagonal")
         gaps = moments.means[0] - (0 if self._shift is None else self._shift)
         return np.maximum(moments.scatters[0], 0) / self.n_rows + gaps**2
-
-    @cached_property
-    def _columns(self) -> Any:
-        return self.rows.T
-
-    @cached_property
-    def _compressed_columns(self) -> Matrix:
-        return self._columns if self.is_dense else self._columns.tocsr()
-
-    def _product(self, matrix: Matrix, columns: Floats) -> Floats:
-        if self.is_dense:
-            product = multiply(matrix, columns)
-        elif columns.shape[1] >= _WIDE:
-            product = affine(matrix, columns)
-        else:
-            product = matrix @ columns.astype(matrix.dtype, copy=False)
-        return product.astype(columns.dtype, copy=False)

@@ -87,11 +87,10 @@ class NewtonSteps:
     def _conjugate_gradients(
         self, terms: LossTerms, residual: Floats, direction: Floats, solve: Solve, goal: float
     ) -> tuple[Floats, Floats]:
-        objective, size = self._objective, inner(residual, direction)
+        product, size = self._objective.hessian_product(terms), inner(residual, direction)
         step, change = np.zeros_like(residual), np.zeros_like(terms.slopes)
         for _ in range(_MOST_ITERATIONS):
-            moved = objective.decide(direction)
-            bent = objective.gather(terms.times(moved), objective.pull(direction))
+            moved, bent = product(direction)
             if (curvature := inner(direction, bent)) <= 0:
                 break
             length = size / curvature

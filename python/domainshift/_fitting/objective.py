@@ -1,6 +1,6 @@
 """A weighted loss over groups of rows, each with its own parameters, plus a quadratic penalty."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class Penalty(NamedTuple):
         if (rows := self.unlabelled) is not None:
             gaps = mix_groups(self.contrasts, parameters)
             for gap in gaps:
-                rows.gather(rows.decide(gap), out=gap)
+                gap[:] = rows.bend(gap, np.ones((rows.n_rows, 1)))[1]
             pull += mix_groups(2 * self.contrasts.T, gaps)
         return pull
 
@@ -72,13 +72,30 @@ class Objective:
 
     def gather(self, slopes: Floats, pull: Floats) -> Floats:
         """The gradient, from the rows' slopes and the penalty's pull."""
-        weighted, gradient = slopes * self.weights[:, None], np.empty_like(pull)
-        for (design, rows), out in zip(self.groups, gradient, strict=True):
-            design.gather(weighted[rows], out)
-        gradient += pull
-        if self.free is not None:
-            gradient *= self.free
-        return gradient
+        weighted, gradient = slopes * self.weights[:, None], pull.copy()
+        for (design, rows), own in zip(self.groups, gradient, strict=True):
+            own += design.gather(weighted[rows])
+        return gradient if self.free is None else gradient * self.free
+
+    def hessian_product(self, terms: LossTerms) -> Callable[[Floats], tuple[Floats, Floats]]:
+        """From a direction, the change in the decision values and that in the gradient."""
+        diagonal = np.multiply(terms.curvature, self.weights[:, None], dtype=np.float64)
+        parts = [
+            (design, diagonal[rows], terms.curvature[rows] if terms.is_softmax else None)
+            for design, rows in self.groups
+        ]
+
+        def product(direction: Floats) -> tuple[Floats, Floats]:
+            bent, moved = self.pull(direction), []
+            for group, (design, *curvature) in enumerate(parts):
+                change, sums = design.bend(direction[group], *curvature)
+                bent[group] += sums
+                moved.append(change)
+            if self.free is not None:
+                bent *= self.free
+            return moved[0] if len(moved) == 1 else np.concatenate(moved), bent
+
+        return product
 
     def shared_hessian(self, terms: LossTerms) -> Floats:
         """A Hessian for any one output: exact if there is one, and for the squared loss."""

@@ -196,6 +196,9 @@ def _canonical_csr(X: Any, name: str) -> sp.csr_array:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from error
     # Not astype, which would sort the caller's indices in place.
     matrix.data = np.require(matrix.data, float_type(matrix.dtype), ["A", "C"])
+    if matrix.nnz < 2**31:  # once here, and not in each kernel's call
+        matrix.indices = matrix.indices.astype(np.int32, copy=False)
+        matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

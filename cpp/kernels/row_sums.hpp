@@ -1,0 +1,132 @@
+// Sums of rows times a few numbers each: the gradients and curvatures of linear models.
+#pragma once
+#include "kernels/products.hpp"
+#include <bit>
+#include <vector>
+
+namespace domainshift {
+
+// A run of rows that stays in cache while it is multiplied from either side.
+template <class T> class RowRun {
+public:
+  RowRun(const Rows<T> &x, Range rows, Index outputs, Buffer<T> &scratch)
+      : rows(rows), x_(x), by_index_(x.follows_indices(outputs)) {
+    if (by_index_)
+      return;
+    const bool by_columns = !x.sparse() && x.dense.row_stride == 1 && x.dense.col_stride >= x.rows;
+    tile_ = by_columns ? x.dense.take_rows(rows) : x.tile(rows, {0, x.cols}, nullptr, scratch);
+  }
+
+  // out += x matrix
+  void add_product(Input<T> matrix, View<T> out) const {
+    if (!by_index_)
+      return tile_product<T>(1, tile_, matrix, 1, out);
+    for (Index i = 0; i < out.rows; ++i) {
+      const Range e = x_.entries(rows.begin + i);
+      loops<T>().add_combination(x_.values + e.begin, x_.columns + e.begin, e.size(), matrix.data,
+                                 matrix.row_stride, out.cols, out.row(i));
+    }
+  }
+
+  // sums += x' weights
+  void add_transposed_product(Input<T> weights, View<T> sums) const {
+    if (!by_index_)
+      return tile_product<T>(1, tile_.t(), weights, 1, sums);
+    for (Index i = 0; i < weights.rows; ++i) {
+      const Range e = x_.entries(rows.begin + i);
+      loops<T>().add_multiples(x_.values + e.begin, x_.columns + e.begin, e.size(), weights.row(i),
+                               sums.cols, sums.data, sums.row_stride);
+    }
+  }
+
+  const Range rows;
+
+private:
+  const Rows<T> &x_;
+  bool by_index_;
+  View<const T> tile_;
+};
+
+// sums = x' w, with the column sums of w below, where weigh(run, w) writes the w of each run.
+template <class T, class Weigh> void sum_rows(const Rows<T> &x, View<double> sums, Weigh weigh) {
+  const Index d = x.cols, k = sums.cols;
+  const double per_row = x.stored() / x.rows + 8;
+  const auto tallest = Index((1 << 18) / sizeof(T) / (per_row + k));
+  const Blocks runs(x.rows, std::clamp<Index>(std::max(tallest, 4 * k), 16, 2048));
+  // Their number depends on the sizes alone, so the thread count cannot change a result.
+  const auto affordable = Index(std::min(x.stored() / (8.0 * d), double(1 << 24) / (d * k)));
+  const Index lanes = std::min<Index>(
+      std::bit_floor<std::size_t>(std::clamp<Index>(affordable, 2, 16)), runs.count);
+  Buffer<T> storage;
+  const View<T> partial = storage.shaped(lanes * d, k);
+  std::vector<double> totals(lanes * k);
+  const double work =
+      x.rows * per_row * std::max<double>((x.sparse() ? 4 : 1) * work_per_value, 4 * k);
+  parallel_with_state(lanes, work, [&] {
+    return [&, scratch = Buffer<T>(), space = Buffer<T>()](Index lane, Worker &worker) mutable {
+      const View<T> own = partial.take_rows({lane * d, (lane + 1) * d});
+      std::fill_n(own.data, d * k, T(0));
+      const Index end = (lane + 1) * runs.count / lanes;
+      for (Index r = lane * runs.count / lanes; r < end && !worker.cancelled(); ++r) {
+        const RowRun<T> run(x, runs[r], k, scratch);
+        const View<T> weights = space.shaped(run.rows.size(), k);
+        weigh(run, weights);
+        run.add_transposed_product(weights, own);
+        for (Index j = 0; j < k; ++j) {
+          double total = 0;
+#pragma omp simd reduction(+ : total)
+          for (Index i = 0; i < weights.rows; ++i)
+            total += weights.data[i * k + j];
+          totals[lane * k + j] += total;
+        }
+      }
+    };
+  });
+  std::fill_n(sums.data, (d + 1) * k, 0.0);
+  for (Index lane = 0; lane < lanes; ++lane) {
+    loops<T>().add_to(partial.row(lane * d), d * k, sums.data);
+    loops<double>().add_to(&totals[lane * k], k, sums.row(d));
+  }
+}
+
+// sums = x' weights, with the column sums of the weights below.
+template <class T> void weighted_sums(const Rows<T> &x, Input<double> weights, View<double> sums) {
+  sum_rows(x, sums, [&](const RowRun<T> &run, View<T> out) {
+    for (Index j = 0; j < out.cols; ++j)
+      for (Index i = 0; i < out.rows; ++i)
+        out.row(i)[j] = T(weights(run.rows.begin + i, j));
+  });
+}
+
+// The second derivatives of each row's weighted loss in its decision values: diag(diagonal), less
+// diagonal shares' if there are shares. One column of `diagonal` may serve all outputs.
+struct Curvature {
+  View<const double> diagonal, shares;
+};
+
+// A Hessian times a direction in one pass over the rows: moved = x direction + offset, and the
+// `weighted_sums` of the curvature times moved.
+template <class T>
+void bend(const Rows<T> &x, Input<T> direction, const double *offset, Curvature curvature,
+          View<double> moved, View<double> sums) {
+  const Index k = direction.cols;
+  sum_rows(x, sums, [&](const RowRun<T> &run, View<T> out) {
+    for (Index j = 0; j < k; ++j)
+      for (Index i = 0; i < out.rows; ++i)
+        out.row(i)[j] = T(offset[j]);
+    run.add_product(direction, out);
+    std::copy_n(out.data, out.rows * k, moved.row(run.rows.begin));
+    const auto diagonal = curvature.diagonal.take_rows(run.rows);
+    for (Index i = 0; curvature.shares.data && i < out.rows; ++i) {
+      double mean = 0;
+      for (Index j = 0; j < k; ++j)
+        mean += curvature.shares(run.rows.begin + i, j) * out.row(i)[j];
+      for (Index j = 0; j < k; ++j)
+        out.row(i)[j] -= T(mean);
+    }
+    for (Index j = 0; j < k; ++j)
+      for (Index i = 0; i < out.rows; ++i)
+        out.row(i)[j] *= T(diagonal(i, diagonal.cols > 1 ? j : 0));
+  });
+}
+} // namespace domainshift
