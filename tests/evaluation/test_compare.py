@@ -312,3 +312,13 @@ def test_a_model_that_needs_target_rows_is_told_the_protocol():
     models = {"coral": ds.make_pipeline(ds.CORAL(), LogisticRegression())}
     with pytest.warns(UserWarning, match='protocol="unlabelled"'):
         ds.compare(models, data.X, data.y, domains=data.domains)
+
+
+def test_a_step_that_overwrites_its_rows_spoils_no_later_metric():
+    def scores(copy):
+        model = make_pipeline(StandardScaler(copy=copy), LogisticRegression())
+        scoring = ["auc", "accuracy", "score", "confidence", "reverse_validation"]
+        options = {"domains": DOMAINS, "protocol": "unlabelled", "scoring": scoring}
+        return ds.compare({"scaled": model}, 5 * X + 20, Y, **options).scores["score"]
+
+    np.testing.assert_allclose(scores(copy=False), scores(copy=True))

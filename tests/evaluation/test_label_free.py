@@ -43,20 +43,22 @@ def test_reverse_validation_prefers_the_model_that_undoes_the_shift(rng):
 
 
 def test_the_reverse_model_learns_from_guesses_and_is_scored_on_unseen_rows():
-    fits = []
+    calls = []
 
-    def fit(direction, forward):
-        fits.append((direction, forward))
-        return len(fits)
+    def fit_and_predict(X, y, X_unlabelled, X_new):
+        calls.append((X, y, X_unlabelled, X_new))
+        return X_new % 3
 
     source, target = np.arange(20), np.arange(100, 130)
-    truth, predicted = reverse_predictions(fit, lambda _, X: X % 3, source, source % 2, target)
-    (there, no_model), (back, forward) = fits
-    assert (no_model, forward, sorted(truth)) == (None, 1, [0, 1])
-    assert not set(there.X_held_out) & {*there.X, *back.X_unlabelled}
-    np.testing.assert_array_equal(back.X, there.X_unlabelled)
-    np.testing.assert_array_equal(back.y, back.X % 3)
-    np.testing.assert_array_equal(predicted, there.X_held_out % 3)
+    truth, predicted = reverse_predictions(
+        fit_and_predict, source, source % 2, target, share=0.1, classes=True, random_state=0
+    )
+    (trained_on, _, shown, _), (guessed_rows, guesses, shown_back, scored) = calls
+    assert sorted(truth) == [0, 1]
+    assert not set(scored) & {*trained_on, *shown_back}
+    np.testing.assert_array_equal(guessed_rows, shown)
+    np.testing.assert_array_equal(guesses, shown % 3)
+    np.testing.assert_array_equal(predicted, scored % 3)
 
 
 def test_bad_arguments_are_refused(rng):

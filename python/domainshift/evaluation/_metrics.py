@@ -90,7 +90,7 @@ def _rate(
     return float(np.mean(rates))
 
 
-def class_scores(model: Any, X: Data) -> Floats:
+def ranking_scores(model: Any, X: Data) -> Floats:
     """For two classes a score for the second; otherwise a column for each of `classes_`."""
     methods = ["decision_function", "predict_proba"]
     for method in methods if len(model.classes_) == 2 else reversed(methods):
@@ -105,7 +105,7 @@ def _auc(model: Any, X: Data, y: Array, sample_weight: Floats | None = None) -> 
     present, known = factorize(y)[0], list(model.classes_)
     if len(present) < 2:
         raise UndefinedMetric(f"all rows are of class {listing(present)}")
-    scores = class_scores(model, X)
+    scores = ranking_scores(model, X)
     if scores.ndim == 1:
         if all(label in known for label in present):
             return float(roc_auc_score(y == known[1], scores, sample_weight=sample_weight))

@@ -1,6 +1,5 @@
 """Fitting any estimator on just the rows that a split shows it, and asking it about the rest."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +18,7 @@ from domainshift._inputs.types import Array, Column, Data, Integers, Name
 from domainshift.evaluation._splits import Split
 from domainshift.pipeline import DomainPipeline
 
-_RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+_RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
 
 
 def check_models(models: Any, name: str, method: str = "fit") -> dict[Any, Any]:
@@ -56,10 +55,15 @@ def split_off_column(
     return read_domain_columns(column, X, domains, X_target, target)
 
 
+def copy_of(X: Data) -> Data:
+    """Rows that a step with `copy=False` can overwrite without spoiling later calls."""
+    return X.copy() if hasattr(X, "copy") else X
+
+
 def copy_rows(X: Data, rows: Integers) -> Data:
-    """Never a view, through which a step with `copy=False` would spoil the other splits."""
+    """`take_rows`, but never a view."""
     part = take_rows(X, rows)
-    return part.copy() if isinstance(as_run(rows), slice) and hasattr(part, "copy") else part
+    return copy_of(part) if isinstance(as_run(rows), slice) else part
 
 
 def part_of(rows: Stack, numbers: Integers) -> Stack:
@@ -144,16 +148,19 @@ class ModelInDomain:
         if name in ("_model", "_domains", "_answers"):  # not yet set, as while being copied
             raise AttributeError(name)
         found = getattr(self._model, name)
-        if name == "score":
-            return functools.partial(call_with_domains, found, domains=self._domains)
         if name not in _RESPONSES:
             return found
 
-        def respond(X: Data, **options: Any) -> Array:
-            if options:
-                return call_with_domains(found, X, domains=self._domains, **options)
+        def respond(X: Data, *others: Any, **options: Any) -> Any:
+            def ask() -> Any:
+                return call_with_domains(
+                    found, copy_of(X), *others, domains=self._domains, **options
+                )
+
+            if others or options:
+                return ask()
             if name not in self._answers or self._answers[name][0] is not X:
-                self._answers[name] = X, call_with_domains(found, X, domains=self._domains)
+                self._answers[name] = X, ask()
             return self._answers[name][1]
 
         respond.__name__ = name  # scikit-learn's scorers read it

@@ -22,9 +22,9 @@ from domainshift._inputs.types import Array, Data
 from domainshift.evaluation._metrics import (
     Scorer,
     UndefinedMetric,
-    class_scores,
     default_metric,
     find_metric,
+    ranking_scores,
 )
 from domainshift.evaluation._models import (
     as_target,
@@ -114,7 +114,7 @@ def _predict(model: Any, X: Data) -> dict[str, Array]:
     columns = {"predicted": np.asarray(model.predict(X))}
     has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
     if has_scores and len(getattr(model, "classes_", ())) == 2:
-        columns["decision"] = class_scores(model, X)
+        columns["decision"] = ranking_scores(model, X)
     return columns
 
 

@@ -7,17 +7,17 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 
-from domainshift._fitting.reverse_validation import Direction, reverse_predictions
+from domainshift._fitting.reverse_validation import reverse_predictions
 from domainshift._inputs.labels import require_labels
 from domainshift._inputs.parameters import check_count
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Seed
 from domainshift.evaluation._features import plain_features
-from domainshift.evaluation._metrics import class_scores, default_metric, find_metric
+from domainshift.evaluation._metrics import default_metric, find_metric, ranking_scores
 from domainshift.evaluation._models import (
     ModelInDomain,
     as_target,
-    copy_rows,
+    copy_of,
     fit_clone,
     part_of,
     split_off_column,
@@ -115,18 +115,17 @@ def reverse_validation_score(
     _, source, target = _read(estimator, X, y, domains, X_target)
     source = source.take(source.labelled)
 
-    def fit(direction: Direction, _: Any) -> Any:
-        labelled = stack(direction.X, direction.y, None)
-        unlabelled = stack(direction.X_unlabelled, None, _TARGET)
-        return fit_clone(estimator, _copy(labelled), _copy(unlabelled), _TARGET)
-
-    def predict(model: Any, rows: Data) -> Array:
-        return as_target(model, _TARGET).predict(_copy(stack(rows, None, _TARGET)).X)
+    def fit_and_predict(X: Data, y: Array, X_unlabelled: Data, X_new: Data) -> Array:
+        labelled, unlabelled = (
+            stack(copy_of(X), y, None),
+            stack(copy_of(X_unlabelled), None, _TARGET),
+        )
+        model = fit_clone(estimator, labelled, unlabelled, _TARGET)
+        return np.asarray(as_target(model, _TARGET).predict(X_new))
 
     classes = is_classifier(estimator)
     truth, predicted = reverse_predictions(
-        fit,
-        predict,
+        fit_and_predict,
         source.X,
         np.asarray(source.y),
         target.X,
@@ -172,7 +171,7 @@ def confidence_score(
     for model, held_out, _ in _cross_fit(estimator, source, target, n_folds, random_state):
         view = ModelInDomain(model, held_out.domains.per_row())
         n_errors = int(np.sum(view.predict(held_out.X) != np.asarray(held_out.y)))
-        on_target = _confidence(as_target(model, _TARGET), _copy(target).X)
+        on_target = _confidence(as_target(model, _TARGET), target.X)
         estimates.append(
             _share_confident(np.sort(_confidence(view, held_out.X)), n_errors, on_target)
         )
@@ -181,7 +180,7 @@ def confidence_score(
 
 def _confidence(model: Any, X: Data) -> Floats:
     """The lead of the best class over the next."""
-    scores = model.predict_proba(X) if hasattr(model, "predict_proba") else class_scores(model, X)
+    scores = model.predict_proba(X) if hasattr(model, "predict_proba") else ranking_scores(model, X)
     if scores.ndim == 1:
         return np.abs(scores)
     ordered = np.sort(scores, axis=1)
@@ -210,10 +209,6 @@ def _read(
     return rows, source, rows.take(rows.domains.rows_of(_TARGET))._replace(y=None)
 
 
-def _copy(rows: Stack) -> Stack:
-    return rows._replace(X=copy_rows(rows.X, np.arange(len(rows.domains.codes))))
-
-
 def _cross_fit(
     estimator: Any, source: Stack, target: Stack, n_folds: int, random_state: Seed
 ) -> Iterator[tuple[Any, Stack, Integers]]:
@@ -222,7 +217,8 @@ def _cross_fit(
     everything, labelled = np.arange(len(source.labelled)), np.flatnonzero(source.labelled)
     for test in row_folds(source, labelled, n_folds, is_classifier(estimator), random_state):
         train = part_of(source, np.setdiff1d(everything, test))
-        yield fit_clone(estimator, train, _copy(target), _TARGET), part_of(source, test), test
+        shown = target._replace(X=copy_of(target.X))
+        yield fit_clone(estimator, train, shown, _TARGET), part_of(source, test), test
 
 
 LABEL_FREE: dict[str, Any] = {
