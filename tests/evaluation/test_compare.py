@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import dataclass
 
 import joblib
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from scipy import stats
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, make_scorer, recall_score
@@ -322,3 +324,55 @@ def test_a_step_that_overwrites_its_rows_spoils_no_later_metric():
         return ds.compare({"scaled": model}, 5 * X + 20, Y, **options).scores["score"]
 
     np.testing.assert_allclose(scores(copy=False), scores(copy=True))
+
+
+@pytest.mark.parametrize("metric", ["recall", "precision", "f1", "jaccard", "average_precision"])
+def test_pos_label_reaches_every_metric_of_one_class(metric):
+    labels = np.array(["ill", "well"])[Y]
+    result = ds.compare(LINEAR, X, labels, domains=DOMAINS, scoring=metric, pos_label="ill")
+    want = scikit_learns(LogisticRegression(), 1 - Y, metric)
+    np.testing.assert_allclose(result.table().loc["linear"], want)
+
+
+def test_frozen_models_with_equal_settings_are_scored_apart():
+    right, wrong = (FrozenEstimator(LogisticRegression().fit(X, y)) for y in (Y, 1 - Y))
+    table = ds.compare({"wrong": wrong}, X, Y, domains=DOMAINS, baseline=right).table()
+    np.testing.assert_allclose(table.loc["no adaptation"], 1 - table.loc["wrong"])
+
+
+def test_predictions_are_kept_whatever_the_classes_are_called():
+    labels = np.where((Y == 0) | (DOMAINS == "target"), "failed", "passed")
+    with pytest.warns(UserWarning, match="all rows are of class 'failed'"):
+        result = ds.compare(
+            LINEAR, X, labels, domains=DOMAINS, scoring="auc", keep_predictions=True
+        )
+    assert sorted(result.predictions.query("model == 'linear'")["row"]) == list(range(len(Y)))
+
+
+def test_a_label_free_scorer_may_be_any_callable():
+    @dataclass
+    class CountsTargetRows:
+        def __call__(self, estimator, X, y, *, X_target, domains):
+            return len(X_target)
+
+    options = {"domains": DOMAINS, "protocol": "unlabelled", "scoring": CountsTargetRows()}
+    counts = ds.compare(LINEAR, X, Y, **options).table().loc["linear"]
+    assert counts.to_dict() == pd.Series(DOMAINS).value_counts().to_dict()
+
+
+def test_target_only_has_no_label_free_score():
+    options = {"protocol": 20, "n_repeats": 1, "scoring": "confidence", "on_error": "raise"}
+    with pytest.warns(UserWarning, match="no target labels"):
+        result = ds.compare(LINEAR, X, Y, domains=DOMAINS, **options)
+    assert set(result.failures["model"]) == {"target only"}
+
+
+def test_one_target_may_be_a_date():
+    years = pd.to_datetime([f"{2020 + row % 3}-01-01" for row in range(len(Y))])
+    assert list(ds.compare(LINEAR, X, Y, domains=years, targets=years[0]).table()) == [years[0]]
+
+
+@pytest.mark.parametrize("name", [None, ("linear", 1)])
+def test_names_that_cannot_index_a_table_are_refused(name):
+    with pytest.raises(ValueError, match="named by text or numbers"):
+        ds.compare({name: LogisticRegression()}, X, Y, domains=DOMAINS)

@@ -106,3 +106,11 @@ def test_a_failing_candidate_ranks_last_and_whole_steps_can_be_searched():
 def test_bad_arguments_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
         ds.DomainSearchCV(CORAL, PENALTIES).set_params(**options).fit(X, Y, domains=DOMAINS)
+
+
+def test_a_set_of_label_free_scorers_is_read_as_a_sorted_list():
+    search = ds.DomainSearchCV(CORAL, PENALTIES, scoring={"reverse_validation", "confidence"})
+    search.fit(X[SOURCE], Y[SOURCE], X_target=X[~SOURCE])
+    assert list(search.scores_["metric"].unique()) == ["confidence", "reverse_validation"]
+    with pytest.raises(ValueError, match="sample_weight has 2 values for 150 rows"):
+        search.score(X, Y, sample_weight=[1, 2])

@@ -1,13 +1,15 @@
 """What a model is measured against: itself, without the steps that adapt."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any, Self
 
+import joblib
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -17,8 +19,10 @@ from domainshift._fitting.base import accepts
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Name
+from domainshift.evaluation._metrics import UndefinedMetric
 from domainshift.evaluation._models import fit_clone
-from domainshift.evaluation.search import DomainSearchCV, names_label_free_scorer
+from domainshift.evaluation._trials import names_label_free_scorer
+from domainshift.evaluation.search import DomainSearchCV
 from domainshift.pipeline import LabelledOnly
 from domainshift.representation.scaler import DomainScaler
 
@@ -55,6 +59,8 @@ class Baseline(BaseEstimator):
             taught = np.asarray(rows.y)[is_target & rows.labelled]
             if self.rows == "all":
                 rows = rows.take(rows.labelled | ~is_target)
+            elif len(taught) == 0:
+                raise UndefinedMetric("this scorer shows no target labels to learn from")
             elif is_classifier(estimator) and (taught == taught[0]).all():
                 # One class can teach only a constant. The source supplies the list of classes.
                 estimator = DummyClassifier(strategy="constant", constant=taught[:1].tolist())
@@ -151,6 +157,8 @@ def identity(value: Any) -> str:
     """Text that is equal for estimators that do the same, whatever their steps are called."""
     if value is None or isinstance(value, str | int | float):
         return repr(value)
+    if isinstance(value, FrozenEstimator):  # What it learnt is not among its parameters.
+        return f"frozen at {id(value.estimator)}"
     if isinstance(value, Pipeline):
         steps = [identity(step) for _, step in value.steps if step not in (None, "passthrough")]
         column = getattr(value, "domain_column", None)
@@ -159,8 +167,8 @@ def identity(value: Any) -> str:
         return f"{type(value)}{identity(value.get_params(deep=False))}"
     if isinstance(value, Mapping | list | tuple):
         return repr([identity(v) for v in (value.items() if isinstance(value, Mapping) else value)])
-    with np.printoptions(threshold=sys.maxsize):
-        return repr(value)
+    is_abridged = isinstance(value, np.ndarray | pd.DataFrame | pd.Series) or sp.issparse(value)
+    return joblib.hash(value) if is_abridged else repr(value)
 
 
 def choose_baselines(

@@ -6,13 +6,30 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics import get_scorer, get_scorer_names, roc_auc_score
+from sklearn.metrics import (
+    average_precision_score,
+    f1_score,
+    get_scorer,
+    get_scorer_names,
+    jaccard_score,
+    make_scorer,
+    precision_score,
+    roc_auc_score,
+)
 
 from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import factorize
 from domainshift._inputs.types import Array, Data, Floats
 
 Scorer = Callable[..., float]
+
+# scikit-learn's scorers of these names take 1 as the positive class. With what each one scores.
+_OF_ONE_CLASS = {
+    "precision": (precision_score, "predict"),
+    "f1": (f1_score, "predict"),
+    "jaccard": (jaccard_score, "predict"),
+    "average_precision": (average_precision_score, ("decision_function", "predict_proba")),
+}
 
 
 class UndefinedMetric(ValueError):
@@ -46,6 +63,10 @@ def find_metric(scoring: Any, labels: Array, pos_label: Any = None) -> Scorer:
             "'reverse_validation', 'confidence', one of sklearn.metrics.get_scorer_names() or a "
             f"scorer; got {scoring!r}."
         )
+    if scoring in _OF_ONE_CLASS and pos_label is not None:
+        metric, response = _OF_ONE_CLASS[scoring]
+        positive = _positive_class(labels, pos_label, scoring)
+        return make_scorer(metric, response_method=response, pos_label=positive)
     return get_scorer(scoring)
 
 

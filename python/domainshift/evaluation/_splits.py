@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import factorize
@@ -69,7 +70,7 @@ def domain_splits(
             "Give one name a row."
         )
     check_flag("pairs", pairs)
-    wanted = names if targets is None else [targets] if np.isscalar(targets) else list(targets)
+    wanted = names if targets is None else list(targets) if is_list_like(targets) else [targets]
     if not wanted or any(name not in names for name in wanted):
         raise ValueError(f"targets must be among {listing(names)}; got {targets!r}.")
     splits = []

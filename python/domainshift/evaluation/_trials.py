@@ -1,8 +1,9 @@
 """Running fits side by side, and keeping each score or the reason why there is none."""
 
+import inspect
 import math
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.parallel import Parallel, delayed
 
-from domainshift._fitting.base import accepts
 from domainshift._fitting.progress import progress
 from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import MissingDomainError
@@ -36,6 +36,8 @@ from domainshift.evaluation._models import (
 from domainshift.evaluation._splits import Split
 from domainshift.evaluation.label_free import LABEL_FREE
 
+_UNDEFINED = "undefined"
+
 
 class Outcome(NamedTuple):
     """One model on one split. A metric is in `scores` or in `problems`."""
@@ -46,7 +48,7 @@ class Outcome(NamedTuple):
 
 
 def is_label_free(scorer: Scorer) -> bool:
-    return isinstance(scorer, Hashable) and accepts(scorer, "X_target")
+    return "X_target" in inspect.signature(scorer).parameters
 
 
 class Judge(NamedTuple):
@@ -85,13 +87,14 @@ class Judge(NamedTuple):
                 outcome.scores[metric] = score
             except Exception as error:
                 outcome.problems[metric] = self._describe(error, "scoring")
-        if self.keeps_predictions and not any("failed" in why for why in outcome.problems.values()):
+        works = all(why.startswith(_UNDEFINED) for why in outcome.problems.values())
+        if self.keeps_predictions and works:
             return outcome._replace(predictions={"row": split.test, "y": y, **_predict(model, X)})
         return outcome
 
     def _describe(self, error: Exception, stage: str) -> str:
         if isinstance(error, UndefinedMetric):
-            return f"undefined: {error}"
+            return f"{_UNDEFINED}: {error}"
         if self.raises:
             raise error
         if isinstance(error, MissingDomainError):
@@ -132,8 +135,24 @@ def make_judge(
 
 
 def find_scorers(scoring: Any, estimator: Any, labels: Array, pos_label: Any) -> dict[str, Scorer]:
-    if scoring is None:
-        scoring = default_metric(estimator)
+    named = _by_name(default_metric(estimator) if scoring is None else scoring)
+    return {
+        name: LABEL_FREE[item]
+        if isinstance(item, str) and item in LABEL_FREE
+        else find_metric(item, labels, pos_label)
+        for name, item in named.items()
+    }
+
+
+def names_label_free_scorer(scoring: Any) -> bool:
+    """Whether the first scorer, which decides a search, needs target rows and not their labels."""
+    first = next(iter(_by_name(scoring).values()))
+    return (
+        is_label_free(first) if callable(first) else isinstance(first, str) and first in LABEL_FREE
+    )
+
+
+def _by_name(scoring: Any) -> Mapping[str, Any]:
     if not isinstance(scoring, Mapping):
         listed = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
         listed = sorted(scoring, key=str) if isinstance(scoring, set) else listed
@@ -142,12 +161,7 @@ def find_scorers(scoring: Any, estimator: Any, labels: Array, pos_label: Any) ->
             raise ValueError("Two scorers in scoring have one name; pass a dict of them by name.")
     if not scoring:
         raise ValueError("scoring is empty; name a metric, or pass None.")
-    return {
-        name: LABEL_FREE[item]
-        if isinstance(item, str) and item in LABEL_FREE
-        else find_metric(item, labels, pos_label)
-        for name, item in scoring.items()
-    }
+    return scoring
 
 
 def _metric_name(scoring: Any) -> str:

@@ -81,8 +81,9 @@ def compare(
     also_unlabelled : bool
         With k labelled rows, also show the domain's other rows without their labels.
     pos_label : optional
-        The positive class for sensitivity and specificity. Needed for two classes unless the
-        greater is 1 or True. Above two classes, the default is the mean over classes.
+        The positive class for sensitivity, specificity, recall, precision, F1, Jaccard and average
+        precision. Needed for two classes unless the greater is 1 or True. Above two classes, the
+        first three are by default the mean over classes.
     keep_predictions : bool
         Fill the result's `predictions`.
     on_error : "report" or "raise"
@@ -95,6 +96,8 @@ def compare(
     Comparison
     """
     models = check_models(models, "models")
+    if odd := [name for name in models if name is None or isinstance(name, tuple)]:
+        raise ValueError(f"models must be named by text or numbers; got {listing(odd)}.")
     given = {} if baseline is None else check_models({NO_ADAPTATION: baseline}, "baseline")
     rules = check_protocol(protocol, n_repeats, score_on, also_unlabelled)
     rows = read_rows(X, y, domains)
@@ -165,10 +168,7 @@ def _predictions(
     for (name,), results in outcomes.items():
         for split, outcome in zip(splits, results, strict=True):
             if outcome.predictions is not None:
-                place = {"model": [name] * len(split.test)}
-                place |= (
-                    {} if split.source is None else {"source": [split.source] * len(split.test)}
-                )
-                where = {"domain": split.domain, "repeat": split.repeat}
-                frames.append(pd.DataFrame(place | where | outcome.predictions))
+                source = {} if split.source is None else {"source": split.source}
+                place = {"model": name, **source, "domain": split.domain, "repeat": split.repeat}
+                frames.append(pd.DataFrame(place | outcome.predictions))
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

@@ -1,7 +1,7 @@
 """Tuning by leaving out one domain at a time."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from domainshift._fitting.base import all_or_nothing, call_with_domains
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import column_names, match_columns
-from domainshift._inputs.labels import as_column, require_labels
+from domainshift._inputs.labels import as_column, check_responses, require_labels
 from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import Stack, stack
@@ -43,26 +43,18 @@ from domainshift.evaluation._trials import (
     find_scorers,
     is_label_free,
     make_judge,
+    names_label_free_scorer,
     run_all,
     tabulate,
     warn_of_failures,
 )
-from domainshift.evaluation.label_free import LABEL_FREE, importance_weighted_score
+from domainshift.evaluation.label_free import importance_weighted_score
 
 _N_FOLDS = 5
 
 
 def _best_has(method: str) -> Callable[["DomainSearchCV"], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
-
-
-def names_label_free_scorer(scoring: Any) -> bool:
-    """Whether the first scorer, which decides a search, needs target rows and not their labels."""
-    listed = list(scoring.values()) if isinstance(scoring, Mapping) else scoring
-    first = listed[0] if isinstance(listed, list | tuple) and listed else listed
-    return (
-        is_label_free(first) if callable(first) else isinstance(first, str) and first in LABEL_FREE
-    )
 
 
 class DomainSearchCV(MetaEstimatorMixin, BaseEstimator):
@@ -186,13 +178,14 @@ class DomainSearchCV(MetaEstimatorMixin, BaseEstimator):
     ) -> float:
         """The deciding metric on the labelled rows; accuracy or R² if that is label-free."""
         check_is_fitted(self)
-        labels = as_column(y, count_rows(X := as_rows(X)), "y")
+        labels = as_column(require_labels(y), count_rows(X := as_rows(X)), "y")
         known = ~np.ma.getmaskarray(labels)
         if domains is not None:
             domains = check_domains(domains, len(labels)).per_row()[known]
-        options = (
-            {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)[known]}
-        )
+        options = {}
+        if sample_weight is not None:
+            weights = check_responses(sample_weight, len(labels), "sample_weight")
+            options["sample_weight"] = weights[known]
         scoring = None if names_label_free_scorer(self.scoring) else self.scoring
         classes = self.classes_ if is_classifier(self) else labels.compressed()
         scorer = next(iter(find_scorers(scoring, self, classes, self.pos_label).values()))
