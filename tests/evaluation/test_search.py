@@ -114,3 +114,18 @@ def test_a_set_of_label_free_scorers_is_read_as_a_sorted_list():
     assert list(search.scores_["metric"].unique()) == ["confidence", "reverse_validation"]
     with pytest.raises(ValueError, match="sample_weight has 2 values for 150 rows"):
         search.score(X, Y, sample_weight=[1, 2])
+
+
+def test_bounds_and_reports_find_the_domain_column_inside_a_search():
+    frame = pd.DataFrame(X).add_prefix("x").assign(site=DOMAINS)
+    source, y, target = frame[SOURCE], Y[SOURCE], frame[~SOURCE]
+    model = ds.make_pipeline(ds.CORAL(), LogisticRegression(), domain_column="site")
+    search = ds.DomainSearchCV(model, {"logisticregression__C": [1.0]}, protocol="unlabelled")
+    report = ds.shift_report(source, target, y_source=y, model=search)
+    assert "site" not in report.features.index
+    assert (
+        report.source_error == ds.shift_report(source, target, y_source=y, model=model).source_error
+    )
+    bound = ds.bounds.disagreement(search.fit(source, y, X_target=target), source, y, target)
+    error = 1 - model.fit(source, y, X_target=target).score(source, y)
+    assert bound.terms["source error"] == pytest.approx(error)

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import call_with_domains
+from domainshift._fitting.base import accepts, call_with_domains
 from domainshift._inputs.domains import SOURCE
 from domainshift._inputs.frames import column_names, is_frame, listing, match_columns, pop_column
 from domainshift._inputs.labels import read_classes
@@ -44,23 +44,26 @@ def source_and_target_rows(model: Any, X_source: Data, X_target: Data) -> tuple[
     for name, rows in (("X_source", source), ("X_target", target)):
         if count_rows(rows) < 4:
             raise ValueError(f"{name} has {count_rows(rows)} sample(s); at least 4 are needed.")
-    if _domain_column(model) is not None:  # which the target may lack; the pipeline matches them
+    if domain_column_of(model) is not None:  # which the target may lack; the pipeline matches them
         return source, target
     return source, match_columns(target, column_names(source), "X_target", "X_source")
 
 
 def source_domains(model: Any, domains: Column) -> Column:
     """The names to predict source rows under, since our models assume the target's."""
-    return SOURCE if domains is None and _domain_column(model) is None else domains
+    return SOURCE if domains is None and domain_column_of(model) is None else domains
 
 
 def without_domain_column(model: Any, X: Data) -> Data:
-    column = _domain_column(model)
+    column = domain_column_of(model)
     has_it = column is not None and is_frame(X) and column in X.columns
     return pop_column(X, column, "X")[0] if has_it else X
 
 
-def _domain_column(model: Any) -> Any:
+def domain_column_of(model: Any) -> Any:
+    """The `domain_column` of a pipeline, also from inside one of our searches or wrappers."""
+    if hasattr(model, "estimator") and accepts(model.fit, "domains"):
+        return domain_column_of(model.estimator)
     return getattr(model, "domain_column", None)
 
 

@@ -15,6 +15,7 @@ from domainshift._inputs.labels import require_labels
 from domainshift._inputs.rows import as_run, take_rows
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Array, Column, Data, Integers, Name
+from domainshift.bounds.observed import domain_column_of
 from domainshift.evaluation._splits import Split
 from domainshift.pipeline import DomainPipeline
 
@@ -48,9 +49,7 @@ def split_off_column(
     estimator: Any, X: Data, domains: Column, X_target: Data, target: Name
 ) -> tuple[Data, Column, Data, Name]:
     """The same four without the estimator's `domain_column`, whose names they then carry."""
-    params = estimator.get_params(deep=True)
-    column = params.get("domain_column") or params.get("estimator__domain_column")
-    if column is None or not accepts(estimator.fit, "domains"):
+    if (column := domain_column_of(estimator)) is None:
         return X, domains, X_target, target
     return read_domain_columns(column, X, domains, X_target, target)
 
