@@ -1,4 +1,6 @@
+import io
 import itertools
+from xml.etree import ElementTree
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -7,6 +9,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from scipy.stats import gaussian_kde
+from sklearn import config_context
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -163,3 +167,48 @@ def test_25_long_names_are_all_legible(draw):
 def test_bad_arguments_are_refused(draw, cause):
     with pytest.raises(ValueError, match=cause):
         draw()
+
+
+@pytest.mark.parametrize("method", ["pca", "tsne", "mda"])
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+def test_equal_rows_are_drawn_as_one_point(method, kind):
+    ax = plot.embedding(kind(np.ones((20, 3))), Y[:20], method=method)
+    np.testing.assert_array_equal(points_of(ax), np.zeros((20, 2)))
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_tsne_keeps_clusters_apart_in_any_unit(unit):
+    rows = X[:30] + 100 * (np.arange(30) % 2)[:, None]
+    points = points_of(plot.embedding(unit * rows, method="tsne"))
+    assert np.bincount(KMeans(2, random_state=0).fit_predict(points)).tolist() == [15, 15]
+
+
+@pytest.mark.parametrize("method", ["pca", "tsne", "mda"])
+def test_embeddings_ignore_scikit_learns_output_setting(method):
+    with config_context(transform_output="pandas"):
+        points = points_of(plot.embedding(X[:30], Y[:30], method=method))
+    np.testing.assert_allclose(points, points_of(plot.embedding(X[:30], Y[:30], method=method)))
+
+
+def test_long_class_numbers_keep_their_digits():
+    assert legend_of(plot.embedding(X, Y + 1234567))[1:] == ["class 1234567", "class 1234568"]
+
+
+def test_the_density_of_a_narrow_range_of_large_numbers_integrates_to_one():
+    places, heights = plot.densities(1e15 + 4 * Y, domains="all").lines[0].get_data()
+    assert heights.sum() * 4.8 / len(places) == pytest.approx(1, abs=0.3)
+
+
+def test_names_stay_text_in_figures_terminals_and_notebooks():
+    name = "<b>$x^$\x1b[2J"
+    result = ds.compare({name: GaussianNB()}, X, Y, domains=[name + site for site in DOMAINS])
+    by_embedding = ds.sensitivity_analysis(
+        {name: None}, {name: GaussianNB()}, X, Y, domains=DOMAINS
+    )
+    assert "\x1b" not in repr(result) + repr(by_embedding)
+    html = result._repr_html_()
+    assert html.startswith('<div class="tex2jax_ignore mathjax_ignore">')
+    assert "<b>" not in html
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        result.plot().figure.savefig(svg := io.BytesIO(), format="svg")
+    assert "<b>$x^$\\x1b[2J" in ElementTree.fromstring(svg.getvalue()).itertext()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
+from domainshift._fitting.display import without_mathematics
 from domainshift._inputs.parameters import check_number
 
 
@@ -63,10 +64,10 @@ class Bound:
         ]
         body = "".join(f"<tr>{row}</tr>" for row in cells[:-1])
         remarks = "".join(f"<p><small>{escape(remark)}</small></p>" for remark in self._remarks())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self._title())}</b></p>'
+        return without_mathematics(
+            f"<p><b>{escape(self._title())}</b></p>"
             f'<table style="text-align:right">{body}'
-            f'<tr style="font-weight:bold">{cells[-1]}</tr></table>{remarks}</div>'
+            f'<tr style="font-weight:bold">{cells[-1]}</tr></table>{remarks}'
         )
 
     def _title(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from scipy.special import stdtrit
 
+from domainshift._fitting.display import visible_lines, without_mathematics
 from domainshift._inputs.frames import listing
 from domainshift._inputs.parameters import check_number
 from domainshift.evaluation._baselines import FEW_LABELS, NO_ADAPTATION
@@ -138,12 +139,14 @@ class Comparison:
 
     def __repr__(self) -> str:
         numbers, lines = self._report()
-        return "\n".join([numbers.to_string(float_format="{:.3f}".format), "", *lines])
+        table = numbers.to_string(float_format="{:.3f}".format)
+        return visible_lines("\n".join([table, "", *lines]))
 
     def _repr_html_(self) -> str:
         numbers, lines = self._report()
         items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
-        return f"{numbers.to_html(float_format='{:.3f}'.format)}<ul>{items}</ul>"
+        table = numbers.to_html(float_format="{:.3f}".format)
+        return without_mathematics(f"{table}<ul>{items}</ul>")
 
 
 def _paired_gain(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from domainshift._fitting.display import visible_lines
 from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import as_rows, join_rows
 from domainshift._inputs.stacking import Stack
@@ -85,9 +86,8 @@ class Sensitivity:
     def __repr__(self) -> str:
         frames = [self.table(), *map(self.summary, _FACTORS)]
         parts = [frame.to_string(float_format="{:.3f}".format) for frame in frames]
-        return "\n\n".join(
-            [of_metric(self.scores, None)[1], *parts, *describe_failures(self.failures)]
-        )
+        blocks = [of_metric(self.scores, None)[1], *parts, *describe_failures(self.failures)]
+        return visible_lines("\n\n".join(blocks))
 
 
 def sensitivity_analysis(

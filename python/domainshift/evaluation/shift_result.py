@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from domainshift._fitting.display import visible, without_mathematics
 from domainshift._inputs.types import Name
 from domainshift.bounds import Bound
 
@@ -97,11 +98,7 @@ class ShiftReport:
             f"<p>{escape(block)}</p>" if isinstance(block, str) else block.html()
             for block in self._blocks()
         )
-        # The classes keep a notebook from reading dollar signs in names as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><b>{escape(self._headline())}</b></p>{blocks}</div>"
-        )
+        return without_mathematics(f"<p><b>{escape(self._headline())}</b></p>{blocks}")
 
     def _headline(self) -> str:
         verdict = "The target differs from the source" if self.shifted else "No clear shift"
@@ -148,8 +145,8 @@ class ShiftReport:
 
 
 def printable(name: object) -> str:
-    """A name on one short line, with anything that could drive a terminal spelled out."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+    """A name as plain text on one short line."""
+    text = visible(str(name))
     half = _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}...{text[2 - half :]}"
 

@@ -33,8 +33,9 @@ def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axe
     everything = np.concatenate(samples)
     low, high = everything.min(), everything.max()
     margin = 0.1 * (high - low) or 0.5
-    edges = np.linspace(low - margin, high + margin, _GRID_POINTS + 1)
-    curves = [_density(sample, edges) if len(sample) else None for sample in samples]
+    # Measured from the lowest value, so that a narrow range of large numbers keeps its bins.
+    edges = np.linspace(-margin, high - low + margin, _GRID_POINTS + 1)
+    curves = [_density(sample, low, edges) if len(sample) else None for sample in samples]
     if len(names) <= len(style.COLOURS):
         ax = _lines(curves, style.labels(names), "no values", ax)
         ax.set_ylabel("density")
@@ -116,12 +117,12 @@ def _name_of(values: Column) -> str:
     return style.label(getattr(values, "name", None) or "value", 60)
 
 
-def _density(sample: Floats, edges: Floats) -> _Curve:
+def _density(sample: Floats, origin: float, edges: Floats) -> _Curve:
     """A Gaussian kernel estimate with Scott's bandwidth, from binned rows."""
-    step = edges[1] - edges[0]
+    sample, step = sample - origin, edges[1] - edges[0]
     bins = max(sample.std() * len(sample) ** -0.2 / step, 2)
     counts = np.histogram(sample, edges)[0] / (len(sample) * step)
-    return edges[:-1] + step / 2, gaussian_filter1d(counts, bins, mode="constant")
+    return origin + edges[:-1] + step / 2, gaussian_filter1d(counts, bins, mode="constant")
 
 
 def _staircase(sample: Floats) -> _Curve:

@@ -193,7 +193,7 @@ def _classes(rows: Stack) -> _Groups | None:
     if is_number and ((known % 1).any() or len(np.unique(known)) > _MOST_CLASSES):
         return None
     names, codes = read_classes(rows.y, None)
-    texts = style.labels(f"class {name:g}" if is_number else name for name in names)
+    texts = style.labels(f"class {int(name)}" if is_number else name for name in names)
     if rows.labelled.all():
         return _Groups(texts, codes)
     return _Groups([*texts, "no label"], np.where(rows.labelled, codes, len(texts)), True)
@@ -202,21 +202,26 @@ def _classes(rows: Stack) -> _Groups | None:
 def _principal(X: Matrix, count: int) -> Floats:
     if min(X.shape) <= max(count, _TSNE_INPUTS):
         X = to_dense(X)
-    return PCA(min(count, *X.shape), random_state=0).fit_transform(X)
+    return np.asarray(PCA(min(count, *X.shape), random_state=0).fit_transform(X))
 
 
 def _project(rows: Stack, method: str, random_state: Seed) -> tuple[Floats, list[str]]:
     name = _AXIS_NAMES[check_choice("method", method, _AXIS_NAMES)]
     if min(rows.X.shape) < 2:
         raise ValueError(f"X needs two rows and two columns or more; got shape {rows.X.shape}.")
-    if method == "pca":
+    if not to_dense(rows.X.max(axis=0) - rows.X.min(axis=0)).any():
+        points = np.zeros((rows.X.shape[0], 2))  # t-SNE would crash the interpreter on equal rows.
+    elif method == "pca":
         points = _principal(rows.X, 2)
     elif method == "tsne":
         seed = int(check_seed(random_state).integers(2**31))
         tsne = TSNE(perplexity=min(30, (rows.X.shape[0] - 1) / 3), random_state=seed)
-        points = tsne.fit_transform(_principal(rows.X, _TSNE_INPUTS))
+        reduced = _principal(rows.X, _TSNE_INPUTS)
+        # It works in float32, where very small or large units would make the rows equal too.
+        points = np.asarray(tsne.fit_transform(reduced / np.abs(reduced).max()))
     else:
-        points = MDA().fit_transform(rows.X, rows.y, domains=rows.domains.per_row())[:, :2]
+        features = MDA().fit_transform(rows.X, rows.y, domains=rows.domains.per_row())
+        points = np.asarray(features)[:, :2]
         if points.shape[1] == 1:  # as for two classes
             first, along = _principal(rows.X, 1), points - points.mean()
             rest = first - along * (along.T @ first) / (along.T @ along)

@@ -9,6 +9,8 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from domainshift._fitting.display import visible
+
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 GREY, FAINT = "#555555", "#DDDDDD"
@@ -33,7 +35,7 @@ def line_style(position: int) -> dict[str, Any]:
 
 def label(name: Any, width: int = 28) -> str:
     """A name as plain text, on two lines at most. Its end, where names often differ, is kept."""
-    text = " ".join(str(name).split())
+    text = visible(" ".join(str(name).split()))
     lines = textwrap.wrap(text, width)
     if len(lines) > 2:
         lines = [f"{lines[0]} …", text[len(lines[0]) :][-width:].strip()]
