@@ -149,6 +149,7 @@ def test_bad_input_and_calls_that_would_gather_are_refused():
         (lambda: ds.moments(chunked(), y[1:]), "1199 values for 1200"),
         (lambda: ds.moments(chunked()[:0]), "rows and columns"),
         (lambda: ds.gram(chunked()), "gather"),
+        (lambda: ds.h_divergence(chunked()[:, 0], X[:, 0]), "gather"),
         (lambda: ds.MDAClassifier().fit(chunked(), y), "gather"),
         (lambda: ds.make_pipeline(ds.MSDA()).fit(chunked()), "gather"),
         (lambda: ds.MDA(n_landmarks=None).fit(chunked(), y), "gather"),

@@ -6,31 +6,30 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 import domainshift as ds
-from domainshift.primitives.native import serial_blas
 
 
 def held_out_accuracy() -> pd.DataFrame:
     """Accuracy in percent, with a row for each held-out domain and a column for each method."""
     data = ds.datasets.load_rotated_digits()
-    X, y, domains = data.X / data.X.max(), data.y, data.domains
 
     def with_logistic(*steps: Any) -> ds.DomainPipeline:
         return ds.make_pipeline(*steps, LogisticRegression(max_iter=1000))
 
     models = {
-        "no adaptation": with_logistic(),
         "MDA": ds.make_pipeline(ds.MDAClassifier()),
         "mSDA": with_logistic(ds.MSDA()),
         "CORAL": with_logistic(ds.CORAL()),
     }
-    scores: dict[str, dict[str, float]] = {name: {} for name in models}
-    for domain in pd.unique(domains):
-        rest, held = domains != domain, domains == domain
-        for name, model in models.items():
-            with serial_blas:
-                model.fit(X[rest], y[rest], domains=domains[rest], X_target=X[held])
-                scores[name][domain] = 100 * model.score(X[held], y[held])
-    table = pd.DataFrame(scores)
+    result = ds.compare(
+        models,
+        data.X,
+        data.y,
+        domains=data.domains,
+        protocol="unlabelled",
+        baseline=with_logistic(),
+        on_error="raise",
+    )
+    table = 100 * result.table().T[["no adaptation", *models]].rename_axis(index=None, columns=None)
     table.loc["mean"] = table.mean()
     return table
 

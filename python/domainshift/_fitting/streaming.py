@@ -5,9 +5,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numpy as np
-import scipy.sparse as sp
-
 from domainshift._inputs.domains import is_single_name
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, is_dask, record_columns
@@ -46,8 +43,7 @@ def lazy_on_dask(transform: _Transform) -> _Transform:
 
         X, fitted = check_rows(X), copy.copy(self)  # a later fit must not change the result
         # One made-up row brings errors forward, and shows the width and dtype of the output.
-        row = np.zeros((1, X.shape[1]), X.dtype)
-        row = sp.csr_array(row) if sp.issparse(X._meta) else row
+        row = dask_blocks.row_of_zeros(X)
         name = domains if is_single_name(domains) else getattr(self, "domains_", [None])[0]
         return dask_blocks.map_chunks(
             lambda rows, names: transform(fitted, rows, domains=names),

@@ -5,9 +5,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.utils import Bunch
 
-from domainshift._inputs.parameters import (
-    check_choice,
-)
+from domainshift._inputs.parameters import check_choice
 from domainshift.datasets._cache import DataHome, RemoteFile, fetch_files, resolve_data_home
 
 _URL = (

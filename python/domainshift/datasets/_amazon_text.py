@@ -12,9 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 from sklearn.utils import Bunch
 
-from domainshift._inputs.parameters import (
-    check_flag,
-)
+from domainshift._inputs.parameters import check_flag
 from domainshift.datasets._amazon_text_sources import LABELLED_FILES, POOL_FILES
 from domainshift.datasets._cache import DataHome, fetch_files, read_prepared, resolve_data_home
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias, TypeVar
 from zipfile import BadZipFile
 
-from tqdm.auto import tqdm
+from domainshift._fitting.progress import progress
 
 DataHome: TypeAlias = str | os.PathLike[str] | None
 Content = TypeVar("Content")
@@ -116,17 +116,16 @@ def _download_all(files: Sequence[RemoteFile], home: Path) -> None:
     import pooch  # Slow to import, and a full cache never needs it.
 
     download = pooch.HTTPDownloader(timeout=30)
-    with tqdm(files, desc="Downloading", unit="file", leave=False, disable=None) as progress:
-        for n_done, file in enumerate(progress):
-            try:
-                with _new_file(home / file.name) as draft:
-                    download(file.url, str(draft), None)
-                    if mismatch := _hash_mismatch(draft, file.sha256):
-                        raise OSError(f"the download {mismatch}, so it was discarded")
-            except OSError as error:
-                raise OSError(
-                    f"Could not fetch {file.name}: {error}\n{_instructions(files[n_done:], home)}"
-                ) from error
+    for n_done, file in enumerate(progress(files, "Downloading")):
+        try:
+            with _new_file(home / file.name) as draft:
+                download(file.url, str(draft), None)
+                if mismatch := _hash_mismatch(draft, file.sha256):
+                    raise OSError(f"the download {mismatch}, so it was discarded")
+        except OSError as error:
+            raise OSError(
+                f"Could not fetch {file.name}: {error}\n{_instructions(files[n_done:], home)}"
+            ) from error
 
 
 def _instructions(files: Sequence[RemoteFile], home: Path) -> str:

@@ -6,11 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch, check_array
 
-from domainshift._inputs.parameters import (
-    check_number,
-    check_numbers,
-    check_seed,
-)
+from domainshift._inputs.parameters import check_number, check_numbers, check_seed
 from domainshift._inputs.types import Seed
 from domainshift.datasets._domain_names import sources_then_target
 

@@ -4,10 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from domainshift._inputs.parameters import (
-    check_choice,
-    check_flag,
-)
+from domainshift._inputs.parameters import check_choice, check_flag
 from domainshift.datasets._cache import DataHome, RemoteFile, fetch_files, resolve_data_home
 
 _URL = (

@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
-from domainshift._inputs.parameters import (
-    check_choice,
-)
+from domainshift._inputs.parameters import check_choice
 from domainshift.datasets._cache import DataHome, read_prepared, resolve_data_home
 from domainshift.datasets._treebanks import fetch_craft, fetch_ewt
 

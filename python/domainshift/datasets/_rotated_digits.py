@@ -6,9 +6,7 @@ from scipy import ndimage
 from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
-from domainshift._inputs.parameters import (
-    check_numbers,
-)
+from domainshift._inputs.parameters import check_numbers
 
 _FULL_INK = 16
 

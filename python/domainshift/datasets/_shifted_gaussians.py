@@ -3,11 +3,7 @@
 import numpy as np
 from sklearn.utils import Bunch
 
-from domainshift._inputs.parameters import (
-    check_count,
-    check_number,
-    check_seed,
-)
+from domainshift._inputs.parameters import check_count, check_number, check_seed
 from domainshift._inputs.types import Seed
 from domainshift.datasets._domain_names import sources_then_target
 

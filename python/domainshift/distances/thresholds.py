@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domainshift._inputs.matrices import check_pair
+from domainshift._inputs.rows import as_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix
 
 
@@ -35,7 +36,8 @@ def h_divergence(X: Data, Y: Data) -> float:
     -------
     float in [0, 2]
     """
-    X, Y = (np.asarray(Z)[:, None] if np.ndim(Z) == 1 else Z for Z in (X, Y))
+    samples = as_rows(X), as_rows(Y, "Y")
+    X, Y = (np.asarray(Z)[:, None] if len(np.shape(Z)) == 1 else Z for Z in samples)
     X, Y = check_pair(X, Y)
     return 2 * max(map(largest_gap, tallies(X), tallies(Y)))
 

@@ -9,6 +9,8 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import scipy.sparse as sp
+from dask.array.utils import meta_from_array
 
 from domainshift._inputs.domains import is_single_name
 from domainshift._inputs.matrices import (
@@ -32,6 +34,12 @@ def by_rows(X: Data, name: str = "X") -> Any:
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"{name} must have rows and columns; got shape {X.shape}.")
     return X.rechunk({1: -1})
+
+
+def row_of_zeros(X: Any) -> Data:
+    """One row like those in the chunks, without computing any."""
+    row = np.zeros((1, X.shape[1]), X.dtype)
+    return sp.csr_array(row) if sp.issparse(meta_from_array(X)) else row
 
 
 def _with_known_chunks(array: Any) -> Any:
