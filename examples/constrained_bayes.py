@@ -37,7 +37,7 @@ def colored_digits(repeats, quick):
     digits = ds.datasets.fetch_mnist_sample()
     rows = slice(None, None, 5 if quick else 1)
     data = ds.datasets.make_colored_digits(
-        digits.X[rows] / 255,
+        digits.X[rows],
         digits.y[rows],
         label_noise=0.1,
         source_color_flips=(0, 0.05, 0.1),

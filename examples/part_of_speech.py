@@ -14,7 +14,6 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.random_projection import GaussianRandomProjection
-from sklearn.utils.extmath import row_norms
 
 import domainshift as ds
 
@@ -52,8 +51,9 @@ def huber_loss(tagger, X, tags):
 
 
 def measure(represent, X, tags, tagged, test, samples, quick):
-    unit = np.sqrt(row_norms(represent(X[tagged]), squared=True).mean())
-    source, target = represent(X[tagged]) / unit, represent(X[test]) / unit
+    source = represent(X[tagged])
+    unit = np.sqrt((source**2).sum(axis=1).mean())
+    source, target = source / unit, represent(X[test]) / unit
     tagger = SGDClassifier(loss="modified_huber", max_iter=20, tol=None, random_state=0)
     grid = {"alpha": [1e-3] if quick else [3e-5, 1e-4, 3e-4, 1e-3, 3e-3]}
     tagger = GridSearchCV(tagger, grid, cv=KFold(3)).fit(source, tags[tagged])
