@@ -376,3 +376,15 @@ def test_one_target_may_be_a_date():
 def test_names_that_cannot_index_a_table_are_refused(name):
     with pytest.raises(ValueError, match="named by text or numbers"):
         ds.compare({name: LogisticRegression()}, X, Y, domains=DOMAINS)
+
+
+def test_one_target_gets_the_widest_paired_interval_over_its_rows():
+    options = {"domains": DOMAINS, "targets": "target", "baseline": LogisticRegression()}
+    result = ds.compare({"near": KNeighborsClassifier(1)}, X, Y, **options)
+    n_rows = np.sum(DOMAINS == "target")
+    right = np.arange(n_rows) < np.round(result.table().to_numpy() * n_rows)
+    want = stats.ttest_rel(right[0] * 1.0, right[1, ::-1] * 1.0).confidence_interval()
+    np.testing.assert_allclose(
+        result.summary().loc["near", ["gain_low", "gain_high"]].tolist(), want
+    )
+    assert f"Rows scored: 'target' ({n_rows}). Intervals are for that domain alone." in repr(result)

@@ -30,13 +30,16 @@ def advise(
         them = "it" if len(moved) == 1 else "them"
         return f"Check how the target measures {_names(moved)}, then rescale or drop {them}."
     if is_text:
-        return "Try MSDA or SCL on the counts, which relate the target's features to the source's."
+        return "Try AutoAdaptClassifier, MSDA or SCL on the counts, and compare them."
     if distance >= _APART:
         return (
-            "The domains barely overlap, so weighting cannot help: try DomainScaler or CORAL, and "
-            "label some target rows to check the result."
+            "The domains barely overlap, so weighting cannot help: try AutoAdaptClassifier, "
+            "DomainScaler or CORAL, and label some target rows to check the result."
         )
-    return "The domains overlap, so try ImportanceWeights, DomainScaler or CORAL, and compare them."
+    return (
+        "The domains overlap, so try AutoAdaptClassifier, ImportanceWeights, DomainScaler or "
+        "CORAL, and compare them."
+    )
 
 
 def _names(features: pd.DataFrame) -> str:

@@ -17,6 +17,7 @@ from domainshift.evaluation._trials import describe_failures
 
 _UNFAVOURABLE = 0.2
 _TIE = 1e-12
+_MOST_SHOWN = 10
 
 
 @dataclass(repr=False, eq=False)
@@ -72,7 +73,8 @@ class Comparison:
             `worst_domain`. `unfavourable` is the lowest of the domains' 20th percentiles over
             repeats. `gain` is the mean paired difference from the `baseline`, and `gain_low` and
             `gain_high` are Student's interval for it over held-out domains (over repeats, if there
-            is one domain). `n_domains` have a score. `verdict` says it in words.
+            is one domain; for accuracy on one split, over its rows). `n_domains` have a score.
+            `verdict` says it in words.
         """
         check_number("confidence", confidence, above=0, below=1)
         metrics = list(self.scores["metric"].unique()) if metric is None else [metric]
@@ -127,15 +129,25 @@ class Comparison:
 
     def _report(self) -> tuple[pd.DataFrame, list[str]]:
         """The numbers, and the sentences to go below them."""
-        summary, lines = self.summary(), []
+        summary, lines = self.summary(), self._held_out()
         for metric in self.scores["metric"].unique():
             part = summary.xs(metric, level="metric") if summary.index.nlevels > 1 else summary
             for model in self.references:
                 row = part.loc[model]
-                against = f"{row['mean']:.3f} against {part.loc[row['baseline'], 'mean']:.3f}"
-                lines.append(f"{model}, {metric} {against}: {row['verdict']}.")
+                against = f" {row['mean']:.3f} against {part.loc[row['baseline'], 'mean']:.3f}"
+                shown = against if row["n_domains"] else ""
+                lines.append(f"{model}, {metric}{shown}: {row['verdict']}.")
         numbers = summary.drop(columns=["baseline", "n_domains", "verdict"])
         return numbers, lines + describe_failures(self.failures)
+
+    def _held_out(self) -> list[str]:
+        """Which domains count, so that a misspelt or a tiny one can be seen."""
+        if not self.n_scored:
+            return []
+        sizes = [f"{name!r} ({count:,})" for name, count in self.n_scored.items()]
+        rest = f" and {len(sizes) - _MOST_SHOWN} more" * (len(sizes) > _MOST_SHOWN)
+        scope = "a further domain" if len(sizes) > 1 else "that domain alone"
+        return [f"Rows scored: {', '.join(sizes[:_MOST_SHOWN])}{rest}. Intervals are for {scope}."]
 
     def __repr__(self) -> str:
         numbers, lines = self._report()
@@ -168,11 +180,23 @@ def _paired_gain(
         least_error = math.sqrt((units.abs() * (1 - units.abs()) / rows).sum()) / len(units)
     if len(units) == 1:
         units = gains.groupby(own["repeat"]).mean()
+    if len(units) == 1 and n_scored and own["metric"].iloc[0] == "accuracy":
+        first = own["score"][gains.index].mean()
+        n_rows = n_scored[own["domain"][gains.index[0]]]
+        return units.mean(), _margin_over_rows(first, first - units.mean(), n_rows, confidence)
     if len(units) < 2:
         return units.mean(), math.nan
     return units.mean(), stdtrit(len(units) - 1, (1 + confidence) / 2) * max(
         units.sem(), least_error
     )
+
+
+def _margin_over_rows(first: float, second: float, n_rows: int, confidence: float) -> float:
+    """For two accuracies on the same rows, if they differ on as many rows as they possibly can."""
+    variance = min(first + second, 2 - first - second) - (first - second) ** 2
+    if n_rows < 2:
+        return math.nan
+    return stdtrit(n_rows - 1, (1 + confidence) / 2) * math.sqrt(max(variance, 0) / (n_rows - 1))
 
 
 def _verdict(gain: float, margin: float, reference: str) -> str:
