@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import domainshift as ds
 from conventions import Conventions, site_data
+from domainshift.auto._diagnosis import distance_from_mixtures
 from oracles import assert_close
 
 SELF_TRAINING = {"pseudo-label clusters", "self-trained ridge"}
@@ -208,3 +209,21 @@ class TestEdges:
 def test_a_model_that_does_not_self_train_holds_no_rows(rng):
     X, y = gaussians(rng, 4000)
     assert len(pickle.dumps(ds.AutoAdaptClassifier().fit(X[::2], y[::2], X_target=X[1::2]))) < 5000
+
+
+def test_unlabelled_rows_that_are_not_named_as_the_target_are_pointed_out(rng):
+    X, y = gaussians(rng, 60)
+    sites = np.repeat(["old", "new"], 30)
+    with pytest.warns(UserWarning, match="without a label in.*'new'.*set target_domain") as caught:
+        model = ds.AutoAdaptClassifier().fit(X, np.where(sites == "old", y, np.nan), domains=sites)
+    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match="domains"):
+        model.predict(X, domains=sites[:5])
+
+
+def test_the_distance_from_class_means_that_coincide():
+    means = np.array([[1.0, -1, 0], [1, -1, 0], [-1, 1, 0]])
+    y, spread = np.repeat([0, 1, 2], 2), np.tile([[0, 0, 2], [0, 0, -2]], (3, 1))
+    for target, expected in (([0.5, -0.5, 0], 0), ([0, 0, 3], 1.5), ([3, -3, 0], np.sqrt(2))):
+        found = distance_from_mixtures(means[y] + spread, y, np.array([target], float))
+        assert found == pytest.approx(expected, abs=1e-5)

@@ -3,6 +3,8 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from domainshift._fitting import class_mix
@@ -36,8 +38,18 @@ def test_em_maximises_the_likelihood(rng):
     )
     mix = class_mix.class_mix_by_em(np.c_[1 - p, p], source)
     assert mix[1] == pytest.approx(best.x, abs=1e-4)
-    corrected = class_mix.corrected_probabilities(np.c_[1 - p, p], source, mix)
-    assert corrected.mean(axis=0) == pytest.approx(mix, abs=1e-6)
+
+
+def test_pseudo_rows_count_as_rows_of_the_sources_mix():
+    certain = np.eye(2)[[0, 1, 1, 1]]
+    mix = class_mix.class_mix_by_em(certain, np.array([0.75, 0.25]), pseudo_rows=4)
+    assert mix == pytest.approx([(1 + 3) / 8, (3 + 1) / 8])
+
+
+def test_an_svms_columns_for_pairs_are_not_taken_for_classes(rng):
+    X, y = draw(rng, (0.3, 0.3, 0.4), 200)
+    model = make_pipeline(SVC(decision_function_shape="ovo")).fit(X, y)
+    np.testing.assert_array_equal(class_mix.class_scores(model, X).argmax(axis=1), model.predict(X))
 
 
 def test_confusion_estimate():

@@ -72,3 +72,10 @@ def test_bad_parameters_are_named(bad):
     X, y, _ = site_data()
     with pytest.raises(ValueError, match=next(iter(bad))):
         ds.PseudoLabelClassifier(**bad).fit(X, y, X_target=X)
+
+
+def test_classes_without_any_spread(rng):
+    X = rng.normal(size=(2, 90))
+    model = ds.PseudoLabelClassifier().fit(X, ["a", "b"], X_target=X[:1])
+    assert model.predict(X, domains="source").tolist() == ["a", "b"]
+    assert model.target_mix_[0] > 0.5

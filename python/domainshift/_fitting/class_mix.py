@@ -6,7 +6,7 @@ Classes are codes from 0, and scores and probabilities have one column for each.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize, nnls
+from scipy.optimize import lsq_linear, minimize
 from scipy.special import log_softmax, softmax
 
 from domainshift._fitting.base import call_with_domains
@@ -15,7 +15,7 @@ from domainshift.primitives.native import serial_blas
 
 # A probability of 0, as from a tree, would be a score that no calibration can move.
 _SMALLEST_PROBABILITY = 1e-6
-_EM_STEPS, _EM_TOLERANCE = 2000, 1e-9
+_EM_TOLERANCE = 1e-9
 
 
 def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
@@ -27,10 +27,16 @@ def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
         values = np.asarray(call_with_domains(model.decision_function, X, domains=domains), float)
         if values.ndim == 1:
             return np.column_stack([-values, values]) / 2
-        if values.shape[1] == len(model.classes_):
+        if values.shape[1] == len(model.classes_) and not _scores_pairs(model):
             return values
     predicted = np.asarray(call_with_domains(model.predict, X, domains=domains))
     return (predicted[:, None] == np.asarray(model.classes_)).astype(np.float64)
+
+
+def _scores_pairs(model: Any) -> bool:
+    """A one-against-one SVM has a column for each pair, and three classes make three pairs."""
+    settings = model.get_params().items()
+    return any(key.endswith("decision_function_shape") and got == "ovo" for key, got in settings)
 
 
 class Calibration(NamedTuple):
@@ -75,21 +81,26 @@ def class_shares(codes: Integers, n_classes: int) -> Floats:
     return np.bincount(codes, minlength=n_classes) / len(codes)
 
 
-def corrected_probabilities(probabilities: Floats, source_mix: Floats, mix: Floats) -> Floats:
-    """Probabilities that hold under `source_mix`, moved to another mix by Bayes' rule."""
-    moved = probabilities * (np.maximum(mix, 1e-12) / source_mix)
-    return moved / moved.sum(axis=1, keepdims=True)
+def class_mix_by_em(
+    probabilities: Floats, source_mix: Floats, *, pseudo_rows: int = 0, most_steps: int = 2000
+) -> Floats:
+    """The likeliest mix, from calibrated probabilities of target rows (Saerens et al. 2002).
 
-
-def class_mix_by_em(probabilities: Floats, source_mix: Floats) -> Floats:
-    """The likeliest mix, from calibrated probabilities of target rows (Saerens et al. 2002)."""
+    `pseudo_rows` of the source's mix are counted with them.
+    """
     ratios, mix = probabilities / source_mix, source_mix
     with serial_blas:
-        for _ in range(_EM_STEPS):
-            mix, before = mix * ((1 / (ratios @ mix)) @ ratios) / len(ratios), mix
+        for _ in range(most_steps):
+            counts = mix * ((1 / (ratios @ mix)) @ ratios) + pseudo_rows * source_mix
+            mix, before = counts / (len(ratios) + pseudo_rows), mix
             if np.abs(mix - before).max() < _EM_TOLERANCE:
                 break
     return mix
+
+
+def non_negative_fit(system: Floats, goal: Floats) -> Floats:
+    """Least squares without negative weights. SciPy 1.14's `nnls` raises if columns are alike."""
+    return lsq_linear(system, goal, (0, np.inf), "bvls", tol=1e-14).x.clip(0)
 
 
 def class_mix_by_confusion(
@@ -103,5 +114,5 @@ def class_mix_by_confusion(
     joint = class_shares(source_predicted * n_classes + codes, n_classes**2).reshape(n_classes, -1)
     pull = 1e-5 * np.sqrt(source_mix)
     system = np.vstack([joint, np.diag(pull)])
-    ratios, _ = nnls(system, np.append(class_shares(target_predicted, n_classes), pull))
+    ratios = non_negative_fit(system, np.append(class_shares(target_predicted, n_classes), pull))
     return ratios * source_mix / (ratios @ source_mix)

@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy.linalg import orth
-from scipy.optimize import nnls
 from scipy.special import chdtrc
 
+from domainshift._fitting.class_mix import class_mix_by_em, non_negative_fit
 from domainshift._fitting.self_training.centred import TINY, Centred
 from domainshift._fitting.self_training.sample import Sample, evenly
 from domainshift._fitting.self_training.units import Units
@@ -62,7 +62,7 @@ def distance_from_mixtures(source_scores: Floats, y: Integers, target_scores: Fl
     heavy = 1e3  # makes the weights sum to one
     system = np.vstack([means.T / deviation, np.full(len(means), heavy)])
     goal = np.append(target_scores.mean(axis=0) / deviation, heavy)
-    return float(nnls(system, goal, maxiter=50 * len(means))[1])
+    return float(np.linalg.norm(system @ non_negative_fit(system, goal) - goal))
 
 
 def ranking_agreement(first: Floats, second: Floats) -> float:
@@ -89,10 +89,9 @@ def coherence_gain(rows: Centred, probabilities: Floats, rivals: list[Floats]) -
 
 def cautious_mix_ratios(probabilities: Floats, prior: Floats) -> Floats:
     """The target's class shares over `prior`: EM with a prior, shrunk by its likelihood ratio."""
-    n_rows, n_classes = probabilities.shape
-    ratios, mix, n_pseudo = probabilities / prior + TINY, prior, _PSEUDO_ROWS_PER_CLASS * n_classes
-    for _ in range(_EM_STEPS):
-        counts = mix * ((1 / (ratios @ mix)) @ ratios)
-        mix = (counts + n_pseudo * prior) / (n_rows + n_pseudo)
-    evidence = 2 * np.log(ratios @ mix).sum()
+    n_classes = len(prior)
+    mix = class_mix_by_em(
+        probabilities, prior, pseudo_rows=_PSEUDO_ROWS_PER_CLASS * n_classes, most_steps=_EM_STEPS
+    )
+    evidence = 2 * np.log(probabilities @ (mix / prior)).sum()
     return 1 + max(0, 1 - (n_classes + 3) / max(evidence, TINY)) * (mix / prior - 1)

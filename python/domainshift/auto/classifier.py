@@ -1,5 +1,6 @@
 """A classifier that diagnoses the shift and picks its own adaptation."""
 
+import warnings
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from domainshift._fitting.self_training.centred import TINY
 from domainshift._fitting.self_training.sample import Sample, read_sample
 from domainshift._fitting.self_training.units import Units, choose_units
 from domainshift._fitting.self_training.views import prediction_blocks
-from domainshift._inputs.domains import check_fitted_domains
+from domainshift._inputs.domains import check_domains, check_fitted_domains
+from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.parameters import check_flag
@@ -105,10 +107,17 @@ class AutoAdaptClassifier(TargetClassifier):
     ) -> Self:
         """Fit on labelled source rows and on whatever there is of the target."""
         validate = check_flag("validate", self.validate)
-        checked = check_source_and_target(
+        rows, in_target = check_source_and_target(
             self, X, y, domains, X_target, y_target, needs_target=False
         )
-        sample = read_sample(self, *checked)
+        sample = read_sample(self, rows, in_target)
+        if not in_target.any() and (unlabelled := ~rows.labelled).any():
+            warnings.warn(
+                f"No row is in target_domain={self.target_domain!r}, so nothing is adapted, and "
+                f"the rows without a label in {listing(rows.domains.take(unlabelled).names)} are "
+                "left out. If they are the target, set target_domain or pass them as X_target.",
+                stacklevel=3,
+            )
         with serial_blas:
             units = choose_units(sample)
             self._choose(sample, units, validate)
@@ -149,7 +158,9 @@ class AutoAdaptClassifier(TargetClassifier):
     def _logits(self, X: Data, domains: Column) -> Floats:
         X = check_new_matrix(self, X)
         candidates, in_target = from_plain(Candidates, self._candidates), np.ones(X.shape[0], bool)
-        if self._target_code is not None:
+        if self._target_code is None:
+            check_domains(domains, X.shape[0])
+        else:
             target = self.domains_[self._target_code]
             codes = check_fitted_domains(self, domains, X.shape[0], default=target)
             in_target = codes == self._target_code

@@ -45,6 +45,7 @@ def mix_from_means(scores: Floats, sample: Sample) -> Floats:
         return prior
     explained = span @ change
     noise = np.sum((gap - explained) ** 2) / (len(gap) - rank) + 1e-8
+    noise = max(noise, 1e-12 * np.sum(span**2))  # or classes without spread would round it away
     belief = max(0, 1 - _GUARD * noise * rank / (np.sum(explained**2) + TINY))
     # The posterior mean under a prior with the covariance of a Dirichlet distribution.
     spread = (np.diag(prior) - np.outer(prior, prior)) / (_CONCENTRATION * n_classes + 1)
