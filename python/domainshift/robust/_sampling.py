@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from domainshift._fitting.linear import loss_terms
 from domainshift._fitting.progress import progress
@@ -102,7 +101,7 @@ def sample_regressor(
     precision, pull = _normal_posterior(problem, moments, weights)
     sources = moments[:-1] / problem.sizes[:-1, None, None]
     # In this basis the posterior's coordinates are independent, and the constraints nearly so.
-    _, basis = eigh(sources[:, :-1, :-1].mean(axis=0), precision)
+    basis = _common_axes(sources[:, :-1, :-1].mean(axis=0), precision)
     posterior = Ellipsoids(
         pull @ basis,
         np.ones(len(basis)),
@@ -119,6 +118,14 @@ def sample_regressor(
         run = chains.langevin_ellipsoids(posterior, first, root, plan, exact=False)
     draws = multiply(run.draws.reshape(-1, len(basis)), basis.T)
     return run._replace(draws=draws.reshape(run.draws.shape))
+
+
+def _common_axes(matrix: Floats, precision: Floats) -> Floats:
+    """The basis of `scipy.linalg.eigh(matrix, precision)`, in steps that Ctrl-C can stop."""
+    factor = cholesky(precision.copy())
+    whitened = solve_triangular(factor, solve_triangular(factor, matrix).T)
+    ((_, vectors),) = eigendecompose([whitened])
+    return solve_triangular(factor, vectors.T, transposed=True)
 
 
 def normal_root(problem: Problem, weights: Floats) -> Floats:
