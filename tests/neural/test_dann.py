@@ -125,6 +125,19 @@ def test_seeds_decide_the_result_and_global_state_is_left_alone():
     assert not np.allclose(other, first)
 
 
+@pytest.mark.parametrize("module", [None, small_module()], ids=["layers", "module"])
+@pytest.mark.parametrize(
+    "setting", [torch.autocast("cpu"), torch.device("meta")], ids=["cast", "meta"]
+)
+def test_the_callers_precision_and_default_device_change_nothing(module, setting):
+    X, y, domains = site_data()
+    X, model = np.float32(X), quick(module=module, strength=(0.1, 1))
+    expected = model.fit(X, y, domains=domains).predict_proba(X)
+    with setting:
+        found = model.fit(X, y, domains=domains).predict_proba(X)
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("convert", [np.asarray, np.float32, sp.csr_array])
 def test_a_users_module_is_trained_as_a_copy(convert):
     X, y, domains = site_data()

@@ -69,7 +69,7 @@ class Trainer:
         """Of shape (networks, rows, classes)."""
         if isinstance(networks.features, ModuleCopies):
             networks.features.copies.eval()
-        with torch.no_grad():
+        with self.backend.predicting():
             parts = [
                 networks.class_head(networks.features(rows[part])).softmax(-1)
                 for part in row_slices(len(rows), 2 * self.batch_size)

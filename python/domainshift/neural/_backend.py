@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,12 +43,25 @@ class Backend(NamedTuple):
             torch.random.fork_rng(devices, device_type=self.device.type),
             torch.inference_mode(False),
             torch.enable_grad(),
+            self._own_precision(),
         ):
-            if devices:
-                torch.manual_seed(seed)
-            else:
-                torch.default_generator.manual_seed(seed)
+            # Not torch.manual_seed, which also seeds the devices that will not be restored.
+            torch.default_generator.manual_seed(seed)
+            for device in devices:
+                state = torch.Generator(device).manual_seed(seed).get_state()
+                torch.get_device_module(device).set_rng_state(state, device)
             yield
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        with torch.no_grad(), self._own_precision():
+            yield
+
+    def _own_precision(self) -> AbstractContextManager[Any]:
+        """Within a caller's autocast, every step would see the cached cast of the first weights."""
+        if not torch.amp.autocast_mode.is_autocast_available(self.device.type):
+            return nullcontext()
+        return torch.autocast(self.device.type, enabled=False)
 
 
 @functools.cache

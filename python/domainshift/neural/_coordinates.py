@@ -7,14 +7,19 @@ be trained in any orthonormal basis that spans them, with the same result.
 import math
 
 import numpy as np
-from scipy.linalg.lapack import get_lapack_funcs
 from torch import Tensor
 
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.neural._backend import Backend
 from domainshift.neural._batches import product
-from domainshift.primitives.algebra import multiply, outer_product, rescale, solve_triangular
+from domainshift.primitives.algebra import (
+    multiply,
+    outer_product,
+    pivoted_cholesky,
+    rescale,
+    solve_triangular,
+)
 from domainshift.primitives.memory import require_memory
 from domainshift.primitives.moments import means_and_variances
 
@@ -79,14 +84,11 @@ class _RowSpan(Coordinates):
         gram = np.zeros((n_rows, n_rows), X.dtype)
         for columns in self._blocks:
             gram += outer_product(self._centred(columns))
-        factorise = get_lapack_funcs("pstrf", [gram])
-        rounding = 16 * np.finfo(X.dtype).eps * gram.diagonal().max()
-        upper, pivots, rank, _ = factorise(gram.T, tol=rounding, overwrite_a=True)
-        if rank == 0:
+        factor, order = pivoted_cholesky(gram, 16 * float(np.finfo(X.dtype).eps))
+        if (rank := factor.shape[1]) == 0:
             return np.zeros((n_rows, 1), X.dtype), np.zeros(1)
-        factor = np.tril(upper.T[:, :rank])
-        self._factor, self._pivots = factor[:rank], pivots[:rank] - 1
-        return factor[np.argsort(pivots)], np.zeros(rank, X.dtype)
+        self._factor, self._pivots = factor[:rank], order[:rank]
+        return factor[np.argsort(order)], np.zeros(rank, X.dtype)
 
     def _expand(self, weights: Floats) -> Floats:
         shares = np.zeros((len(self._X), weights.shape[1]), weights.dtype)

@@ -14,8 +14,10 @@ def falling_adam(*groups: tuple[list[Tensor], float]) -> Callable[[Tensor, float
 
     Each group is some parameters and their first rate, which falls linearly to zero.
     """
+    # In torch 2.4, Apple's devices have no fused step.
+    fused = all(tensor.device.type in ("cpu", "cuda") for group, _ in groups for tensor in group)
     adam = torch.optim.Adam(
-        [{"params": group} for group, _ in groups], betas=(_MOMENTUM, _MEMORY), fused=True
+        [{"params": group} for group, _ in groups], betas=(_MOMENTUM, _MEMORY), fused=fused
     )
 
     def descend(loss: Tensor, done: float) -> None:

@@ -233,8 +233,10 @@ class DANNClassifier(TargetClassifier):
             raise ValueError("module is None, but the model was fitted with one. Fit it again.")
         backend = check_device(self.device, X.dtype)
         module = copy_module(self.module, backend)
-        module.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
-        with torch.no_grad():
+        module.load_state_dict(
+            {name: torch.tensor(values, device=backend.device) for name, values in state.items()}
+        )
+        with backend.predicting():
             parts = [
                 to_array(module(backend.floats(to_dense(X[rows])).clone()))
                 for rows in row_slices(X.shape[0], 2 * self.batch_size)

@@ -114,14 +114,15 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             self.loss_curves_.append(losses)
             if depth < len(sizes):
                 denoiser = CodeDenoiser(affine(X, weights, offset=bias), hidden_noise)
-                X = _encode(X, weights, bias)
+                X = np.maximum(denoiser.rows, 0)
         return self
 
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """The activations of the last layer, without noise; `domains` is not needed."""
         X = check_new_matrix(self, X)
         for weights, bias in zip(self.coefs_, self.intercepts_, strict=True):
-            X = _encode(X, weights, bias)
+            X = affine(X, weights, offset=bias)
+            np.maximum(X, 0, out=X)
         return X
 
     @property
@@ -149,8 +150,3 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
                 f'{highest:g}. Binarise or rescale it, or use loss="squared".'
             )
         return "cross_entropy" if in_range and loss != "squared" else "squared"
-
-
-def _encode(X: Matrix, weights: Floats, bias: Floats) -> Floats:
-    codes = affine(X, weights, offset=bias)
-    return np.maximum(codes, 0, out=codes)
