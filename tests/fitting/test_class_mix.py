@@ -58,6 +58,8 @@ def test_confusion_estimate():
     assert class_mix.class_mix_by_confusion(predicted, y, target, 2) == pytest.approx([0.2, 0.8])
     blind = class_mix.class_mix_by_confusion(0 * y, predicted, 0 * target, 2)
     assert blind == pytest.approx([0.55, 0.45])
+    unseen = class_mix.class_mix_by_confusion(0 * y + 1, predicted, 0 * target, 2)
+    assert unseen == pytest.approx([0.55, 0.45])
 
 
 def test_domain_probabilities_give_the_density_ratio(rng):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import softmax
 from sklearn.feature_extraction.text import CountVectorizer
@@ -76,6 +77,13 @@ def test_labelled_target_rows_count_as_they_are(rng):
     (X, y), (target, y_target) = draw(rng, SOURCE_MIX, 200), draw(rng, TARGET_MIX, 300)
     model = ds.LabelShiftClassifier(GaussianNB()).fit(X, y, X_target=target, y_target=y_target)
     assert_close(model.class_mix_, np.bincount(y_target) / 300, 0.005)
+
+
+def test_a_float32_frame_gives_float32(rng):
+    X, y = draw(rng, SOURCE_MIX, 60)
+    X = pd.DataFrame(X, dtype=np.float32)
+    model = ds.LabelShiftClassifier(GaussianNB()).fit(X, y, X_target=X)
+    assert model.predict_proba(X).dtype == np.float32
 
 
 def test_texts_and_a_class_with_one_row():

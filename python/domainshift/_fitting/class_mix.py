@@ -113,6 +113,7 @@ def class_mix_by_confusion(
     source_mix = class_shares(codes, n_classes)
     joint = class_shares(source_predicted * n_classes + codes, n_classes**2).reshape(n_classes, -1)
     pull = 1e-5 * np.sqrt(source_mix)
-    system = np.vstack([joint, np.diag(pull)])
-    ratios = non_negative_fit(system, np.append(class_shares(target_predicted, n_classes), pull))
+    # No mix explains a prediction that the source never got, and its residual would cost digits.
+    shares = class_shares(target_predicted, n_classes) * joint.any(axis=1)
+    ratios = non_negative_fit(np.vstack([joint, np.diag(pull)]), np.append(shares, pull))
     return ratios * source_mix / (ratios @ source_mix)

@@ -130,7 +130,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         codes = check_fitted_domains(self, domains, count_rows(X), default=self.target_domain)
         logits = self.slope_ * class_scores(self.estimator_, X, self.domains_[codes])
         logits += self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)[codes]
-        is_single = getattr(X, "dtype", None) == np.float32
+        is_single = np.all(getattr(X, "dtypes", getattr(X, "dtype", None)) == np.float32)
         return log_softmax(logits, axis=1).astype(np.float32 if is_single else np.float64)
 
     def _check_parameters(self) -> None:
