@@ -194,6 +194,14 @@ class Conventions:
         with pytest.raises(ValueError, match="x2"):
             self.output(model, frame.rename(columns={"x2": "other"}), domains)
 
+    def test_integer_column_labels_are_matched_too(self):
+        X, y, domains = self.data()
+        frame = pd.DataFrame(X)
+        model = self.fit(frame, y, domains)
+        assert not hasattr(model, "feature_names_in_")
+        for same in (frame.iloc[:, ::-1], frame.set_axis(range(1, 7), axis=1)):
+            assert_close(self.output(model, same, domains), self.output(model, X, domains), 1e-12)
+
     def test_labels_are_used_as_given(self):
         X, y, domains = self.data()
         expected = self.result(X, y, domains)

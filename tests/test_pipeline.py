@@ -257,3 +257,39 @@ def test_a_columns_name_is_not_taken_for_one_domain(model):
     X, y, _ = site_data()
     with pytest.raises(ValueError, match="X has such a column"):
         model.fit(pd.DataFrame(X).add_prefix("x").assign(site=y), y, domains="site")
+
+
+def site_frames():
+    X, y, domains = site_data()
+    frame = pd.DataFrame(X, index=np.arange(len(X)) % 50).add_prefix("x").assign(site=domains)
+    return frame[domains != "target"], y[domains != "target"], frame[domains == "target"]
+
+
+def test_a_frame_that_comes_out_keeps_the_index_of_both_that_went_in():
+    source, y, target = site_frames()
+    model = ds.make_pipeline(ds.DomainScaler(), domain_column="site").set_output(transform="pandas")
+    both = model.fit_transform(source, y, X_target=target)
+    pd.testing.assert_frame_equal(both, pd.concat(map(model.transform, (source, target))))
+
+
+def test_a_column_that_is_text_in_one_frame_alone_is_named():
+    source, y, target = site_frames()
+    model = ds.make_pipeline(ds.DomainScaler(), LogisticRegression(), domain_column="site")
+    with pytest.raises(ValueError, match=r"'x1' holds numbers in X, but .* '\?' in X_target"):
+        model.fit(source, y, X_target=target.assign(x1=["1.5"] * (len(target) - 1) + ["?"]))
+
+
+def test_slips_in_a_domains_name_are_pointed_out():
+    source, y, target = site_frames()
+    model = ds.make_pipeline(ds.DomainScaler(), LogisticRegression(), domain_column="site")
+    with pytest.warns(UserWarning, match="'a' and 'a '"):
+        model.fit(source, y, X_target=target.assign(site="a "))
+    with pytest.raises(ValueError, match="Did you mean 'b'"):
+        model.predict(target.assign(site=" b"))
+
+
+def test_a_missing_label_is_not_scored():
+    source, y, target = site_frames()
+    model = ds.make_pipeline(LogisticRegression(), domain_column="site").fit(source, y)
+    with pytest.raises(ValueError, match="missing for row 1"):
+        model.score(target[:3], [0, None, 1])

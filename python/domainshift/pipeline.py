@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import sklearn.pipeline
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.feature_selection import SelectorMixin
@@ -20,7 +21,7 @@ from domainshift._inputs.domains import (
     read_domain_columns,
 )
 from domainshift._inputs.frames import column_names, is_frame, match_columns
-from domainshift._inputs.labels import check_responses
+from domainshift._inputs.labels import check_responses, labels_to_score
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
@@ -127,7 +128,11 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
         y_target: Column = None,
     ) -> Data:
         """Fit, and return the transformed rows of `X` followed by those of `X_target`."""
-        return self._fit_steps(X, y, domains, X_target, y_target, None, transform_last=True)
+        rows = self._fit_steps(X, y, domains, X_target, y_target, None, transform_last=True)
+        # Steps see fresh row numbers, since the two indexes may overlap.
+        if all(isinstance(part, pd.DataFrame | pd.Series) for part in (rows, X, X_target)):
+            return rows.set_axis(X.index.append(X_target.index))
+        return rows
 
     @available_if(_last_step_has("transform"))
     def transform(self, X: Data, *, domains: Column = None) -> Data:
@@ -160,7 +165,9 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
     ) -> float:
         """The last step's score, for rows taken as in `predict`."""
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self._apply("score", X, domains, y, **weights)
+        is_column = y is not None and len(getattr(y, "shape", [0])) == 1
+        labels = labels_to_score(y, None) if is_column else y
+        return self._apply("score", X, domains, labels, **weights)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "target_domain_")

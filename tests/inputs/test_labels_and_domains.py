@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -20,6 +22,10 @@ from domainshift._inputs.labels import check_classes, check_responses
         (pd.Series(["b", None, "a"], index=[9, 3, 5]), ["a", "b"]),
         (pd.Categorical(["b", None, "a"], categories=["z", "b", "a"]), ["a", "b"]),
         (pl.Series(["b", None, "a"], dtype=pl.Categorical), ["a", "b"]),
+        (["b", "", "a"], ["a", "b"]),
+        ([1, " ", -1], [-1, 1]),
+        (np.array(["b", " ", "a"]), ["a", "b"]),
+        (pd.Series(["b", "", "a"], dtype="string"), ["a", "b"]),
         (pd.DataFrame({"y": ["b", None, "a"]}), ["a", "b"]),
     ],
 )
@@ -70,6 +76,15 @@ def test_domains_keep_their_names(domains, names, codes):
     assert (repr(found.names), list(found.codes)) == (repr(names), codes)
 
 
-def test_a_row_without_a_domain_is_refused():
+@pytest.mark.parametrize("nothing", [None, "", "  "])
+def test_a_row_without_a_domain_is_refused(nothing):
     with pytest.raises(ValueError, match="missing for row 1"):
-        check_domains(["a", None, "b"], 3)
+        check_domains(["a", nothing, "b"], 3)
+
+
+@pytest.mark.parametrize("check", [check_domains, check_classes])
+def test_names_that_look_like_slips_are_pointed_out(check):
+    with pytest.warns(UserWarning, match="'New York ' and 'new york'"):
+        assert len(check(["new york", "New York ", "Oslo"], 3).names) == 3
+    with warnings.catch_warnings(action="error"):
+        assert len(check(["a", "A", "b"], 3).names) == 3

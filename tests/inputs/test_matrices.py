@@ -95,3 +95,26 @@ def test_unsorted_sparse_input_is_not_modified():
 def test_bad_rows_are_refused_with_the_cause(primitive, X, cause):
     with pytest.raises(ValueError, match=cause):
         primitive(X)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda X: pd.DataFrame({"v": list(X)}),
+        lambda X: pd.DataFrame({"v": [None, *X[1:].tolist()]}),
+        lambda X: pl.DataFrame({"v": X}),
+    ],
+)
+def test_a_column_of_vectors_is_refused_with_the_way_out(rng, frame):
+    X = rng.normal(size=(30, 4))
+    for call in (ds.mmd, ds.shift_report):
+        with pytest.raises(ValueError, match=r"'v' holds a vector.*numpy.stack"):
+            call(frame(X), frame(X + 5))
+
+
+def test_integer_labels_are_matched_between_two_frames(rng):
+    first, second = (pd.DataFrame(rng.normal(size=(30, 3)), columns=[7, 3, 5]) for _ in range(2))
+    reordered = second[[5, 7, 3]]
+    assert ds.mmd(first, reordered) == ds.mmd(first, second)
+    merged = ds.moments(first) + ds.moments(reordered)
+    np.testing.assert_allclose(merged.covariance, pd.concat([first, second]).cov())

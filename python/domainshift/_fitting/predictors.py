@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from domainshift._fitting.base import DomainEstimator
-from domainshift._inputs.labels import as_column, require_labels
+from domainshift._inputs.labels import labels_to_score
 from domainshift._inputs.types import Array, Column, Data, Floats
 
 
@@ -47,7 +47,9 @@ class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
     ) -> float:
         """The accuracy of `predict`."""
         predicted = self.predict(X, domains=domains)
-        return accuracy_score(_all_labels(y, predicted), predicted, sample_weight=sample_weight)
+        return accuracy_score(
+            labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight
+        )
 
 
 class TargetRegressor(RegressorMixin, DomainEstimator, ABC):
@@ -64,11 +66,4 @@ class TargetRegressor(RegressorMixin, DomainEstimator, ABC):
     ) -> float:
         """The coefficient of determination of `predict`."""
         predicted = self.predict(X, domains=domains)
-        return r2_score(_all_labels(y, predicted), predicted, sample_weight=sample_weight)
-
-
-def _all_labels(y: Column, predicted: Array) -> Array:
-    labels = as_column(require_labels(y), len(predicted), "y")
-    if labels.mask.any():
-        raise ValueError(f"y is missing for row {labels.mask.argmax()}; score labelled rows only.")
-    return labels.data
+        return r2_score(labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from domainshift._inputs.frames import is_frame, listing, pop_column
-from domainshift._inputs.labels import factorize, read_column
+from domainshift._inputs.labels import factorize, read_column, spelling, warn_of_near_duplicates
 from domainshift._inputs.types import Array, Column, Data, Integers, Mask, Name
 
 SOURCE = "source"
@@ -64,7 +64,9 @@ def check_domains(
     if missing is not None:
         raise ValueError(f"{name} is missing for row {missing.argmax()}; every row needs a domain.")
     names, codes = factorize(values)
-    return Domains(list(names) if names.dtype.kind in "mM" else names.tolist(), codes)
+    plain = list(names) if names.dtype.kind in "mM" else names.tolist()
+    warn_of_near_duplicates(plain, name)
+    return Domains(plain, codes)
 
 
 def refuse_column_name(X: Data, domains: Column) -> None:
@@ -103,9 +105,11 @@ def check_fitted_domains(
     given = check_domains(domains, n_rows, default=default)
     position = {name: code for code, name in enumerate(fitted)}
     if unknown := [name for name in given.names if name not in position]:
+        alike = [name for name in fitted if spelling(name) == spelling(unknown[0])]
+        remedy = f"Did you mean {alike[0]!r}?" if alike else "Fit it again with rows from there."
         raise MissingDomainError(
             f"{owner} was not fitted on the domain {listing(unknown)}; it knows "
-            f"{listing(fitted)}. Fit it again with rows from there."
+            f"{listing(fitted)}. {remedy}"
         )
     return np.array([position[name] for name in given.names])[given.codes]
 

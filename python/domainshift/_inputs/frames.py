@@ -1,9 +1,10 @@
 """Columns of pandas and polars frames, by name."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from domainshift._inputs.types import Data
@@ -18,31 +19,49 @@ def is_frame(X: Data) -> bool:
     return isinstance(X, pd.DataFrame) or (is_polars(X) and hasattr(X, "columns"))
 
 
-def column_names(X: Data) -> list[str] | None:
-    """The names of a frame's columns. As in scikit-learn, only text counts as a name."""
+def column_names(X: Data) -> list[Any] | None:
+    """The labels of a frame's columns, if they are text or integers."""
     if not is_frame(X):
         return None
-    names = list(X.columns)
-    return names if all(isinstance(name, str) for name in names) else None
+    names = X.columns.tolist() if isinstance(X, pd.DataFrame) else X.columns
+    return names if set(map(type, names)) <= {str, np.str_, int} else None
 
 
-def match_columns(X: Data, wanted: Sequence[str] | None, name: str, reference: str) -> Data:
-    """Put a frame's columns in the `wanted` order; data without names is taken by position."""
-    found = None if wanted is None else column_names(X)
-    if wanted is None or found is None or found == list(wanted):
-        return X
-    found_set, wanted_set = set(found), set(wanted)
-    missing = [column for column in wanted if column not in found_set]
-    extra = [column for column in found if column not in wanted_set]
-    if not missing and not extra and len(found) == len(wanted) == len(found_set):
-        return X[list(wanted)]
-    faults = [f"lacks {listing(missing)}"] * bool(missing) + [f"adds {listing(extra)}"] * bool(
-        extra
-    )
+def are_text(names: Iterable[Any]) -> bool:
+    return int not in map(type, names)
+
+
+def column_order(
+    found: list[Any] | None, wanted: list[Any] | None, name: str, reference: str
+) -> list[int] | None:
+    """Where each `wanted` column is among those `found`, or None to take them as they stand.
+
+    Text has to match. Integers may be mere positions, so they count only if both have the same.
+    """
+    if wanted is None or found is None or found == wanted:
+        return None
+    position, wanted_set = {column: j for j, column in enumerate(found)}, set(wanted)
+    if position.keys() == wanted_set and len(found) == len(wanted) == len(position):
+        return [position[column] for column in wanted]
+    if not (are_text(found) and are_text(wanted)):
+        return None
+    differences = {
+        "lacks": [column for column in wanted if column not in position],
+        "adds": [column for column in found if column not in wanted_set],
+    }
+    faults = [f"{verb} {listing(columns)}" for verb, columns in differences.items() if columns]
     raise ValueError(
         f"The columns of {name} ({len(found)}) must match those of {reference} ({len(wanted)}) "
         f"by name, but it {' and '.join(faults) or 'repeats a name'}."
     )
+
+
+def match_columns(X: Data, wanted: list[Any] | None, name: str, reference: str) -> Data:
+    """Put a frame's columns in the `wanted` order; data without names is taken by position."""
+    order = column_order(None if wanted is None else column_names(X), wanted, name, reference)
+    if order is None:
+        return X
+    return X[:, order] if is_polars(X) else X.iloc[:, order]
 
 
 def non_numeric_columns(X: Data) -> list[Any]:
@@ -64,6 +83,17 @@ def non_numeric_columns(X: Data) -> list[Any]:
 def _holds_numbers(column: pd.Series) -> bool:
     kinds = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
     return pd.api.types.infer_dtype(column.astype(object)) in kinds
+
+
+def refuse_vectors(cells: Any, column: Any) -> None:
+    """A vector in each cell is how embeddings are often kept, but is neither a number nor text."""
+    first = next((cell for cell in cells if not pd.api.types.is_scalar(cell)), None)
+    is_sequence = isinstance(first, list | tuple) or hasattr(first, "__array__")
+    if is_sequence and len(first) > 0 and np.asarray(first[0]).dtype.kind in "iuf":
+        raise ValueError(
+            f"The column {column!r} holds a vector in each row. Give each of its values a column "
+            f"instead, for example with numpy.stack(frame[{column!r}])."
+        )
 
 
 def pop_column(X: Data, column: str, name: str) -> tuple[Data, Any]:

@@ -1,5 +1,7 @@
 """Labels: which rows have one, and their classes or numbers."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,8 @@ def read_column(values: Column, n_rows: int | None, name: str) -> tuple[Array, M
         raise ValueError(f"{name} should be a 1d array, one value a row; got shape {array.shape}.")
     if n_rows is not None and len(array) != n_rows:
         raise ValueError(f"{name} has {len(array)} values for {n_rows} rows; give one a row.")
+    if array.dtype.kind in "OU":
+        missing = missing | _is_blank(array)
     if array.dtype == object:
         array = _natural_dtype(array, missing)
     elif array.dtype.kind == "U" and (array == "nan").any():
@@ -66,6 +70,34 @@ def _raw_values(values: Column) -> tuple[Array, Mask]:
     return array, np.zeros(array.shape, bool) if array.dtype.kind in "biu" else np.asarray(
         pd.isna(array)
     )
+
+
+def _is_blank(array: Array) -> Mask:
+    """Empty cells, as readers other than pandas give them."""
+    if array.dtype != object:
+        return (array == "") | np.strings.isspace(array)
+    blanks = [value for value in pd.unique(array) if isinstance(value, str) and not value.strip()]
+    return pd.Series(array, dtype=object).isin(blanks).to_numpy() if blanks else np.False_
+
+
+def spelling(name: Any) -> Any:
+    """A name without what a slip of the keyboard changes. Single letters keep their case."""
+    if not isinstance(name, str):
+        return name
+    words = " ".join(name.split())
+    return words.casefold() if len(words) > 1 else words
+
+
+def warn_of_near_duplicates(names: Sequence[Any], argument: str) -> None:
+    seen: dict[Any, Any] = {}
+    for name in names:
+        if (other := seen.setdefault(spelling(name), name)) is not name:
+            warnings.warn(
+                f"{argument} holds both {other!r} and {name!r}, which differ only in case or "
+                "spaces, and are kept apart. If they mean the same, spell them the same.",
+                stacklevel=2,
+            )
+            return
 
 
 def _natural_dtype(array: Array, missing: Mask) -> Array:
@@ -109,6 +141,8 @@ def read_classes(y: Column, n_rows: int | None, name: str = "y") -> Classes:
         )
     if names.dtype == object and len({isinstance(label, str) for label in names}) > 1:
         raise ValueError(f"{name} mixes text and other labels: {listing(names)}. Use one kind.")
+    if names.dtype.kind in "OU":
+        warn_of_near_duplicates(names.tolist(), name)
     if missing is not None:
         known_codes, codes = codes, np.full(len(values), UNLABELLED)
         codes[~missing] = known_codes
@@ -141,6 +175,14 @@ def check_responses(y: Column, n_rows: int | None, name: str = "y") -> Floats:
     if np.isinf(responses).any():
         raise ValueError(f"{name} contains infinity. Replace it, or mark it as missing with NaN.")
     return responses
+
+
+def labels_to_score(y: Column, n_rows: int | None) -> Array:
+    """The labels, of which none may be missing."""
+    values, missing = read_column(require_labels(y), n_rows, "y")
+    if missing is not None:
+        raise ValueError(f"y is missing for row {missing.argmax()}; score labelled rows only.")
+    return values
 
 
 def require_labels(y: Column) -> Column:

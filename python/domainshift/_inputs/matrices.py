@@ -10,11 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.domains import refuse_column_name
 from domainshift._inputs.frames import (
+    are_text,
     column_names,
     is_frame,
     listing,
     match_columns,
     non_numeric_columns,
+    refuse_vectors,
 )
 from domainshift._inputs.types import Array, Column, Data, Floats, Matrix
 
@@ -101,20 +103,27 @@ def check_fit_matrix(
     return matrix
 
 
-def record_columns(estimator: Any, n_features: int, names: list[str] | None) -> None:
+def record_columns(estimator: Any, n_features: int, names: list[Any] | None) -> None:
+    """scikit-learn's `feature_names_in_` may hold only text, so other labels are kept apart."""
     estimator.n_features_in_ = n_features
-    if names is None:
-        estimator.__dict__.pop("feature_names_in_", None)
-    else:
-        estimator.feature_names_in_ = np.array(names, dtype=object)
+    for attribute in ("feature_names_in_", "column_labels_"):
+        vars(estimator).pop(attribute, None)
+    if names is not None:
+        attribute = "feature_names_in_" if are_text(names) else "column_labels_"
+        setattr(estimator, attribute, np.array(names, dtype=object))
+
+
+def match_fitted_columns(estimator: Any, X: Data, name: str = "X") -> Data:
+    """Put a frame's columns in the order of `record_columns`."""
+    names = getattr(estimator, "feature_names_in_", getattr(estimator, "column_labels_", None))
+    return X if names is None else match_columns(X, names.tolist(), name, "the fitted data")
 
 
 def check_new_matrix(estimator: Any, X: Data, name: str = "X") -> Matrix:
     """Check rows for a fitted estimator: the same columns as in `fit`, in that order."""
     if not hasattr(estimator, "n_features_in_"):
         check_is_fitted(estimator, "n_features_in_")
-    fitted_names = getattr(estimator, "feature_names_in_", None)
-    matrix = check_matrix(match_columns(X, fitted_names, name, "the fitted data"), name)
+    matrix = check_matrix(match_fitted_columns(estimator, X, name), name)
     if matrix.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"{name} has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
@@ -159,6 +168,7 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 def _frame_values(X: Data, name: str) -> Matrix:
     if columns := non_numeric_columns(X):
+        refuse_vectors(X[columns[0]], columns[0])
         raise ValueError(
             f"{name} has columns that are not numbers: {listing(columns)}. Encode or drop them, "
             "or name the one that holds the domains with domain_column."
@@ -205,7 +215,7 @@ def _canonical_csr(X: Any, name: str) -> sp.csr_array:
     return matrix
 
 
-def _refuse_extreme_values(matrix: Matrix, name: str, names: list[str] | None) -> None:
+def _refuse_extreme_values(matrix: Matrix, name: str, names: list[Any] | None) -> None:
     values: Array = matrix if isinstance(matrix, np.ndarray) else matrix.data
     largest = _LARGEST[values.itemsize]
     if -largest < values.min() and values.max() < largest:

@@ -8,7 +8,13 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
-from domainshift._inputs.frames import column_names, is_frame, is_polars, match_columns
+from domainshift._inputs.frames import (
+    column_names,
+    is_frame,
+    is_polars,
+    match_columns,
+    refuse_vectors,
+)
 from domainshift._inputs.matrices import require_same_width
 from domainshift._inputs.rows import as_rows
 from domainshift._inputs.types import Array, Data, Floats, Integers, Name
@@ -94,6 +100,8 @@ def _as_frame(X: Data, name: str) -> pd.DataFrame:
         raise ValueError(f"{name} must have rows and columns; got shape {X.shape}.")
     if isinstance(X, list) and isinstance(X[0], str):
         return pd.DataFrame({"text": X})
+    if isinstance(X, list) and hasattr(X[0], "__array__"):
+        X = np.asarray(X)
     return pd.DataFrame(X, copy=False)
 
 
@@ -111,6 +119,7 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
     known = ~pd.isna(objects)
     inferred = pd.api.types.infer_dtype(objects[known])
     if inferred in ("mixed", "mixed-integer", "unknown-array"):  # which may have no hash
+        refuse_vectors(objects, name)
         objects[known] = [str(value) for value in objects[known]]
     codes, levels = pd.factorize(objects)
     is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)

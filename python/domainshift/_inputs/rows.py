@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from domainshift._inputs.frames import column_names, is_frame, is_polars, match_columns
+from domainshift._inputs.frames import (
+    column_names,
+    is_frame,
+    is_polars,
+    listing,
+    match_columns,
+    non_numeric_columns,
+)
 from domainshift._inputs.matrices import refuse_lazy, require_same_width
 from domainshift._inputs.types import Array, Data
 
@@ -71,6 +78,7 @@ def join_rows(first: Data, second: Data, names: tuple[str, str] = ("X", "X_targe
     if sp.issparse(first) or sp.issparse(second):
         return sp.vstack([sp.csr_array(first), sp.csr_array(second)], format="csr")
     if is_frame(first):
+        _require_same_kinds(first, second, names)
         return _join_frames(first, second)
     masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
     return (np.ma if masked else np).concatenate([first, second])
@@ -85,6 +93,22 @@ def _is_table(X: Data) -> bool:
 def _holds_words(X: list[Data]) -> bool:
     """Whether these are texts, or token lists of unequal length, and not a table's rows."""
     return isinstance(X[0], str | bytes) or len({len(row) for row in X}) > 1
+
+
+def _require_same_kinds(first: Data, second: Data, names: tuple[str, str]) -> None:
+    """One stray "?" makes text of a column, and joining would pass that on to the other frame."""
+    if not is_frame(second) or list(first.dtypes) == list(second.dtypes):
+        return
+    for one, other, (numeric, text) in ((first, second, names), (second, first, names[::-1])):
+        for column in set(non_numeric_columns(other)) - set(non_numeric_columns(one)):
+            if column in one.columns and not pd.isna(one[column].to_numpy()).all():
+                cells = pd.Series(other[column].to_numpy(), dtype=object).dropna()
+                odd = cells[pd.to_numeric(cells, errors="coerce").isna()]
+                raise ValueError(
+                    f"The column {column!r} holds numbers in {numeric}, but values such as "
+                    f"{listing([*odd, *cells][:1])} in {text}. Give it one type in both, for "
+                    "example with pandas.to_numeric."
+                )
 
 
 def _join_frames(first: Data, second: Data) -> Data:

@@ -11,7 +11,13 @@ from domainshift._inputs.domains import (
     name_array,
     refuse_column_name,
 )
-from domainshift._inputs.labels import Classes, as_column, factorize, read_classes
+from domainshift._inputs.labels import (
+    Classes,
+    as_column,
+    factorize,
+    read_classes,
+    warn_of_near_duplicates,
+)
 from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.types import Array, Column, Data, Mask, Matrix, Name
@@ -66,6 +72,7 @@ def stack(
             "or choose another target_domain."
         )
     names, position = factorize(name_array([*source.names, target_domain]))
+    warn_of_near_duplicates(names, "domains, with the target's name,")
     codes = np.concatenate([position[source.codes], np.full(n_target, position[-1])])
     if y_target is not None or labels is not None:
         given = None if y_target is None else as_column(y_target, n_target, "y_target")

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_column_name
-from domainshift._inputs.frames import column_names, listing
+from domainshift._inputs.frames import column_names, column_order, listing
 from domainshift._inputs.labels import Classes, factorize, read_classes
 from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
@@ -39,14 +39,15 @@ class Moments:
     means : ndarray of shape (g, d)
     scatters : ndarray of shape (g, d, d)
         The sum of outer products of each cell's rows about their mean.
-    feature_names : list of str or None
+    feature_names : list or None
+        The labels of a frame's columns.
     """
 
     cells: list[Cell]
     counts: Integers
     means: Floats
     scatters: Floats
-    feature_names: list[str] | None = None
+    feature_names: list[Any] | None = None
     detail: Detail = "full"
     single_precision: bool = False
 
@@ -139,13 +140,8 @@ class Moments:
         return values.astype(np.float32) if self.single_precision else values
 
     def _with_columns_of(self, other: "Moments") -> "Moments":
-        mine, theirs = self.feature_names, other.feature_names
-        if mine and theirs and mine != theirs:
-            if sorted(mine) != sorted(theirs) or len(set(mine)) < len(mine):
-                different = listing(sorted(set(mine) ^ set(theirs)))
-                raise ValueError(f"Moments must have the same columns; they differ in {different}.")
-            position = {name: j for j, name in enumerate(mine)}
-            order = [position[name] for name in theirs]
+        order = column_order(self.feature_names, other.feature_names, "one Moments", "the other")
+        if order is not None:
             scatters = self.scatters[:, order]
             scatters = scatters if self.detail == "diagonal" else scatters[:, :, order]
             return replace(self, means=self.means[:, order], scatters=scatters)
