@@ -15,7 +15,7 @@ find_package(pybind11 CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 include_directories(cpp)
-link_libraries(OpenMP::OpenMP_CXX)
+link_libraries(OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 if(NOT MSVC)
   # Without trapping, comparisons may be vectorised; results are unchanged.
   add_compile_options(-Wall -Wextra -fno-trapping-math -fno-math-errno)
@@ -43,16 +43,6 @@ if(HAS_X86_DISPATCH)
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
   target_compile_definitions(_core PRIVATE HAS_X86_DISPATCH)
-endif()
-
-set(CMAKE_REQUIRED_LIBRARIES OpenMP::OpenMP_CXX)
-check_cxx_source_compiles(
-  "#include <omp.h>
-   #include <pthread.h>
-   int main() { return pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, 0, 0); }"
-  HAS_OMP_PAUSE)
-if(HAS_OMP_PAUSE)
-  target_compile_definitions(_core PRIVATE HAS_OMP_PAUSE)
 endif()
 
 install(TARGETS _core DESTINATION domainshift)

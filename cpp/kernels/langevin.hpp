@@ -54,6 +54,7 @@ public:
     Index taken = 0;
     evaluate(points_, energies_, slopes_);
     for (Index step = 0; step < schedule.normals.rows; ++step) {
+      stop_if_interrupted();
       const float *normals = schedule.normals.row(step);
       propose(normals, step_size);
       const Index moved =

@@ -1,6 +1,7 @@
 #include "support/threads.hpp"
 #include <chrono>
-#ifdef HAS_OMP_PAUSE
+#ifdef __linux__
+#include <dlfcn.h>
 #include <pthread.h>
 #endif
 
@@ -13,14 +14,30 @@ Host host;
 thread_local int depth = 0;
 thread_local int team_size = 1;
 thread_local Clock::time_point last_poll;
+bool threads_were_lost = false;
+
+// GNU OpenMP hangs in a forked child unless its threads are stopped first. The call for that is
+// looked up, since an older copy without it may be loaded already, as PyTorch 2.4's is.
+void prepare_for_forks() {
+#ifdef __linux__
+  using Pause = int (*)(int);
+  static Pause pause;
+  Dl_info openmp;
+  if (dladdr(reinterpret_cast<void *>(omp_get_max_threads), &openmp))
+    pause = reinterpret_cast<Pause>(
+        dlsym(dlopen(openmp.dli_fname, RTLD_LAZY | RTLD_NOLOAD), "omp_pause_resource_all"));
+  constexpr int softly = 1;
+  if (pause)
+    pthread_atfork([] { pause(softly); }, nullptr, nullptr);
+  else
+    pthread_atfork(nullptr, nullptr, [] { threads_were_lost = true; });
+#endif
+}
 } // namespace
 
 void install(Host given) {
   host = given;
-#ifdef HAS_OMP_PAUSE
-  // GNU OpenMP hangs in a forked child unless its threads are stopped first.
-  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-#endif
+  prepare_for_forks();
 }
 
 SerialBlas::SerialBlas(double work) : active_(work >= parallel_work) {
@@ -39,7 +56,7 @@ SerialBlas::~SerialBlas() {
     host.release_blas();
 }
 
-int SerialBlas::threads() const { return active_ ? team_size : 1; }
+int SerialBlas::threads() const { return active_ && !threads_were_lost ? team_size : 1; }
 
 void stop_if_interrupted() {
   if (Clock::now() - last_poll > poll_interval) {

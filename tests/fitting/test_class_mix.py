@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from domainshift._fitting import class_mix
-from domainshift._fitting.domain_classifier import domain_probabilities
+from domainshift._fitting.domain_classifier import domain_logits
 
 
 def draw(rng, mix, n=6000):
@@ -62,7 +62,7 @@ def test_confusion_estimate():
     assert unseen == pytest.approx([0.55, 0.45])
 
 
-def test_domain_probabilities_give_the_density_ratio(rng):
+def test_domain_logits_give_the_density_ratio(rng):
     is_target = np.arange(10_000) >= 8000
     x = rng.normal(size=10_000) + is_target
-    assert np.abs(domain_probabilities(x[:, None], is_target) - expit(x - 0.5)).max() < 0.03
+    assert np.abs(expit(domain_logits(x[:, None], is_target)) - expit(x - 0.5)).max() < 0.03

@@ -65,7 +65,7 @@ def test_merging_matches_columns_by_name(rng):
     frame = pd.DataFrame(rng.normal(size=(30, 3)), columns=["a", "b", "c"])
     merged = ds.moments(frame[:10]) + ds.moments(frame[10:][["c", "a", "b"]])
     assert_close(merged.covariance, frame.cov())
-    with pytest.raises(ValueError, match="'c', 'd'"):
+    with pytest.raises(ValueError, match="lacks 'c' and adds 'd'"):
         ds.moments(frame) + ds.moments(frame.rename(columns={"c": "d"}))
     with pytest.raises(ValueError, match="3 and 2"):
         ds.moments(np.eye(3)) + ds.moments(np.eye(2))

@@ -49,7 +49,7 @@ class Design:
     def bend(
         self, direction: Floats, diagonal: Floats, shares: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """`decide(direction)`, and the `gather` of a curvature times that, as in `row_sums.bend`."""
+        """`decide(direction)`, and the `gather` of a curvature times that; see `row_sums.bend`."""
         coef, offset = direction[: self.n_features], self._offset(direction)
         moved, sums = bend(self.rows, coef, offset, diagonal, shares)
         return moved, self._as_gradient(sums)

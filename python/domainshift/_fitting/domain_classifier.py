@@ -3,8 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from domainshift._fitting.class_mix import class_scores
@@ -12,7 +11,7 @@ from domainshift._fitting.linear import Design, fit_linear
 from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds, shuffled_order
 from domainshift._fitting.threads import inner_fit_threads
-from domainshift._inputs.parameters import check_count, check_seed
+from domainshift._inputs.parameters import check_classifier, check_count, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
 from domainshift.primitives.algebra import rescale
@@ -22,28 +21,16 @@ from domainshift.primitives.moments import means_and_variances, standardising_sc
 LOGIT_VARIANCE = 10.0
 
 
-def domain_probabilities(
-    X: Data, is_target: Mask, classifier: Any = None, *, n_folds: int = 5, random_state: Seed = 0
-) -> Floats:
-    """Each row's out-of-fold probability of being the target's, if both domains were as large.
-
-    So p / (1 - p) estimates the ratio of the densities. See `domain_logits` for the arguments.
-    """
-    return expit(
-        domain_logits(X, is_target, classifier, n_folds=n_folds, random_state=random_state)
-    )
-
-
 def domain_logits(
     X: Data, is_target: Mask, classifier: Any = None, *, n_folds: int = 5, random_state: Seed = 0
 ) -> Floats:
-    """The log-odds of `domain_probabilities`, which keep their digits far from the boundary.
+    """Each row's out-of-fold log-odds of being the target's: the log of the ratio of densities.
 
     The default is logistic regression on standardised features, and needs checked rows. Any other
     classifier is cloned, and gets the rows as they are.
     """
-    if classifier is not None and not (hasattr(classifier, "fit") and is_classifier(classifier)):
-        raise ValueError(f"classifier must be a scikit-learn classifier; got {classifier!r:.60}.")
+    if classifier is not None:
+        check_classifier("classifier", classifier)
     codes = is_target.astype(np.int64)
     fewest = int(np.bincount(codes, minlength=2).min())
     if fewest < 2:

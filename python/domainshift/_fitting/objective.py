@@ -87,8 +87,8 @@ class Objective:
 
         def product(direction: Floats) -> tuple[Floats, Floats]:
             bent, moved = self.pull(direction), []
-            for group, (design, *curvature) in enumerate(parts):
-                change, sums = design.bend(direction[group], *curvature)
+            for group, (design, own, shares) in enumerate(parts):
+                change, sums = design.bend(direction[group], own, shares)
                 bent[group] += sums
                 moved.append(change)
             if self.free is not None:

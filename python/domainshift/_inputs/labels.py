@@ -1,7 +1,7 @@
 """Labels: which rows have one, and their classes or numbers."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,7 +77,7 @@ def _is_blank(array: Array) -> Mask:
     if array.dtype != object:
         return (array == "") | np.strings.isspace(array)
     blanks = [value for value in pd.unique(array) if isinstance(value, str) and not value.strip()]
-    return pd.Series(array, dtype=object).isin(blanks).to_numpy() if blanks else np.False_
+    return pd.Series(array, dtype=object).isin(blanks).to_numpy() if blanks else np.zeros(1, bool)
 
 
 def spelling(name: Any) -> Any:
@@ -88,7 +88,7 @@ def spelling(name: Any) -> Any:
     return words.casefold() if len(words) > 1 else words
 
 
-def warn_of_near_duplicates(names: Sequence[Any], argument: str) -> None:
+def warn_of_near_duplicates(names: Iterable[Any], argument: str) -> None:
     seen: dict[Any, Any] = {}
     for name in names:
         if (other := seen.setdefault(spelling(name), name)) is not name:

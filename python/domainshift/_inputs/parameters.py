@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from domainshift._inputs.types import Floats, Seed
 
@@ -67,6 +68,18 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     raise _refusal(name, value, "one of " + ", ".join(map(repr, choices)), "")
+
+
+def is_a_classifier(value: object) -> bool:
+    """scikit-learn's `is_classifier` raises for a class, and for what is no estimator."""
+    is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+    return is_estimator and is_classifier(value)
+
+
+def check_classifier(name: str, value: Any) -> Any:
+    if not is_a_classifier(value):
+        raise ValueError(f"{name} must be a scikit-learn classifier; got {value!r:.60}.")
+    return value
 
 
 def is_option(value: object, option: str) -> bool:

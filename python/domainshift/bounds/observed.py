@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,6 +13,7 @@ from domainshift._inputs.frames import column_names, is_frame, listing, match_co
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.mixed_tables import encode, read_features
+from domainshift._inputs.parameters import check_classifier
 from domainshift._inputs.rows import as_rows, count_rows, join_rows
 from domainshift._inputs.types import Array, Column, Data, Mask, Matrix
 
@@ -27,9 +27,7 @@ def uses_data(model: Any, **data: Any) -> bool:
         raise ValueError(
             f"Pass model, {', '.join(data)} together, or plain numbers alone; {missing[0]} is None."
         )
-    if not (hasattr(model, "predict") and hasattr(model, "fit") and is_classifier(model)):
-        raise ValueError(f"model must be a fitted scikit-learn classifier; got {model!r:.60}.")
-    check_is_fitted(model)
+    check_is_fitted(check_classifier("model", model))
     return True
 
 

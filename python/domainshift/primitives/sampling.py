@@ -35,7 +35,8 @@ def sample_rows(X: Matrix, size: int) -> Matrix:
     positions = np.arange(X.shape[0]) if X.shape[0] <= size else sample_positions(X, size)
     ordered = np.sort(positions)
     parts = reduce_blocks(partial(_take, ordered), operator.add, X)
-    rows = np.vstack(parts) if isinstance(parts[0], np.ndarray) else sp.vstack(parts, format="csr")
+    is_dense = all(isinstance(part, np.ndarray) for part in parts)
+    rows = np.vstack(parts) if is_dense else sp.vstack(list(map(sp.csr_array, parts)), format="csr")
     return rows[np.searchsorted(ordered, positions)]
 
 

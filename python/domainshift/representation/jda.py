@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import Tags
 
 from domainshift._fitting.progress import progress
 from domainshift._inputs.domains import check_domains, find_target
 from domainshift._inputs.labels import UNLABELLED, check_classes
-from domainshift._inputs.parameters import check_count
+from domainshift._inputs.parameters import check_classifier, check_count
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift.primitives.landmarks import EXACT_ROWS
 from domainshift.primitives.moments import group_means
@@ -108,11 +108,7 @@ class JDA(MeanMatching):
     def _check_classifier(self) -> Any:
         if self.classifier is None:
             return KNeighborsClassifier(1, algorithm="brute")
-        if not (hasattr(self.classifier, "__sklearn_tags__") and is_classifier(self.classifier)):
-            raise ValueError(
-                f"classifier must be a scikit-learn classifier; got {self.classifier!r:.60}."
-            )
-        return clone(self.classifier)
+        return clone(check_classifier("classifier", self.classifier))
 
     def _relabel(
         self,

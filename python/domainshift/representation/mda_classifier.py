@@ -21,7 +21,12 @@ from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mat
 from domainshift.primitives.algebra import rescale
 from domainshift.primitives.kernels import MEDIAN_ROWS, Kernel, median_gamma
 from domainshift.primitives.landmarks import EXACT_ROWS, choose_landmarks
-from domainshift.primitives.moments import cell_moments, find_cells, group_means
+from domainshift.primitives.moments import (
+    find_cells,
+    group_means,
+    means_and_variances,
+    standardising_scales,
+)
 from domainshift.primitives.native import serial_blas
 from domainshift.primitives.sampling import sample_positions, sample_rows
 from domainshift.representation._mda_search import (
@@ -93,9 +98,8 @@ class MDAClassifier(TargetClassifier):
         self.classes_ = classes.names
         labels, n_classes = classes.codes, len(classes.names)
 
-        moments = cell_moments(X, detail="diagonal")
-        deviations = moments.deviations()[0]
-        self.mean_, self.scale_ = moments.means[0], 1 / np.where(deviations > 0, deviations, np.inf)
+        [self.mean_], [variances] = means_and_variances(X)
+        self.scale_ = standardising_scales(variances)
         folds, scored, counts_outside = _make_folds(X, labels, names.codes)
         cells, codes = find_cells(names, Classes(np.arange(n_classes), labels))
         training = Training(X, self._standardise, cells, codes, folds, scored)

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,10 +21,17 @@ from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds
 from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import check_fitted_domains, find_target, name_array
-from domainshift._inputs.frames import column_names, match_columns
+from domainshift._inputs.frames import column_names
 from domainshift._inputs.labels import check_classes
-from domainshift._inputs.matrices import record_columns
-from domainshift._inputs.parameters import check_choice, check_count, check_flag, check_seed
+from domainshift._inputs.matrices import match_fitted_columns, record_columns
+from domainshift._inputs.parameters import (
+    check_choice,
+    check_classifier,
+    check_count,
+    check_flag,
+    check_seed,
+    is_a_classifier,
+)
 from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name, Seed
@@ -125,8 +132,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
 
     def _logits(self, X: Data, domains: Column) -> Floats:
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
-        X = match_columns(as_rows(X), names, "X", "the fitted data")
+        X = match_fitted_columns(self, as_rows(X))
         codes = check_fitted_domains(self, domains, count_rows(X), default=self.target_domain)
         logits = self.slope_ * class_scores(self.estimator_, X, self.domains_[codes])
         logits += self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)[codes]
@@ -134,10 +140,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         return log_softmax(logits, axis=1).astype(np.float32 if is_single else np.float64)
 
     def _check_parameters(self) -> None:
-        if not _is_classifier(self.estimator):
-            raise ValueError(
-                f"estimator must be a scikit-learn classifier; got {self.estimator!r:.60}."
-            )
+        check_classifier("estimator", self.estimator)
         check_choice("method", self.method, ("em", "confusion"))
         check_flag("shrink", self.shrink)
         check_count("cv", self.cv, at_least=2)
@@ -175,14 +178,9 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if _is_classifier(self.estimator):
+        if is_a_classifier(self.estimator):
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-
-def _is_classifier(estimator: Any) -> bool:
-    is_estimator = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
-    return is_estimator and is_classifier(estimator)
 
 
 def _scores(model: Any, rows: Stack) -> Floats:
