@@ -87,7 +87,7 @@ def _holds_numbers(column: pd.Series) -> bool:
 
 def refuse_vectors(cells: Any, column: Any) -> None:
     """A vector in each cell is how embeddings are often kept, but is neither a number nor text."""
-    first = next((cell for cell in cells if not pd.api.types.is_scalar(cell)), ())
+    first: Any = next((cell for cell in cells if not pd.api.types.is_scalar(cell)), ())
     is_sequence = isinstance(first, list | tuple) or hasattr(first, "__array__")
     if is_sequence and len(first) > 0 and np.asarray(first[0]).dtype.kind in "iuf":
         raise ValueError(
