@@ -259,3 +259,9 @@ def test_refusals(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             ds.shift_report(**{"X_source": X, "X_target": X} | arguments)
+
+
+def test_text_among_numbers_is_quoted(rng):
+    source = pd.DataFrame({"level": rng.normal(240, 30, 200)})
+    report = ds.shift_report(source, source.astype(object).where(source > 230, "<230"))
+    assert report.features.loc["level", "change"].startswith("is missing or text like '<230' in 0")

@@ -39,6 +39,8 @@ class Feature(NamedTuple):
     kind: str
     values: Any
     events: tuple[str, ...] = ()
+    # One of the texts, if any, that stand among the numbers and count as missing.
+    stray: str | None = None
 
 
 def read_features(X_source: Data, X_target: Data) -> tuple[list[Feature], dict[Name, str]]:
@@ -126,7 +128,8 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
     if not is_declared:
         kind, numbers_ = _as_numbers(levels, inferred, codes)
         if numbers_ is not None:
-            return Feature(name, kind, np.append(numbers_, np.nan)[codes])
+            stray = next((str(level) for level in levels[np.isnan(numbers_)]), None)
+            return Feature(name, kind, np.append(numbers_, np.nan)[codes], stray=stray)
     return _read_levels(name, [str(level) for level in levels], codes)
 
 

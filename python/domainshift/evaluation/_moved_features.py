@@ -67,7 +67,8 @@ def share_pvalues(counts: Array, sizes: Array) -> Floats:
 def _compare(feature: Feature, n_source: int) -> Finding:
     parts = feature.values[:n_source], feature.values[n_source:]
     if not feature.events:
-        return _compare_numbers(tally(parts[0]), tally(parts[1]), feature.kind)
+        stray = "" if feature.stray is None else f" or text like {feature.stray[:20]!r}"
+        return _compare_numbers(tally(parts[0]), tally(parts[1]), feature.kind, MISSING + stray)
     counts = np.array([part.sum(axis=0) for part in parts])
     sizes = np.array([part.shape[0] for part in parts])
     findings = _compare_shares(feature.events, counts, sizes)
@@ -89,14 +90,14 @@ def _compare_shares(events: Iterable[str], counts: Array, sizes: Array) -> list[
     ]
 
 
-def _compare_numbers(first: Tally, second: Tally, kind: str) -> Finding:
+def _compare_numbers(first: Tally, second: Tally, kind: str, absent: str = MISSING) -> Finding:
     """Test the share that is missing, the share at the commonest value, and the distribution."""
     all_sizes = np.array([part.counts.sum() for part in (first, second)])
     first, second = _known(first), _known(second)
     sizes = np.array([part.counts.sum() for part in (first, second)])
     findings = []
     if (sizes < all_sizes).any():
-        findings += _compare_shares([MISSING], (all_sizes - sizes)[:, None], all_sizes)
+        findings += _compare_shares([absent], (all_sizes - sizes)[:, None], all_sizes)
     if sizes.all():
         values, codes = np.unique(np.append(first.values, second.values), return_inverse=True)
         pooled = np.bincount(codes, np.append(first.counts, second.counts))
