@@ -39,10 +39,8 @@ def estimator_works(name, method, fits, against, *, equivalent=True):
     def applications(scene):
         ours, peer = (getattr(fit(), method) for fit in fits(scene))
         new = scene.new
-        return tuple(
-            partial(call, new.X, **({"domains": new.domains} if takes_domains(call) else {}))
-            for call in (ours, peer)
-        )
+        options = {"domains": new.domains} if takes_domains(peer) else {}
+        return partial(ours, new.X, **options), partial(peer, new.X, **options)
 
     yield Work(f"{name}, fit", against, on_many_rows(fits), equivalent)
     yield Work(f"{name}, {method}", "the same", applications)

@@ -2,6 +2,7 @@
 #include "kernels/cholesky.hpp"
 #include "kernels/pivoted_cholesky.hpp"
 #include "kernels/row_maps.hpp"
+#include "kernels/softmax.hpp"
 
 namespace domainshift::bindings {
 
@@ -69,18 +70,33 @@ void bind_algebra(py::module_ &module) {
     });
   });
 
-  module.def("affine", [](py::handle x, py::handle centre, py::handle weights, py::handle offset,
-                          bool squash, py::handle out) {
+  module.def("affine", [](py::handle x, py::handle listed, py::handle centre, py::handle weights,
+                          py::handle offset, bool squash, py::handle out) {
     with_dtype_of(x, [&]<class T> {
       const auto rows = rows_of<T>(x);
+      const Index count = listed.is_none() ? rows.rows : Index(py::len(listed));
+      const Selection chosen{codes_or_null(listed, count, rows.rows), count};
       const auto map = matrix<const T>(weights, rows.cols);
       const auto *before = vector_or_null<double>(centre, map.rows);
       const auto *after = vector_or_null<double>(offset, map.cols);
       const auto result = matrix<T>(out, rows.rows, map.cols);
       const py::gil_scoped_release unlocked;
-      affine(rows, before, map, after, squash, result);
+      affine(rows, chosen, before, map, after, squash, result);
     });
   });
+
+  module.def("summarise_softmax",
+             [](py::handle logits, Index models, bool deviations, py::handle out) {
+               with_dtype_of(out, [&]<class T> {
+                 const auto result = matrix<T>(out);
+                 const auto given = matrix<const T>(logits, result.rows);
+                 const Index all = models * result.cols;
+                 require(given.cols > 0 && (given.cols == all || given.cols == all - models),
+                         "expected logits for each class and model");
+                 const py::gil_scoped_release unlocked;
+                 summarise_softmax<T>(given, models, deviations, result);
+               });
+             });
 
   module.def("project", [](py::handle x, py::handle direction, py::handle keys) {
     with_dtype_of(x, [&]<class T> {

@@ -19,10 +19,11 @@ void rescale(const Rows<T> &x, const std::int64_t *groups, Input<double> centres
   });
 }
 
-// out = (x - centre) matrix + offset, then tanh if `squash`. `matrix` has contiguous rows.
+// out = (x - centre) matrix + offset, then tanh if `squash`, in the chosen rows of both. `matrix`
+// has contiguous rows.
 template <class T>
-void affine(const Rows<T> &x, const double *centre, Input<T> matrix, const double *offset,
-            bool squash, View<T> out) {
+void affine(const Rows<T> &x, Selection chosen, const double *centre, Input<T> matrix,
+            const double *offset, bool squash, View<T> out) {
   const bool by_index = x.follows_indices(out.cols);
   // The tiles lose `near`, the centre as T holds it; the offset makes up for the rest.
   std::vector<T> near(centre && !by_index ? x.cols : 0), start(out.cols);
@@ -36,31 +37,34 @@ void affine(const Rows<T> &x, const double *centre, Input<T> matrix, const doubl
   }
   std::copy(total.begin(), total.end(), start.begin());
 
-  const double work = (by_index ? 8 * x.stored() : 2.0 * x.rows * x.cols) * (out.cols + 8);
+  const double work = (by_index ? 8 * x.density() : 2) * chosen.count * x.cols * (out.cols + 8.0);
   const SerialBlas scope(work);
   // Narrow products go in short tiles, which stay in cache from packing to output.
   const Index tallest = std::clamp<Index>(3 * std::max(x.cols, out.cols) / 2, 192, product_tile);
-  const Tiling tiles(x.rows, out.cols, by_index ? 4096 : tallest,
+  const Tiling tiles(chosen.count, out.cols, by_index ? 4096 : tallest,
                      by_index ? Index(1024 / sizeof(T)) : product_tile, scope.threads());
   const Blocks depths(x.cols, product_tile);
   parallel_with_state(tiles.count(), work, [&] {
-    return [&, scratch = Buffer<T>()](Index task, Worker &worker) mutable {
+    return [&, scratch = Buffer<T>(), results = Buffer<T>()](Index task, Worker &worker) mutable {
       const auto [rows, cols] = tiles[task];
-      const View<T> tile = out.block(rows, cols);
+      const View<T> tile =
+          chosen.listed ? results.shaped(rows.size(), cols.size()) : out.block(rows, cols);
       for (Index i = 0; i < tile.rows; ++i) {
         std::copy_n(&start[cols.begin], tile.cols, tile.row(i));
         if (by_index) {
-          const Range e = x.entries(rows.begin + i);
+          const Range e = x.entries(chosen[rows.begin + i]);
           loops<T>().add_combination(x.values + e.begin, x.columns + e.begin, e.size(),
                                      matrix.data + cols.begin, matrix.row_stride, tile.cols,
                                      tile.row(i));
         }
       }
       for (Index k = 0; !by_index && k < depths.count && !worker.cancelled(); ++k)
-        tile_product<T>(1, x.tile(rows, depths[k], centre ? near.data() : nullptr, scratch),
+        tile_product<T>(1, x.tile(chosen, rows, depths[k], centre ? near.data() : nullptr, scratch),
                         matrix.block(depths[k], cols), 1, tile);
       for (Index i = 0; squash && i < tile.rows; ++i)
         loops<T>().tanh(tile.row(i), tile.cols);
+      for (Index i = 0; chosen.listed && i < tile.rows; ++i)
+        std::copy_n(tile.row(i), tile.cols, &out(chosen[rows.begin + i], cols.begin));
     };
   });
 }

@@ -7,13 +7,6 @@
 
 namespace domainshift {
 
-// Some rows of the data: those listed, or all when the list is null.
-struct Selection {
-  const Index *listed;
-  Index count;
-  Index operator[](Index position) const { return listed ? listed[position] : position; }
-};
-
 // Some columns of a block of centred rows, in the panels that `strip_sums` reads.
 template <class T> class Panels {
 public:
@@ -158,7 +151,8 @@ void scatter(const Rows<T> &x, Groups groups, const std::int64_t *counts, Input<
   const Index d = x.cols;
   const SerialBlas scope(double(x.rows) * d * d);
   const bool pooled = outs.size() == 1;
-  std::vector<Index> order(pooled ? 0 : x.rows), ends(groups.count);
+  std::vector<std::int64_t> order(pooled ? 0 : x.rows);
+  std::vector<Index> ends(groups.count);
   std::exclusive_scan(counts, counts + groups.count, ends.begin(), Index(0));
   for (Index i = 0; !pooled && i < x.rows; ++i)
     order[ends[groups[i]]++] = i;

@@ -1,5 +1,6 @@
 // Fortran reads a matrix with contiguous rows as its transpose, so sides and triangles swap.
 #include "support/blas.hpp"
+#include "support/threads.hpp"
 #include <limits>
 #include <stdexcept>
 #include <vector>
@@ -58,6 +59,16 @@ struct Int {
 
 constexpr Index block_size = 64;
 
+// BLAS starts its threads for far less work than our loops do: OpenBLAS for a triangular solve of
+// 1,024 values, and for a product of 64 cubed.
+SerialBlas alone_if(bool is_large) {
+  return SerialBlas(is_large && omp_get_level() == 0 ? parallel_work : 0);
+}
+SerialBlas alone_for_solve(Index rows, Index cols) { return alone_if(rows * cols >= 1024); }
+SerialBlas alone_for_product(Index rows, Index cols, Index depth) {
+  return alone_if(rows * cols * depth >= 64 * 64 * 64);
+}
+
 void require_convergence(int info) {
   if (info != 0)
     throw std::domain_error("the eigendecomposition did not converge; rescale the features");
@@ -82,6 +93,7 @@ void load(const std::function<void *(const std::string &, const std::string &)> 
 
 template <class T> void gemm(double alpha, Input<T> a, Input<T> b, double beta, View<T> c) {
   const T scales[] = {T(alpha), T(beta)};
+  const auto scope = alone_for_product(c.rows, c.cols, a.cols);
   routines<T>.gemm(by_rows(b) ? "N" : "T", by_rows(a) ? "N" : "T", Int(c.cols), Int(c.rows),
                    Int(a.cols), scales, b.data, leading(b), a.data, leading(a), scales + 1, c.data,
                    leading(c));
@@ -89,24 +101,28 @@ template <class T> void gemm(double alpha, Input<T> a, Input<T> b, double beta, 
 
 template <class T> void syrk(double alpha, Input<T> a, double beta, View<T> c) {
   const T scales[] = {T(alpha), T(beta)};
+  const auto scope = alone_for_product(c.rows, c.cols, a.cols);
   routines<T>.syrk("U", by_rows(a) ? "T" : "N", Int(c.rows), Int(a.cols), scales, a.data,
                    leading(a), scales + 1, c.data, leading(c));
 }
 
 template <class T> void trsm(Input<T> l, bool transposed, View<T> b) {
   const T one = 1;
+  const auto scope = alone_for_solve(b.rows, b.cols);
   routines<T>.trsm("R", "U", transposed ? "T" : "N", "N", Int(b.cols), Int(b.rows), &one, l.data,
                    leading(l), b.data, leading(b));
 }
 
 template <class T> void trmm_transposed(Input<T> l, View<T> b) {
   const T one = 1;
+  const auto scope = alone_for_solve(b.rows, b.cols);
   routines<T>.trmm("L", "U", "T", "N", Int(b.cols), Int(b.rows), &one, l.data, leading(l), b.data,
                    leading(b));
 }
 
 template <class T> bool potrf(View<T> a) {
   int info = 0;
+  const auto scope = alone_for_product(a.rows, a.rows, a.rows);
   routines<T>.potrf("U", Int(a.rows), a.data, leading(a), &info);
   return info == 0;
 }

@@ -5,6 +5,13 @@
 
 namespace domainshift {
 
+// Some rows of the data: those listed, or all when the list is null.
+struct Selection {
+  const std::int64_t *listed;
+  Index count;
+  Index operator[](Index position) const { return listed ? listed[position] : position; }
+};
+
 template <class T> struct Rows {
   Index rows = 0, cols = 0;
   View<const T> dense;
@@ -66,6 +73,17 @@ template <class T> struct Rows {
       return dense.block(block, part);
     const View<T> out = scratch.shaped(block.size(), part.size());
     pack(block, part, centre, out);
+    return out;
+  }
+
+  // The same for a block of the chosen rows.
+  View<const T> tile(Selection chosen, Range block, Range part, const T *centre,
+                     Buffer<T> &scratch) const {
+    if (!chosen.listed)
+      return tile(block, part, centre, scratch);
+    const View<T> out = scratch.shaped(block.size(), part.size());
+    for (Index i = 0; i < out.rows; ++i)
+      copy_row(chosen[block.begin + i], part, centre, out.row(i));
     return out;
   }
 };

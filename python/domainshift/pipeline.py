@@ -1,6 +1,7 @@
 """Routing source and target rows through a chain of steps."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._fitting.base import accepts, all_or_nothing, call_with_domains
+from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import (
     check_domains,
     is_single_name,
@@ -400,4 +402,7 @@ def _fit_last(step: Any, rows: Stack, weights: Floats | None) -> None:
         X, y, domains = _labelled_part(rows)
         weights = weights if weights is None or rows.y is None else weights[rows.labelled]
     options = {} if weights is None else {"sample_weight": weights}
-    call_with_domains(step.fit, X, y, domains=domains, **options)
+    # Other models may do far more work than the size of the rows suggests.
+    is_linear = type(step).__module__.startswith("sklearn.linear_model")
+    with inner_fit_threads(X) if is_linear else nullcontext():
+        call_with_domains(step.fit, X, y, domains=domains, **options)

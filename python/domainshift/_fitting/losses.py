@@ -50,6 +50,13 @@ def class_loss(n_classes: int) -> tuple[str, int]:
     return ("logistic", 1) if n_classes == 2 else ("multinomial", n_classes)
 
 
+def class_logits(decisions: Floats, axis: int = -1) -> Floats:
+    """One logit for each class along an axis; a single decision value is the second's."""
+    if decisions.shape[axis] > 1:
+        return decisions
+    return np.concatenate([np.zeros_like(decisions), decisions], axis=axis)
+
+
 def _squared(decisions: Floats, y: Array) -> LossTerms:
     errors = decisions - y
     return LossTerms(np.einsum("ik,ik->i", errors, errors), 2 * errors, np.full((len(y), 1), 2.0))

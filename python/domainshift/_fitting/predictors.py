@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from domainshift._fitting.base import DomainEstimator
+from domainshift._fitting.losses import class_logits
 from domainshift._inputs.labels import labels_to_score
 from domainshift._inputs.types import Array, Column, Data, Floats
 
@@ -21,26 +22,28 @@ class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
     def _logits(self, X: Data, domains: Column) -> Floats:
         """Check the rows, and return their log-probabilities up to a constant for each row.
 
-        The shape is (n, n_classes), also for two classes, and the dtype that of the checked rows.
+        The shape is (n, n_classes), or (n, 1) for the log-odds of the second of two. The dtype is
+        that of the checked rows.
         """
 
     def decision_function(self, X: Data, *, domains: Column = None) -> Floats:
         """A score for each class; with two classes, the log-odds of the second."""
         logits = self._logits(X, domains)
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+        return _log_odds(logits) if logits.shape[1] <= 2 else logits
 
     def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
         """The probability of each of `classes_`, for rows taken as in `predict`."""
-        return softmax(self._logits(X, domains), axis=1)
+        return softmax(class_logits(self._logits(X, domains)), axis=1)
 
     def predict_log_proba(self, X: Data, *, domains: Column = None) -> Floats:
         """The logarithm of `predict_proba`."""
-        return log_softmax(self._logits(X, domains), axis=1)
+        return log_softmax(class_logits(self._logits(X, domains)), axis=1)
 
     def predict(self, X: Data, *, domains: Column = None) -> Array:
         """The likeliest class. Rows are taken as the target's unless `domains` says otherwise."""
-        best = self._logits(X, domains).argmax(axis=1)
-        return self.classes_[best]
+        logits = self._logits(X, domains)
+        best = _log_odds(logits) > 0 if logits.shape[1] <= 2 else logits.argmax(axis=1)
+        return self.classes_.take(best)
 
     def score(
         self, X: Data, y: Column, sample_weight: Column = None, *, domains: Column = None
@@ -50,6 +53,10 @@ class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
         return accuracy_score(
             labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight
         )
+
+
+def _log_odds(logits: Floats) -> Floats:
+    return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
 
 
 class TargetRegressor(RegressorMixin, DomainEstimator, ABC):

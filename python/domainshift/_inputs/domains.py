@@ -1,15 +1,22 @@
 """Domain names: one a row, or one for all rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from domainshift._inputs.frames import is_frame, listing, pop_column
-from domainshift._inputs.labels import factorize, read_column, spelling, warn_of_near_duplicates
+from domainshift._inputs.labels import (
+    UNLABELLED,
+    factorize,
+    read_codes,
+    spelling,
+    warn_of_near_duplicates,
+)
 from domainshift._inputs.types import Array, Column, Data, Integers, Mask, Name
 
 SOURCE = "source"
+_FEW_DOMAINS = 8
 
 
 class MissingDomainError(ValueError):
@@ -30,8 +37,12 @@ class Domains(NamedTuple):
 
     def groups(self) -> Iterator[Integers]:
         """The row numbers of each domain, in the order of the names."""
+        if len(self.names) <= _FEW_DOMAINS:
+            return ((self.codes == code).nonzero()[0] for code in range(len(self.names)))
         ends = np.cumsum(np.bincount(self.codes, minlength=len(self.names)))
-        return iter(np.split(np.argsort(self.codes, kind="stable"), ends[:-1]))
+        # NumPy sorts short integers in linear time.
+        short = self.codes.astype(np.min_scalar_type(len(self.names)))
+        return iter(np.split(np.argsort(short, kind="stable"), ends[:-1]))
 
     def take(self, rows: Array | slice) -> "Domains":
         """The domains of some rows, without the names that none of them has."""
@@ -45,7 +56,7 @@ def name_array(names: Sequence[Any]) -> Array:
 
 
 def is_single_name(domains: Column) -> bool:
-    return domains is None or np.isscalar(domains)
+    return domains is None or (type(domains) is not np.ndarray and np.isscalar(domains))
 
 
 def check_domains(
@@ -60,10 +71,9 @@ def check_domains(
             raise ValueError(f"{name} is NaN; every row needs the name of its domain.")
         plain = single.item() if isinstance(single, np.generic) else single
         return Domains([plain], np.zeros(n_rows, np.int64))
-    values, missing = read_column(domains, n_rows, name)
-    if missing is not None:
-        raise ValueError(f"{name} is missing for row {missing.argmax()}; every row needs a domain.")
-    names, codes = factorize(values)
+    names, codes = read_codes(domains, n_rows, name)
+    if len(codes) and codes[row := codes.argmin()] == UNLABELLED:
+        raise ValueError(f"{name} is missing for row {row}; every row needs a domain.")
     plain = list(names) if names.dtype.kind in "mM" else names.tolist()
     warn_of_near_duplicates(plain, name)
     return Domains(plain, codes)
@@ -96,7 +106,22 @@ def check_fitted_domains(
     estimator: Any, domains: Column, n_rows: int, *, default: Name | None = None
 ) -> Integers:
     """Each new row's position in `estimator.domains_`. Others are refused by name."""
-    fitted, owner = list(estimator.domains_), type(estimator).__name__
+    positions, given = _find_fitted(estimator, domains, n_rows, default)
+    return np.array(positions)[given.codes]
+
+
+def fitted_groups(
+    estimator: Any, domains: Column, n_rows: int, *, default: Name | None = None
+) -> Iterable[tuple[int, Integers | None]]:
+    """The same as each position that occurs, with its rows, or None if it has them all."""
+    positions, given = _find_fitted(estimator, domains, n_rows, default)
+    return zip(positions, given.groups() if len(positions) > 1 else [None], strict=True)
+
+
+def _find_fitted(
+    estimator: Any, domains: Column, n_rows: int, default: Name | None
+) -> tuple[list[int], Domains]:
+    fitted, owner = estimator.domains_.tolist(), type(estimator).__name__
     if domains is None and default is None:
         raise ValueError(
             f"{owner} treats each domain differently, so pass domains= with one of "
@@ -111,7 +136,7 @@ def check_fitted_domains(
             f"{owner} was not fitted on the domain {listing(unknown)}; it knows "
             f"{listing(fitted)}. {remedy}"
         )
-    return np.array([position[name] for name in given.names])[given.codes]
+    return [position[name] for name in given.names], given
 
 
 def read_domain_column(column: str, X: Data, domains: Column = None) -> tuple[Data, Column]:

@@ -130,10 +130,33 @@ def factorize(values: Array) -> tuple[Array, Integers]:
     return names, np.searchsorted(names, values)
 
 
+def read_codes(column: Column, n_rows: int | None, name: str) -> tuple[Array, Integers]:
+    """A user's sorted distinct values, and each row's position among them or `UNLABELLED`."""
+    if (found := _code_text(column)) is not None and n_rows in (None, len(column)):
+        return found
+    values, missing = read_column(column, n_rows, name)
+    if missing is None:
+        return factorize(values)
+    codes = np.full(len(values), UNLABELLED)
+    names, codes[~missing] = factorize(values[~missing])
+    return names, codes
+
+
+def _code_text(column: Column) -> tuple[Array, Integers] | None:
+    """Text that needs no repair, in one pass over its objects."""
+    if type(column) not in (np.ndarray, pd.Series) or column.dtype.kind != "O" or column.ndim != 1:
+        return None
+    codes, found = pd.factorize(column)
+    distinct = found.tolist()
+    if not (distinct and all(type(text) is str and text.strip() for text in distinct)):
+        return None
+    ranks = {text: rank for rank, text in enumerate(sorted(distinct))}
+    return np.array(list(ranks), object), np.array([*map(ranks.get, distinct), UNLABELLED])[codes]
+
+
 def read_classes(y: Column, n_rows: int | None, name: str = "y") -> Classes:
     """Code class labels, however few there are."""
-    values, missing = read_column(require_labels(y), n_rows, name)
-    names, codes = factorize(values if missing is None else values[~missing])
+    names, codes = read_codes(require_labels(y), n_rows, name)
     if names.dtype.kind in "fc" and not (np.isfinite(names) & (names == np.round(names))).all():
         raise ValueError(
             f"Unknown label type: continuous. {name} holds values such as {listing(names[-3:])}, "
@@ -143,9 +166,6 @@ def read_classes(y: Column, n_rows: int | None, name: str = "y") -> Classes:
         raise ValueError(f"{name} mixes text and other labels: {listing(names)}. Use one kind.")
     if names.dtype.kind in "OU":
         warn_of_near_duplicates(names.tolist(), name)
-    if missing is not None:
-        known_codes, codes = codes, np.full(len(values), UNLABELLED)
-        codes[~missing] = known_codes
     return Classes(names, codes)
 
 

@@ -23,6 +23,7 @@ from domainshift._inputs.types import Array, Column, Data, Floats, Matrix
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 # Larger values leave no room to add up their squares.
 _LARGEST = {4: 1e16, 8: 1e150}
+_SERIAL_DOT = 8192
 
 
 def check_matrix(X: Data, name: str = "X", *, min_rows: int = 1) -> Matrix:
@@ -41,10 +42,23 @@ def check_matrix(X: Data, name: str = "X", *, min_rows: int = 1) -> Matrix:
             f"{min_rows if n_rows < min_rows else 1} is required."
         )
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data[None]
-    # One pass with no temporary, and no BLAS threads woken.
-    if not math.sqrt(np.einsum("ij,ij->", values, values)) < _LARGEST[values.itemsize]:
+    if not math.sqrt(_sum_of_squares(values)) < _LARGEST[values.itemsize]:
         _refuse_extreme_values(matrix, name, column_names(X))
     return matrix
+
+
+def _sum_of_squares(values: Floats) -> float:
+    """One pass with no temporary, in dot products that are too short to wake BLAS's threads."""
+    if not values.flags.forc:
+        return float(np.einsum("ij,ij->", values, values))
+    flat = values.ravel("K")
+    n_odd = len(flat) % _SERIAL_DOT
+    total = float(np.vdot(flat[:n_odd], flat[:n_odd]))
+    if n_odd == len(flat):
+        return total
+    runs = flat[n_odd:].reshape(-1, _SERIAL_DOT)
+    with np.errstate(all="ignore"):
+        return total + float(np.vecdot(runs, runs).sum())
 
 
 def is_dask(X: Data) -> bool:

@@ -89,12 +89,16 @@ def affine(
     offset: Floats | None = None,
     squash: bool = False,
     out: Floats | None = None,
+    rows: Integers | None = None,
 ) -> Floats:
-    """`(X - centre) @ matrix + offset` in the dtype of `X`, and then tanh if `squash`."""
+    """`(X - centre) @ matrix + offset` in the dtype of `X`, and then tanh if `squash`.
+
+    With `rows`, only those are read, and only those of `out` are written.
+    """
     if out is None:
         out = allocate((X.shape[0], matrix.shape[1]), X.dtype, "The output", IN_BATCHES)
     weights = contiguous(matrix, X.dtype)
-    core.affine(native(X), _float64(centre), weights, _float64(offset), squash, out)
+    core.affine(native(X), rows, _float64(centre), weights, _float64(offset), squash, out)
     return out
 
 
@@ -107,6 +111,14 @@ def rescale(
     out = allocate(X.shape, X.dtype, "The dense output", IN_BATCHES)
     core.rescale(native(X), groups, centres, np.atleast_2d(scales), out)
     return out
+
+
+def summarise_softmax(logits: Floats, out: Floats, *, deviations: bool = False) -> None:
+    """Write the mean of each class's probability over some models, or its standard deviation.
+
+    `logits` has the shape (rows, classes, models), and may leave out a first class that is 0.
+    """
+    core.summarise_softmax(logits.reshape(len(logits), -1), logits.shape[2], deviations, out)
 
 
 def _float64(vector: Floats | None) -> Floats | None:

@@ -9,10 +9,20 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-import domainshift._core as core
 from domainshift._inputs.types import Array, Matrix
 
 __all__ = ["contiguous", "core", "native", "one_thread", "serial_blas"]
+
+# GNU OpenMP's idle threads spin for milliseconds, and BLAS calls between two kernels then wait that
+# long for a core. It reads its settings once, when the core loads it. The user's own come first.
+_is_unset = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+if _is_unset:
+    os.environ["GOMP_SPINCOUNT"] = "1000"
+try:
+    import domainshift._core as core
+finally:
+    if _is_unset:
+        del os.environ["GOMP_SPINCOUNT"]
 
 
 class _SerialBlas:

@@ -109,17 +109,8 @@ def alignment_matrix(source: Spectrum, target: Spectrum, ridge: float) -> Floats
     return target.apply_power(source.power(ridge, -0.5), ridge, 0.5)
 
 
-def align(
-    X: Matrix,
-    source: Spectrum,
-    target: Spectrum,
-    ridge: float,
-    matrix: Floats | None,
-    out: Floats | None = None,
-) -> Floats:
-    """Give source rows the target's mean and covariance, in `out` if that saves a copy."""
-    if matrix is not None:
-        return affine(X, matrix, centre=source.mean, offset=target.mean, out=out)
+def align(X: Matrix, source: Spectrum, target: Spectrum, ridge: float) -> Floats:
+    """Give source rows the target's mean and covariance, without an `alignment_matrix`."""
     dtype = np.promote_types(X.dtype, source.vectors.dtype)
     rows = rescale(X.astype(dtype, copy=False), source.mean)
     target.apply_power(source.apply_power(rows, ridge, -0.5), ridge, 0.5)
@@ -164,4 +155,6 @@ def coral(X_source: Data, X_target: Data, *, ridge: float | str = "auto") -> Flo
     X_source, X_target = check_pair(X_source, X_target, ("X_source", "X_target"), min_rows=2)
     source, target = spectra([X_source, X_target], precise=given is not None)
     chosen = choose_ridge(given, (source, target))
-    return align(X_source, source, target, chosen, alignment_matrix(source, target, chosen))
+    if (matrix := alignment_matrix(source, target, chosen)) is None:
+        return align(X_source, source, target, chosen)
+    return affine(X_source, matrix, centre=source.mean, offset=target.mean)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,12 @@ from domainshift.primitives.algebra import (
     affine,
     cholesky,
     multiply,
+    outer_product,
     rescale,
     solve_cholesky,
 )
 from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import cell_moments, group_means
-from domainshift.primitives.native import serial_blas
 
 _REMEDY = "Use fewer features or pivots."
 _BATCH_VALUES = 1 << 22
@@ -34,7 +35,7 @@ _MOST_ITERATIONS = 1000
 
 
 class PivotTasks(NamedTuple):
-    """The rows; and sparse tables, with one row a pivot, of where it is and of what is hidden."""
+    """The rows; and tables, with one row a pivot, of where it is and (sparse) of what is hidden."""
 
     X: Matrix
     present: Matrix
@@ -52,7 +53,8 @@ class PivotTasks(NamedTuple):
     def covariances(self, pivots: slice, mean: Floats) -> Floats:
         """The centred rows' products with each pivot's signs."""
         present = self.present[pivots].astype(np.float64)
-        products = to_dense(present @ self.X)
+        is_dense = isinstance(present, np.ndarray)
+        products = multiply(present, self.X) if is_dense else to_dense(present @ self.X)
         return 2 * (products.T - np.outer(mean, present.sum(axis=1)))
 
 
@@ -62,26 +64,50 @@ def ridge_by_factorising(tasks: PivotTasks, ridge: float) -> Floats:
     needed = np.unique(hidden.indices)
     remedy = 'Set solver="iterative".'
     require_memory(8 * width * (width + 3 * len(needed)), "Factorising", remedy)
-    moments = cell_moments(tasks.X.astype(np.float64, copy=False))
-    system = moments.scatters[0]
-    system.flat[:: width + 1] += ridge
-    try:
-        factor = cholesky(system)
-    except NotPositiveDefinite:
-        raise ValueError("penalty is too small for features of this size; raise it.") from None
-    weights = solve_cholesky(factor, tasks.covariances(slice(None), moments.means[0]))
+    tasks = tasks._replace(X=tasks.X.astype(np.float64, copy=False))
+    mean, solve = _ridge_system(tasks.X, ridge)
+    weights = solve(tasks.covariances(slice(None), mean))
     units = np.zeros((width, len(needed)))
     units[needed, np.arange(len(needed))] = 1
-    inverse = solve_cholesky(factor, units)
+    inverse = solve(units)
     corrections = np.zeros((len(needed), weights.shape[1]))
-    with serial_blas:
-        for pivot, columns in enumerate(np.split(hidden.indices, hidden.indptr[1:-1])):
+    sizes = np.diff(hidden.indptr)
+    # Pivots that hide as many features are solved together.
+    for size in np.unique(sizes).tolist():
+        alike = np.flatnonzero(sizes == size)[:, None]
+        for batch in row_slices(len(alike), _BATCH_VALUES // size**2):
+            pivots = alike[batch]
+            columns = hidden.indices[hidden.indptr[pivots] + np.arange(size)]
             places = np.searchsorted(needed, columns)
-            block = inverse[np.ix_(columns, places)]
-            corrections[places, pivot] = np.linalg.solve(block, weights[columns, pivot])
+            blocks, sides = inverse[columns[..., None], places[:, None]], weights[columns, pivots]
+            corrections[places, pivots] = np.linalg.solve(blocks, sides[..., None])[..., 0]
     weights -= multiply(inverse, corrections)
     weights[hidden.T.nonzero()] = 0
     return weights
+
+
+def _ridge_system(X: Matrix, ridge: float) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """The mean, and a solver for the scatter plus the ridge."""
+    if 2 * X.shape[0] < X.shape[1]:
+        rows = rescale(X, mean := group_means(X)[0])
+        gram = outer_product(rows)
+        # Woodbury's identity divides a difference by the ridge, which must not be tiny.
+        if ridge > 1e-6 * np.trace(gram):
+            small = _factorise(gram, ridge)
+            return (
+                mean,
+                lambda b: (b - multiply(rows.T, solve_cholesky(small, multiply(rows, b)))) / ridge,
+            )
+    moments = cell_moments(X)
+    return moments.means[0], partial(solve_cholesky, _factorise(moments.scatters[0], ridge))
+
+
+def _factorise(system: Floats, ridge: float) -> Floats:
+    system.flat[:: len(system) + 1] += ridge
+    try:
+        return cholesky(system)
+    except NotPositiveDefinite:
+        raise ValueError("penalty is too small for features of this size; raise it.") from None
 
 
 def ridge_iteratively(tasks: PivotTasks, ridge: float, variances: Floats) -> Floats:
@@ -101,8 +127,7 @@ def ridge_iteratively(tasks: PivotTasks, ridge: float, variances: Floats) -> Flo
             return product
 
         sides = (tasks.covariances(pivots, mean) * roots[:, None] * free).astype(np.float32, "C")
-        with serial_blas:
-            weights[:, pivots] = _conjugate_gradients(system, sides) * roots[:, None]
+        weights[:, pivots] = _conjugate_gradients(system, sides) * roots[:, None]
     return weights
 
 
@@ -153,7 +178,7 @@ def modified_huber(tasks: PivotTasks, ridge: float) -> Floats:
     design, weights = Design(tasks.X.astype(np.float32)), tasks.weights(np.float32)
     penalty = Penalty(np.array([[ridge / design.n_rows]]))
     for pivots, free in tasks.batches(max(tasks.X.shape)):
-        y = tasks.present[pivots].T.toarray(order="C")
+        y = np.ascontiguousarray(to_dense(tasks.present[pivots]).T)
         start = np.zeros((1, design.width, y.shape[1]), np.float32)
         start[0, -1] = 2 * y.mean(axis=0) - 1
         free = np.vstack([free, np.ones(y.shape[1], bool)])

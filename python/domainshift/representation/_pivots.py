@@ -8,14 +8,19 @@ import scipy.sparse as sp
 from scipy.special import xlogy
 
 from domainshift._inputs.frames import listing
+from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.parameters import is_option
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
 from domainshift.primitives.memory import require_memory
 
+_DENSE_SHARE = 0.03
+
 
 def presence(X: Matrix) -> Matrix:
-    """A sparse matrix with 1 wherever `X` is above zero."""
-    present = sp.csr_array(X > 0)
+    """A matrix with 1 wherever `X` is above zero: sparse, unless that is a large part of it."""
+    present = X > 0
+    if not isinstance(X, np.ndarray) or np.count_nonzero(present) < _DENSE_SHARE * X.size:
+        present = sp.csr_array(present)
     # float32 counts exactly up to here.
     return present.astype(np.float32 if X.shape[0] <= 1 << 24 else np.float64)
 
@@ -28,7 +33,7 @@ def count_by_group(present: Matrix, codes: Integers, n_groups: int) -> Integers:
     members = sp.csr_array(
         (np.ones(len(rows), present.dtype), (codes[rows], rows)), shape=(n_groups, len(codes))
     )
-    return (members @ present).toarray().astype(np.int64)
+    return to_dense(members @ present).astype(np.int64)
 
 
 def mutual_information(counts: Integers, sizes: Integers) -> Floats:

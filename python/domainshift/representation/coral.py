@@ -8,7 +8,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.streaming import check_batch, check_moments, lazy_on_dask
-from domainshift._inputs.domains import check_domains, check_fitted_domains, find_target, name_array
+from domainshift._inputs.domains import check_domains, find_target, fitted_groups, name_array
 from domainshift._inputs.matrices import (
     check_fit_matrix,
     check_new_matrix,
@@ -17,7 +17,7 @@ from domainshift._inputs.matrices import (
 )
 from domainshift._inputs.rows import as_run, take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
-from domainshift.primitives.algebra import IN_BATCHES
+from domainshift.primitives.algebra import IN_BATCHES, affine
 from domainshift.primitives.blocks import is_long
 from domainshift.primitives.memory import allocate
 from domainshift.primitives.moments import Cell, Moments, cell_moments, find_cells, read_in_blocks
@@ -98,18 +98,18 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         X = check_new_matrix(self, X)
         if self.target_ is None:
             self._require_enough(list(self.domains_), self.counts_)
-        codes = check_fitted_domains(self, domains, X.shape[0])
+        groups = fitted_groups(self, domains, X.shape[0])
         out = allocate(X.shape, X.dtype, "The dense output", IN_BATCHES)
-        for code in np.flatnonzero(np.bincount(codes)):
-            rows = as_run(np.flatnonzero(codes == code))
-            if code == self.target_:
-                out[rows] = to_dense(take_rows(X, rows))
+        target = Spectrum(*self.spectra_[self.target_])
+        for code, rows in groups:
+            source, matrix = Spectrum(*self.spectra_[code]), self.maps_[code]
+            if matrix is not None:
+                affine(X, matrix, centre=source.mean, offset=target.mean, out=out, rows=rows)
                 continue
-            source, target = Spectrum(*self.spectra_[code]), Spectrum(*self.spectra_[self.target_])
-            view = out[rows] if isinstance(rows, slice) else None
-            aligned = align(take_rows(X, rows), source, target, self.ridge_, self.maps_[code], view)
-            if aligned is not view:
-                out[rows] = aligned
+            chosen = slice(0, len(out)) if rows is None else as_run(rows)
+            part = take_rows(X, chosen)
+            is_target = code == self.target_
+            out[chosen] = to_dense(part) if is_target else align(part, source, target, self.ridge_)
         return out
 
     def _measure(self, X: Matrix, cells: list[Cell], codes: Integers | None) -> Moments:

@@ -28,6 +28,7 @@ from domainshift.primitives.algebra import (
 )
 from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import cell_moments
+from domainshift.primitives.native import serial_blas
 from domainshift.representation import _pivot_predictors as predictors
 from domainshift.representation._pivots import (
     count_by_group,
@@ -140,7 +141,8 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
             self.pivots_ = self._choose_pivots(present, counts, found, labels, labelled)
         else:
             self.pivots_ = self._given_pivots()
-        weights = self._predict_pivots(X, present, counts.sum(axis=0))
+        with serial_blas:
+            weights = self._predict_pivots(X, present, counts.sum(axis=0))
         if self.positive:
             np.maximum(weights, 0, out=weights)
         self.singular_values_, components = _left_singular_vectors(weights, self.n_components)
@@ -235,8 +237,12 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
             raise
 
     def _predict_pivots(self, X: Matrix, present: Matrix, totals: Integers) -> Floats:
-        where = present[:, self.pivots_].T.tocsr()
-        together = where @ present
+        if isinstance(present, np.ndarray):
+            where = present.take(self.pivots_, axis=1).T
+            together = sp.csr_array(multiply(where, present))
+        else:
+            where = present[:, self.pivots_].T.tocsr()
+            together = where @ present
         hidden = hidden_features(self.mask, self.pivots_, together, totals)
         tasks = predictors.PivotTasks(X, where, hidden)
         if self.predictor == "cooccurrence":

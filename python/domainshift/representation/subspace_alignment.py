@@ -8,9 +8,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.streaming import check_moments
-from domainshift._inputs.domains import check_domains, check_fitted_domains, find_target, name_array
+from domainshift._inputs.domains import check_domains, find_target, fitted_groups, name_array
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
-from domainshift._inputs.rows import as_run, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Name
 from domainshift.primitives.algebra import IN_BATCHES, affine, multiply
 from domainshift.primitives.memory import allocate
@@ -68,11 +68,10 @@ class SubspaceAlignment(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Project each row by the map of its domain, which must be one seen in `fit`."""
         X = check_new_matrix(self, X)
-        codes = check_fitted_domains(self, domains, X.shape[0])
+        groups = fitted_groups(self, domains, X.shape[0])
         out = allocate((X.shape[0], self._n_features_out), X.dtype, "The output", IN_BATCHES)
-        for code in np.flatnonzero(np.bincount(codes)):
-            rows = as_run(np.flatnonzero(codes == code))
-            out[rows] = affine(take_rows(X, rows), self.maps_[code], centre=self.means_[code])
+        for code, rows in groups:
+            affine(X, self.maps_[code], centre=self.means_[code], out=out, rows=rows)
         return out
 
     def _fit_domains(self, names: list[Any], covariances: Iterable[Covariance]) -> Self:

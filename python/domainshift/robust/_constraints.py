@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import softmax
 
 from domainshift._fitting.folds import deal_folds
+from domainshift._fitting.losses import class_logits
 from domainshift._inputs.types import Floats
 from domainshift.robust._duals import minimax
-from domainshift.robust._problem import Problem, class_logits
+from domainshift.robust._problem import Problem
 
 _ERROR_SLACK = 0.1
 _FADING = 4.0

@@ -6,18 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
-from domainshift._inputs.domains import check_domains
+from domainshift._inputs.domains import check_domains, is_single_name
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Column, Data, Floats, Matrix
-from domainshift.primitives.algebra import affine
+from domainshift.primitives.algebra import affine, summarise_softmax
 from domainshift.primitives.chains import Chains
 from domainshift.robust._diagnostics import diagnose
-from domainshift.robust._problem import Problem, class_logits
+from domainshift.robust._problem import Problem
 
 _VALUES_AT_ONCE = 1 << 20
 _LARGEST_R_HAT = 1.2
@@ -26,7 +25,8 @@ _LARGEST_R_HAT = 1.2
 def check_rows(estimator: Any, X: Data, domains: Column) -> Matrix:
     """Check new rows. One model serves all domains, so theirs change nothing."""
     X = check_new_matrix(estimator, X)
-    check_domains(domains, X.shape[0])
+    if not is_single_name(domains):
+        check_domains(domains, X.shape[0])
     return X
 
 
@@ -86,7 +86,7 @@ class LinearClassifier(TargetClassifier):
 
     def _logits(self, X: Data, domains: Column) -> Floats:
         X = check_rows(self, X, domains)
-        return class_logits(decisions(X, self.coef_, self.intercept_, self.centre_))
+        return decisions(X, self.coef_, self.intercept_, self.centre_)
 
 
 class LinearRegressor(TargetRegressor):
@@ -102,20 +102,19 @@ class PosteriorClassifier(TargetClassifier):
 
     def predict_std(self, X: Data, *, domains: Column = None) -> Floats:
         """The standard deviation over the draws of each probability in `predict_proba`."""
-        return self._over_draws(np.std, X, domains)
+        return self._over_draws(X, domains, deviations=True)
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        means = self._over_draws(np.mean, X, domains)
+        means = self._over_draws(X, domains, deviations=False)
         return np.log(np.maximum(means, np.finfo(means.dtype).tiny))
 
-    def _over_draws(self, statistic: Any, X: Data, domains: Column) -> Floats:
+    def _over_draws(self, X: Data, domains: Column, deviations: bool) -> Floats:
         X = check_rows(self, X, domains)
-        # With the draws last, NumPy's reductions over a few classes run on long vectors.
         coef = np.moveaxis(self.coef_draws_, 2, 0).reshape(len(self.coef_), -1, X.shape[1])
         intercept = np.moveaxis(self.intercept_draws_, 2, 0)
         out = np.empty((X.shape[0], len(self.classes_)), X.dtype)
         for rows, values in _in_batches(X, coef, intercept, self.centre_):
-            out[rows] = statistic(softmax(class_logits(values, axis=1), axis=1), axis=2)
+            summarise_softmax(values, out[rows], deviations=deviations)
         return out
 
 

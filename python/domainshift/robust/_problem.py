@@ -14,6 +14,7 @@ from domainshift._fitting.linear import (
     fit_linear,
     loss_terms,
 )
+from domainshift._fitting.losses import class_logits
 from domainshift._inputs.domains import Domains, name_array
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import to_dense
@@ -108,13 +109,6 @@ class Problem:
         logits = class_logits(self.design.decide(parameters.T))
         own = logits[np.arange(len(logits)), self.y]
         return self.source_means((logits >= own[:, None]).sum(axis=1) > 1)
-
-
-def class_logits(decisions: Floats, axis: int = -1) -> Floats:
-    """One logit for each class along an axis; a single decision value is the second's."""
-    if decisions.shape[axis] > 1:
-        return decisions
-    return np.concatenate([np.zeros_like(decisions), decisions], axis=axis)
 
 
 def classification(

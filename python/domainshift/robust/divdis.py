@@ -9,6 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from domainshift._fitting.base import all_or_nothing
 from domainshift._fitting.linear import Design, loss_terms
+from domainshift._fitting.losses import class_logits
 from domainshift._fitting.progress import progress
 from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import read_classes
@@ -19,7 +20,7 @@ from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Na
 from domainshift.primitives.native import serial_blas
 from domainshift.robust._descent import descend
 from domainshift.robust._heads import LinearClassifier, check_rows, decisions, record_model
-from domainshift.robust._problem import Problem, class_logits, classification
+from domainshift.robust._problem import Problem, classification
 
 _TINY = 1e-30
 

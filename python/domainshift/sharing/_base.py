@@ -7,8 +7,9 @@ import numpy as np
 
 from domainshift._fitting.base import DomainEstimator, all_or_nothing
 from domainshift._fitting.linear import class_loss
+from domainshift._fitting.losses import class_logits
 from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
-from domainshift._inputs.domains import Domains, check_fitted_domains, name_array
+from domainshift._inputs.domains import Domains, fitted_groups, name_array
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.parameters import check_count, check_flag, check_number
@@ -165,19 +166,16 @@ class SharedModel(DomainEstimator, ABC):
 
     def _decide(self, X: Data, domains: Column) -> Floats:
         X = check_new_matrix(self, X)
-        codes = check_fitted_domains(self, domains, X.shape[0], default=self.domains_[-1])
         out = np.empty((X.shape[0], self.domain_coef_.shape[1]), X.dtype)
-        for code in np.flatnonzero(np.bincount(codes)):
-            rows = codes == code
-            part, coef, offset = (
-                take_rows(X, rows),
-                self.domain_coef_[code].T,
-                self.domain_intercept_[code],
-            )
+        for code, rows in fitted_groups(self, domains, X.shape[0], default=self.domains_[-1]):
+            coef, offset = self.domain_coef_[code].T, self.domain_intercept_[code]
             if self.support_ is None:
-                out[rows] = affine(part, coef, offset=offset)
-            else:
-                out[rows] = Kernel(*self.kernel_).dot(part, self.support_, coef) + offset
+                affine(X, coef, offset=offset, out=out, rows=rows)
+                continue
+            chosen = slice(0, len(out)) if rows is None else rows
+            out[chosen] = (
+                Kernel(*self.kernel_).dot(take_rows(X, chosen), self.support_, coef) + offset
+            )
         return out
 
     def _target_coef(self) -> Floats:
@@ -211,18 +209,13 @@ class SharedClassifier(TargetClassifier, SharedModel):
         return Labels(classes.codes, *class_loss(len(classes.names))), classes.labelled
 
     def _measure_fit(self, decisions: Floats, y: Array) -> Floats:
-        logits, rows = _as_logits(decisions), np.arange(len(y))
+        logits, rows = class_logits(decisions), np.arange(len(y))
         right = logits[rows, y]
         logits[rows, y] = -np.inf
         return right - logits.max(axis=1)
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        return _as_logits(self._decide(X, domains))
-
-
-def _as_logits(decisions: Floats) -> Floats:
-    is_binary = decisions.shape[1] == 1
-    return np.hstack([np.zeros_like(decisions), decisions]) if is_binary else decisions
+        return self._decide(X, domains)
 
 
 class SharedRegressor(TargetRegressor, SharedModel):
