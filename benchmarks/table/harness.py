@@ -30,7 +30,7 @@ def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> 
     """The fastest of the calls that fit in the budget: three at least, unless they are long."""
     time.sleep(SETTLE_SECONDS)
     times: list[float] = []
-    while sum(times) < budget or (len(times) < 3 and sum(times) < 4 * budget):
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 1 + 2 * budget):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

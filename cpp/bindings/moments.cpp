@@ -4,6 +4,16 @@
 namespace domainshift::bindings {
 
 void bind_moments(py::module_ &module) {
+  module.def("weighted_scatter", [](py::handle x, py::handle roots, py::handle out) {
+    with_dtype_of(x, [&]<class T> {
+      const auto rows = rows_of<T>(x);
+      const auto *factors = vector<const double>(roots, rows.rows);
+      const auto result = matrix<double>(out, rows.cols, rows.cols);
+      const py::gil_scoped_release unlocked;
+      weighted_scatter(rows, factors, result);
+    });
+  });
+
   module.def("moments", [](py::handle x, py::handle codes, py::handle counts, py::handle means,
                            py::handle squares, py::handle scatters) {
     with_dtype_of(x, [&]<class T> {

@@ -1,6 +1,7 @@
 #include "kernels/whitening.hpp"
 #include "bindings/arrays.hpp"
 #include "kernels/eigen.hpp"
+#include "kernels/lanczos.hpp"
 
 namespace domainshift::bindings {
 namespace {
@@ -20,6 +21,17 @@ void bind_whitening(py::module_ &module) {
     }
     const py::gil_scoped_release unlocked;
     eigendecompose(views, outs);
+  });
+
+  module.def("lanczos_step", [](py::handle basis, py::handle image, py::handle overlaps,
+                                py::handle next) {
+    const auto known = matrix<const double>(basis);
+    const auto residual = matrix<double>(image, any, known.cols);
+    const auto shares = matrix<double>(overlaps, residual.rows);
+    require(shares.cols <= known.rows, "expected at most one overlap for each row of the basis");
+    const auto result = matrix<double>(next, residual.rows, known.cols);
+    const py::gil_scoped_release unlocked;
+    lanczos_step(known, residual, shares, result);
   });
 
   module.def("power_matrix", [](py::handle values, py::handle vectors, double ridge,

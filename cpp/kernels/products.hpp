@@ -67,7 +67,8 @@ template <class T> void mirror_tile(View<T> a, Range rows, Range cols) {
 template <class T> void multiply(double alpha, Input<T> a, Input<T> b, double beta, View<T> c) {
   if (a.cols == 0 && beta == 0)
     return fill(c, 0);
-  const double work = 2.0 * c.rows * a.cols * std::max<double>(c.cols, work_per_value / 2);
+  const auto [thin, thick] = std::minmax(c.rows, c.cols);
+  const double work = 2.0 * thick * a.cols * std::max<double>(thin, work_per_value / 2);
   const SerialBlas scope(work);
   const Tiling tiles(c.rows, c.cols, product_tile, product_tile, scope.threads());
   const Blocks depths(std::max<Index>(a.cols, 1), product_depth);

@@ -48,15 +48,19 @@ private:
 };
 
 // sums = x' w, with the column sums of w below, where weigh(run, w) writes the w of each run.
-template <class T, class Weigh> void sum_rows(const Rows<T> &x, View<double> sums, Weigh weigh) {
+template <class T, class U, class Weigh>
+void sum_rows(const Rows<T> &x, View<U> sums, Weigh weigh) {
   const Index d = x.cols, k = sums.cols;
   const double per_row = x.stored() / x.rows + 8;
   const auto tallest = Index((1 << 18) / sizeof(T) / (per_row + k));
-  const Blocks runs(x.rows, std::clamp<Index>(std::max(tallest, 4 * k), 16, 2048));
+  // Each run repacks and adds up d x k values, which takes some hundred rows to repay.
+  const Index height = std::clamp<Index>(tallest, 256, 2048);
   // Their number depends on the sizes alone, so the thread count cannot change a result.
-  const auto affordable = Index(std::min(x.stored() / (8.0 * d), double(1 << 24) / (d * k)));
-  const Index lanes = std::min<Index>(
-      std::bit_floor<std::size_t>(std::clamp<Index>(affordable, 2, 16)), runs.count);
+  const double affordable =
+      std::min({x.stored() / (16.0 * d), double(1 << 24) / (d * k), 1.5 * x.rows / height});
+  const Blocks shares =
+      Blocks::at_most(x.rows, std::bit_floor(unsigned(std::clamp(affordable, 2.0, 16.0))));
+  const Index lanes = shares.count;
   Buffer<T> storage;
   const View<T> partial = storage.shaped(lanes * d, k);
   std::vector<double> totals(lanes * k);
@@ -66,13 +70,16 @@ template <class T, class Weigh> void sum_rows(const Rows<T> &x, View<double> sum
     return [&, scratch = Buffer<T>(), space = Buffer<T>()](Index lane, Worker &worker) mutable {
       const View<T> own = partial.take_rows({lane * d, (lane + 1) * d});
       std::fill_n(own.data, d * k, T(0));
-      const Index end = (lane + 1) * runs.count / lanes;
-      for (Index r = lane * runs.count / lanes; r < end && !worker.cancelled(); ++r) {
-        const RowRun<T> run(x, runs[r], k, scratch);
+      const Index first = shares[lane].begin;
+      const Blocks runs(shares[lane].size(), height);
+      for (Index r = 0; r < runs.count && !worker.cancelled(); ++r) {
+        const RowRun<T> run(x, {first + runs[r].begin, first + runs[r].end}, k, scratch);
         const View<T> weights = space.shaped(run.rows.size(), k);
         weigh(run, weights);
         run.add_transposed_product(weights, own);
-        for (Index j = 0; j < k; ++j) {
+        for (Index i = 0; k >= 8 && i < weights.rows; ++i)
+          loops<T>().add_to(weights.row(i), k, &totals[lane * k]);
+        for (Index j = 0; k < 8 && j < k; ++j) {
           double total = 0;
 #pragma omp simd reduction(+ : total)
           for (Index i = 0; i < weights.rows; ++i)
@@ -82,41 +89,44 @@ template <class T, class Weigh> void sum_rows(const Rows<T> &x, View<double> sum
       }
     };
   });
-  std::fill_n(sums.data, (d + 1) * k, 0.0);
-  for (Index lane = 0; lane < lanes; ++lane) {
-    loops<T>().add_to(partial.row(lane * d), d * k, sums.data);
-    loops<double>().add_to(&totals[lane * k], k, sums.row(d));
-  }
+  const Blocks pieces(d * k, 2048);
+  parallel_for(pieces.count, work_per_value * lanes * d * k, [&](Index piece) {
+    const Range part = pieces[piece];
+    double total[2048] = {};
+    for (Index lane = 0; lane < lanes; ++lane)
+      loops<T>().add_to(partial.row(lane * d) + part.begin, part.size(), total);
+    std::copy_n(total, part.size(), sums.data + part.begin);
+  });
+  for (Index lane = 1; lane < lanes; ++lane)
+    loops<double>().add_to(&totals[lane * k], k, totals.data());
+  std::copy_n(totals.data(), k, sums.row(d));
 }
 
 // sums = x' weights, with the column sums of the weights below.
-template <class T> void weighted_sums(const Rows<T> &x, Input<double> weights, View<double> sums) {
+template <class T, class U> void weighted_sums(const Rows<T> &x, Input<U> weights, View<U> sums) {
   sum_rows(x, sums, [&](const RowRun<T> &run, View<T> out) {
-    for (Index j = 0; j < out.cols; ++j)
-      for (Index i = 0; i < out.rows; ++i)
-        out.row(i)[j] = T(weights(run.rows.begin + i, j));
+    assign(out, [&](Index i, Index j) { return weights(run.rows.begin + i, j); });
   });
 }
 
 // The second derivatives of each row's weighted loss in its decision values: diag(diagonal), less
 // diagonal shares' if there are shares. One column of `diagonal` may serve all outputs.
-struct Curvature {
-  View<const double> diagonal, shares;
+template <class U> struct Curvature {
+  View<const U> diagonal, shares;
 };
 
 // A Hessian times a direction in one pass over the rows: moved = x direction + offset, and the
 // `weighted_sums` of the curvature times moved.
-template <class T>
-void bend(const Rows<T> &x, Input<T> direction, const double *offset, Curvature curvature,
-          View<double> moved, View<double> sums) {
+template <class T, class U>
+void bend(const Rows<T> &x, Input<T> direction, const double *offset, Curvature<U> curvature,
+          View<U> moved, View<U> sums) {
   const Index k = direction.cols;
   sum_rows(x, sums, [&](const RowRun<T> &run, View<T> out) {
-    for (Index j = 0; j < k; ++j)
-      for (Index i = 0; i < out.rows; ++i)
-        out.row(i)[j] = T(offset[j]);
+    assign(out, [&](Index, Index j) { return offset[j]; });
     run.add_product(direction, out);
     std::copy_n(out.data, out.rows * k, moved.row(run.rows.begin));
-    const auto diagonal = curvature.diagonal.take_rows(run.rows);
+    auto diagonal = curvature.diagonal.take_rows(run.rows);
+    diagonal.col_stride *= diagonal.cols > 1;
     for (Index i = 0; curvature.shares.data && i < out.rows; ++i) {
       double mean = 0;
       for (Index j = 0; j < k; ++j)
@@ -124,9 +134,7 @@ void bend(const Rows<T> &x, Input<T> direction, const double *offset, Curvature 
       for (Index j = 0; j < k; ++j)
         out.row(i)[j] -= T(mean);
     }
-    for (Index j = 0; j < k; ++j)
-      for (Index i = 0; i < out.rows; ++i)
-        out.row(i)[j] *= T(diagonal(i, diagonal.cols > 1 ? j : 0));
+    assign(out, [&](Index i, Index j) { return out.row(i)[j] * diagonal(i, j); });
   });
 }
 } // namespace domainshift

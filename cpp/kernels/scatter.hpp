@@ -45,18 +45,17 @@ private:
   T *column(Index j) const { return data_ + (j & -width_) * depth_ + (j & (width_ - 1)); }
 };
 
-// The lower triangle of the sum of (x_i - centres[g])(x_i - centres[g])', from packed blocks that
-// are added up in float64.
-template <class T, class Out>
-void dense_scatter(const Rows<T> &x, Selection chosen, Groups groups, Input<T> centres,
-                   View<Out> out) {
-  const Index d = x.cols;
-  const Blocks lanes = lanes_of(chosen.count, d * d);
+// The lower triangle of the sum of z z' over `count` rows, of which read(i, part, to) writes a
+// part. Packed blocks are added up in float64.
+template <class T, class Out, class Read>
+void dense_scatter(Index count, Read read, View<Out> out) {
+  const Index d = out.cols;
+  const Blocks lanes = lanes_of(count, d * d);
   const LowerTiling tiles(d, lanes.count > 3 ? 512 : std::min<Index>(512, triangle_tile(d)));
   const Index height = 1024 / sizeof(T);
   std::vector<double> partial(lanes.count > 1 ? lanes.count * d * d : 0);
   const auto sums_of = [&](Index lane) { return View<double>{&partial[lane * d * d], d, d, d, 1}; };
-  const double work = chosen.count * (double(d) * d + 2 * work_per_value * d);
+  const double work = count * (double(d) * d + 2 * work_per_value * d);
   parallel_with_state(lanes.count * tiles.count(), work, [&] {
     return [&, left = Panels<T>(), right = Panels<T>(), product = Buffer<T>(),
             total = Buffer<double>()](Index task, Worker &worker) mutable {
@@ -68,8 +67,7 @@ void dense_scatter(const Rows<T> &x, Selection chosen, Groups groups, Input<T> c
       fill(sums, 0);
       for (auto [start, end] = lanes[lane]; start < end && !worker.cancelled(); start += height) {
         const auto copy_row = [&, first = start](Index k, Range part, T *to) {
-          const Index row = chosen[first + k];
-          x.copy_row(row, part, centres.row(groups[row]), to);
+          read(first + k, part, to);
         };
         left.pack(std::min(height, end - start), rows, copy_row);
         if (!diagonal)
@@ -144,6 +142,18 @@ bool sparse_scatter(const Rows<T> &x, Selection chosen, Range present, const std
   return true;
 }
 
+// out = the sum of z z' for z = roots[i] x_i
+template <class T> void weighted_scatter(const Rows<T> &x, const double *roots, View<double> out) {
+  const SerialBlas scope(double(x.rows) * x.cols * x.cols);
+  const auto read = [&](Index i, Range part, T *to) {
+    x.copy_row(i, part, nullptr, to);
+    std::transform(to, to + part.size(), to,
+                   [root = T(roots[i])](T value) { return root * value; });
+  };
+  dense_scatter<T>(x.rows, read, out);
+  mirror_lower(out);
+}
+
 // The scatter of each group about its mean, or with a single output, the sum of them all.
 template <class T, class Out>
 void scatter(const Rows<T> &x, Groups groups, const std::int64_t *counts, Input<double> means,
@@ -171,7 +181,10 @@ void scatter(const Rows<T> &x, Groups groups, const std::int64_t *counts, Input<
     if (chosen.count == 0) {
       fill(out, 0);
     } else if (!x.very_sparse() || !sparse_scatter(x, chosen, present, counts, means, out)) {
-      dense_scatter(x, chosen, groups, near, out);
+      const auto read = [&](Index i, Range part, T *to) {
+        x.copy_row(chosen[i], part, near.row(groups[chosen[i]]), to);
+      };
+      dense_scatter<T>(chosen.count, read, out);
       std::vector<double> rest(d);
       for (Index g = present.begin; sizeof(T) < sizeof(double) && g < present.end; ++g) {
         for (Index j = 0; j < d; ++j)

@@ -16,11 +16,9 @@ std::array<const T *, strip_height> strip_of(View<const T> a, Index row, Index c
 }
 
 template <class T> void blend(double alpha, Input<T> sums, double beta, View<T> c) {
-  if (c.cols < 4 && c.rows > c.cols)
-    sums = sums.t(), c = c.t();
-  for (Index i = 0; i < c.rows; ++i)
-    for (Index j = 0; j < c.cols; ++j)
-      c(i, j) = T(alpha) * sums(i, j) + (beta == 0 ? 0 : T(beta) * c(i, j));
+  assign(c, [&](Index i, Index j) {
+    return T(alpha) * sums.row(i)[j] + (beta == 0 ? 0 : T(beta) * c(i, j));
+  });
 }
 
 // a b, for an a with contiguous rows and so few columns of b that a panel would be mostly padding.

@@ -75,6 +75,18 @@ private:
   Index capacity_ = 0;
 };
 
+// a(i, j) = value(i, j), with the inner loop along whichever side is long enough to repay it.
+template <class T, class Value> void assign(View<T> a, Value value) {
+  if (a.cols < 8)
+    for (Index j = 0; j < a.cols; ++j)
+      for (Index i = 0; i < a.rows; ++i)
+        a(i, j) = T(value(i, j));
+  else
+    for (Index i = 0; i < a.rows; ++i)
+      for (Index j = 0; j < a.cols; ++j)
+        a(i, j) = T(value(i, j));
+}
+
 template <class T> void fill(View<T> a, std::type_identity_t<T> value) {
   for (Index i = 0; i < a.rows; ++i)
     std::fill_n(a.row(i), a.cols, value);

@@ -52,10 +52,11 @@ class Calibration(NamedTuple):
 def calibrate(scores: Floats, codes: Integers) -> Calibration:
     """Fit to out-of-fold `class_scores`. Their mean probability is then the mix of `codes`."""
     n_rows, n_classes = scores.shape
-    scores = scores - scores.mean(axis=1, keepdims=True)
+    # By columns, since NumPy is slow to reduce rows of a few classes.
+    scores, truth = np.array(scores, order="F"), np.asfortranarray(np.eye(n_classes)[codes])
+    scores -= scores.mean(axis=1, keepdims=True)
     spread = float(scores.std()) or 1.0
     scores = scores / spread
-    truth = np.eye(n_classes)[codes]
     # A faint penalty keeps the slope finite where the scores separate the classes.
     penalty = 1e-2 / n_rows
 

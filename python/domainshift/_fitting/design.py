@@ -8,7 +8,7 @@ from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.algebra import affine, outer_product, rescale
 from domainshift.primitives.moments import cell_moments, group_means
-from domainshift.primitives.row_sums import bend, weighted_sums
+from domainshift.primitives.row_sums import bend, weighted_scatter, weighted_sums
 
 _BATCH_VALUES = 1 << 20
 _DENSE_ENOUGH = 0.3
@@ -44,7 +44,7 @@ class Design:
 
     def gather(self, slopes: Floats) -> Floats:
         """The gradient in the parameters, from the one in the decision values."""
-        return self._as_gradient(weighted_sums(self.rows, slopes)).astype(slopes.dtype, copy=False)
+        return self._as_gradient(weighted_sums(self.rows, slopes))
 
     def bend(
         self, direction: Floats, diagonal: Floats, shares: Floats | None = None
@@ -57,35 +57,37 @@ class Design:
     def _offset(self, parameters: Floats) -> Floats:
         if not self.fit_intercept:
             return np.zeros(parameters.shape[1])
-        return parameters[-1] - (0 if self._shift is None else self._shift @ parameters[:-1])
+        return parameters[-1] - (
+            0
+            if self._shift is None
+            else self._shift.astype(parameters.dtype, copy=False) @ parameters[:-1]
+        )
 
     def _as_gradient(self, sums: Floats) -> Floats:
         if self._shift is not None:
-            sums[:-1] -= self._shift[:, None] * sums[-1]
+            sums[:-1] -= self._shift.astype(sums.dtype, copy=False)[:, None] * sums[-1]
         return sums[: self.width]
 
     def scatter(self, weights: Floats) -> Floats:
         """The sum of weight times x x' over the rows, for weights that are not negative."""
+        is_even = weights.min() == weights.max()
+        return weights[0] * self.plain_scatter if is_even else self._scatter(weights)
+
+    def _scatter(self, weights: Floats) -> Floats:
+        total, inner = (
+            np.empty((self.width, self.width)),
+            np.s_[: self.n_features, : self.n_features],
+        )
         if self.is_dense:
-            return self._dense_scatter(np.sqrt(weights))
-        rows = self.rows.astype(np.float64, copy=False)
-        total = np.empty((self.width, self.width))
-        total[: self.n_features, : self.n_features] = (rows.T @ (rows * weights[:, None])).toarray()
+            total[inner] = weighted_scatter(self.rows, weights)
+        else:
+            rows = self.rows.astype(np.float64, copy=False)
+            total[inner] = (rows.T @ (rows * weights[:, None])).toarray()
         if self.fit_intercept:
             total[-1] = total[:, -1] = self.gather(weights[:, None])[:, 0]
-            total[:-1, :-1] -= np.outer(self.centre, rows.T @ weights)
-            total[:-1, :-1] -= np.outer(total[-1, :-1], self.centre)
-        return total
-
-    def _dense_scatter(self, roots: Floats) -> Floats:
-        total = np.zeros((self.width, self.width))
-        size = max(_BATCH_VALUES // 8 // self.width, 2048)
-        batch = np.empty((min(size, self.n_rows), self.width))
-        for rows in row_slices(self.n_rows, size):
-            scaled = batch[: rows.stop - rows.start]
-            np.einsum("ij,i->ij", self.rows[rows], roots[rows], out=scaled[:, : self.n_features])
-            scaled[:, self.n_features :] = roots[rows, None]
-            total += outer_product(scaled.T)
+        if self._shift is not None:
+            total[inner] -= np.outer(self._shift, rows.T @ weights)
+            total[inner] -= np.outer(total[-1, :-1], self._shift)
         return total
 
     def expanded_scatter(self, factors: Floats) -> Floats:
@@ -105,7 +107,7 @@ class Design:
 
     @cached_property
     def plain_scatter(self) -> Floats:
-        return self.scatter(np.ones(self.n_rows))
+        return self._scatter(np.ones(self.n_rows))
 
     @cached_property
     def mean_squares(self) -> Floats:

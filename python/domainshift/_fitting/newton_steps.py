@@ -13,7 +13,7 @@ Solve = Callable[[Floats], Floats]
 
 # Costs are counted in the operations of a large matrix product. These are the prices of reading
 # a dense or a sparse value, and of the interpreter's share of one iteration.
-_DENSE_VALUE, _SPARSE_VALUE, _ITERATION = 12, 40, 2e6
+_DENSE_VALUE, _SPARSE_VALUE, _ITERATION = 6, 40, 3e6
 _ITERATIONS_PER_STEP = 5
 _LARGEST_FACTOR = 4096
 _MOST_ITERATIONS = 500

@@ -43,7 +43,7 @@ class Penalty(NamedTuple):
         if (rows := self.unlabelled) is not None:
             gaps = mix_groups(self.contrasts, parameters)
             for gap in gaps:
-                gap[:] = rows.bend(gap, np.ones((rows.n_rows, 1)))[1]
+                gap[:] = rows.bend(gap, np.ones((rows.n_rows, 1), gap.dtype))[1]
             pull += mix_groups(2 * self.contrasts.T, gaps)
         return pull
 
@@ -79,7 +79,7 @@ class Objective:
 
     def hessian_product(self, terms: LossTerms) -> Callable[[Floats], tuple[Floats, Floats]]:
         """From a direction, the change in the decision values and that in the gradient."""
-        diagonal = np.multiply(terms.curvature, self.weights[:, None], dtype=np.float64)
+        diagonal = terms.curvature * self.weights[:, None]
         parts = [
             (design, diagonal[rows], terms.curvature[rows] if terms.is_softmax else None)
             for design, rows in self.groups

@@ -1,7 +1,9 @@
 """What classifiers and regressors that use target rows have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
+import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
@@ -33,11 +35,11 @@ class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
 
     def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
         """The probability of each of `classes_`, for rows taken as in `predict`."""
-        return softmax(class_logits(self._logits(X, domains)), axis=1)
+        return self._normalised(softmax, X, domains)
 
     def predict_log_proba(self, X: Data, *, domains: Column = None) -> Floats:
         """The logarithm of `predict_proba`."""
-        return log_softmax(class_logits(self._logits(X, domains)), axis=1)
+        return self._normalised(log_softmax, X, domains)
 
     def predict(self, X: Data, *, domains: Column = None) -> Array:
         """The likeliest class. Rows are taken as the target's unless `domains` says otherwise."""
@@ -53,6 +55,11 @@ class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
         return accuracy_score(
             labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight
         )
+
+    def _normalised(self, function: Callable[..., Floats], X: Data, domains: Column) -> Floats:
+        # Classes along the first axis, where NumPy reduces a few of them quickly.
+        logits = class_logits(np.ascontiguousarray(self._logits(X, domains).T), axis=0)
+        return np.ascontiguousarray(function(logits, axis=0).T)
 
 
 def _log_odds(logits: Floats) -> Floats:

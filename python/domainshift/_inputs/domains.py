@@ -121,7 +121,7 @@ def fitted_groups(
 def _find_fitted(
     estimator: Any, domains: Column, n_rows: int, default: Name | None
 ) -> tuple[list[int], Domains]:
-    fitted, owner = estimator.domains_.tolist(), type(estimator).__name__
+    fitted, owner = list(estimator.domains_), type(estimator).__name__
     if domains is None and default is None:
         raise ValueError(
             f"{owner} treats each domain differently, so pass domains= with one of "

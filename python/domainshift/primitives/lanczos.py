@@ -4,18 +4,18 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from domainshift._inputs.types import Floats
 from domainshift.primitives.algebra import eigendecompose, multiply
 from domainshift.primitives.memory import allocate
+from domainshift.primitives.native import contiguous, core
 
 Product = Callable[[Floats], Floats]
 
 _MOST_RESTARTS = 300
 # Up to this size, one decomposition costs less than the iterations' overhead.
-_SMALL = 200
+_SMALL = 100
 
 
 def leading_eigenvectors(
@@ -23,8 +23,9 @@ def leading_eigenvectors(
 ) -> tuple[Floats, Floats]:
     """The `count` largest eigenvalues, descending, and their eigenvectors as rows.
 
-    `product(rows)` is `rows @ matrix`, for `block` rows at a time. Lanczos with thick restarts runs
-    until each residual is below `tolerance` times its eigenvalue. A small matrix is formed instead.
+    `product(rows)` is a new array `rows @ matrix`, for `block` rows at a time. Lanczos with thick
+    restarts runs until each residual is below `tolerance` times its eigenvalue. A small matrix is
+    formed instead.
     """
     kept = count + max(count // 2, block)
     most = kept + block * max(6, -(-count // block))
@@ -32,21 +33,18 @@ def leading_eigenvectors(
         [(values, vectors)] = eigendecompose([product(np.eye(size))])
         return values[::-1][:count], vectors[::-1][:count]
 
-    rng = np.random.default_rng(0)
     basis = allocate((most + block, size), np.float64, "The eigenvectors", "Lower n_components.")
-    basis[:block] = _orthonormal(rng.standard_normal((block, size)))
+    basis[:block] = np.linalg.qr(np.random.default_rng(0).standard_normal((block, size)).T)[0].T
     projected, filled = np.zeros((most, most)), 0
     for _ in range(_MOST_RESTARTS):
         coupled = 0
         while filled + block <= most:
             newest = slice(filled, filled := filled + block)
-            image = product(basis[newest])
-            overlaps = multiply(image, basis[:filled].T)
-            residual = image - multiply(overlaps, basis[:filled])
+            residual = contiguous(product(basis[newest]), np.float64)
             # Older overlaps are the product's rounding, which would keep the errors from falling.
-            overlaps[:, :coupled], coupled = 0, newest.start
-            projected[newest, :filled], projected[:filled, newest] = overlaps, overlaps.T
-            basis[filled : filled + block] = _next_block(residual, basis[:filled], rng)
+            overlaps = projected[newest, coupled:filled]
+            core.lanczos_step(basis[:filled], residual, overlaps, basis[filled : filled + block])
+            projected[coupled:filled, newest], coupled = overlaps.T, newest.start
         [(values, rotation)] = eigendecompose([projected[:filled, :filled].copy()])
         values, rotation = values[::-1][:kept], rotation[::-1][:kept]
         coupling = multiply(residual, basis[filled : filled + block].T)
@@ -55,6 +53,7 @@ def leading_eigenvectors(
         if (errors <= tolerance * (np.abs(values[:count]) + tolerance * values[0])).all():
             break
         basis[kept : kept + block] = basis[filled : filled + block]
+        projected[:] = 0
         projected[:kept, :kept], filled = np.diag(values), kept
     else:
         message = "The components did not converge. Use float64 rows, or other n_components."
@@ -67,22 +66,3 @@ def leading_eigenvectors(
         if (is_above_the_rest & (first - last <= 10 * tolerance * first)).any():
             return leading_eigenvectors(product, size, count, tolerance, count)
     return values[:count], basis[:count].copy()
-
-
-def _next_block(residual: Floats, basis: Floats, rng: np.random.Generator) -> Floats:
-    """Orthonormal rows that span the residual, and are orthogonal to the basis."""
-    rows = _orthonormal(residual)
-    while True:
-        rows -= multiply(multiply(rows, basis.T), basis)
-        values, vectors = np.linalg.eigh(rows @ rows.T)
-        rows = vectors.T @ rows
-        # The residual had no such direction but for rounding, so any new one will do.
-        lost = values < 1e-8
-        rows /= np.sqrt(np.where(lost, 1, values))[:, None]
-        if values[0] > 0.25:
-            return rows
-        rows[lost] = rng.standard_normal((lost.sum(), rows.shape[1]))
-
-
-def _orthonormal(rows: Floats) -> Floats:
-    return scipy.linalg.qr(rows.T, mode="economic", check_finite=False)[0].T

@@ -17,7 +17,7 @@ __all__ = ["contiguous", "core", "native", "one_thread", "serial_blas"]
 # long for a core. It reads its settings once, when the core loads it. The user's own come first.
 _is_unset = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
 if _is_unset:
-    os.environ["GOMP_SPINCOUNT"] = "1000"
+    os.environ["GOMP_SPINCOUNT"] = "2000"
 try:
     import domainshift._core as core
 finally:

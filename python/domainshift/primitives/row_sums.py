@@ -3,14 +3,22 @@
 import numpy as np
 
 from domainshift._inputs.types import Floats, Matrix
+from domainshift.primitives.memory import allocate
 from domainshift.primitives.native import contiguous, core, native
 
 
 def weighted_sums(X: Matrix, weights: Floats) -> Floats:
-    """`X.T @ weights` in float64, with the column sums of the weights as a last row."""
-    sums = np.empty((X.shape[1] + 1, weights.shape[1]))
-    core.weighted_sums(native(X), weights.astype(np.float64, copy=False), sums)
+    """`X.T @ weights` in their dtype, with their column sums as a last row."""
+    sums = np.empty((X.shape[1] + 1, weights.shape[1]), weights.dtype)
+    core.weighted_sums(native(X), weights, sums)
     return sums
+
+
+def weighted_scatter(X: Matrix, weights: Floats) -> Floats:
+    """`X.T @ diag(weights) @ X` in float64, for weights that are not negative."""
+    out = allocate((X.shape[1],) * 2, np.float64, "The Hessian", "Use fewer features.")
+    core.weighted_scatter(native(X), np.sqrt(weights, dtype=np.float64), out)
+    return out
 
 
 def bend(
@@ -19,10 +27,11 @@ def bend(
     """`moved = X @ direction + offset`, and the `weighted_sums` of each row's curvature times that.
 
     A row's curvature is diag(diagonal), less `outer(diagonal, shares)` if there are shares. Both
-    are float64, and one column of `diagonal` may serve all. The rows are read once.
+    have the dtype of the results, and one column of `diagonal` may serve all. Rows are read once.
     """
     (n_rows, width), n_outputs = X.shape, direction.shape[1]
-    moved, sums = np.empty((n_rows, n_outputs)), np.empty((width + 1, n_outputs))
+    moved = np.empty((n_rows, n_outputs), diagonal.dtype)
+    sums = np.empty((width + 1, n_outputs), diagonal.dtype)
     along, start = contiguous(direction, X.dtype), contiguous(offset, np.float64)
     core.bend(native(X), along, start, diagonal, shares, moved, sums)
     return moved, sums

@@ -6,15 +6,18 @@ import numpy as np
 
 from domainshift._inputs.parameters import check_count
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.algebra import multiply
+from domainshift.primitives.algebra import affine, multiply, outer_product, rescale
 from domainshift.primitives.lanczos import leading_eigenvectors
 from domainshift.primitives.moments import Moments, cell_moments
+from domainshift.primitives.row_sums import bend
 
 DEFAULT_COMPONENTS = 30
+# As a share of the largest.
+_NO_VARIANCE = 1e-13
 # For wider rows, the few hundred products that the components take cost less than the matrix.
 _WIDEST_FORMED = 2000
 # Narrow blocks need the fewest products in all, and wide ones the fewest passes over memory.
-_NARROW_BLOCK, _WIDE_BLOCK, _CACHED_VALUES = 4, 16, 1 << 20
+_NARROW_BLOCK, _WIDE_BLOCK, _CACHED_VALUES = 4, 16, 1 << 23
 
 
 class Covariance(NamedTuple):
@@ -50,20 +53,14 @@ class Covariance(NamedTuple):
         is_large = isinstance(stored, np.ndarray) and stored.size > _CACHED_VALUES
         return _WIDE_BLOCK if is_large else _NARROW_BLOCK
 
-    def scores(self, vectors: Floats) -> Floats:
-        """`vectors @ centred rows.T`."""
-        is_dense, cast = isinstance(self.rows, np.ndarray), vectors.astype(self.rows.dtype)
-        scores = multiply(cast, self.rows.T) if is_dense else cast @ self.rows.T
-        return scores - scores.mean(axis=1, keepdims=True)
-
     def product(self, vectors: Floats) -> Floats:
         """`vectors @ covariance`."""
         if self.matrix is not None:
-            return multiply(vectors, self.matrix)
-        scores, is_dense = self.scores(vectors), isinstance(self.rows, np.ndarray)
-        sums = multiply(scores, self.rows) if is_dense else scores @ self.rows
+            return multiply(self.matrix, vectors.T).T
+        share = np.full((self.rows.shape[0], 1), 1 / self.rows.shape[0])
+        sums = bend(self.rows, vectors.T, -(vectors @ self.mean), share, None)[1].T
         # What rounding left of the scores' sum, which a large mean would magnify.
-        return (sums - np.outer(scores.sum(axis=1, dtype=float), self.mean)) / scores.shape[1]
+        return sums[:, :-1] - sums[:, -1:] * self.mean
 
 
 def check_components(n_components: int | None) -> int:
@@ -81,8 +78,8 @@ def principal_components(
     variance are left out.
     """
     width = len(covariance.mean)
-    order = np.arange(width) if covariance.order is None else covariance.order
-    back = np.argsort(order)
+    order = slice(None) if covariance.order is None else covariance.order
+    back = order if isinstance(order, slice) else np.argsort(order)
     if gaps is None:
         axes, shrinkage = np.empty((0, width)), np.empty(0)
     else:
@@ -93,22 +90,51 @@ def principal_components(
         """Multiply by (I + gaps' gaps) ** -1/2."""
         return vectors - (vectors @ axes.T * shrinkage) @ axes if len(axes) else vectors
 
-    values, vectors = leading_eigenvectors(
-        lambda rows: shrink(covariance.product(shrink(rows[:, back])))[:, order],
-        width,
-        min(count, width),
-        1e-5 if covariance.is_single else 1e-8,
-        covariance.block,
-    )
-    vectors = shrink(vectors[:, back])
+    tolerance = 1e-5 if covariance.is_single else 1e-8
+    if gaps is None and _is_flat(covariance.rows):
+        values, vectors = _through_the_rows(covariance, count, tolerance)
+    else:
+        values, vectors = leading_eigenvectors(
+            lambda rows: shrink(covariance.product(shrink(rows[:, back])))[:, order],
+            width,
+            min(count, width),
+            tolerance,
+            covariance.block,
+        )
+        vectors = shrink(vectors[:, back])
     if covariance.is_single and covariance.matrix is None:
         # Products round relative to the largest value; a direction's own scores do not.
-        values = covariance.scores(vectors).var(axis=1, dtype=np.float64)
+        values = affine(covariance.rows, vectors.T, centre=covariance.mean).var(
+            axis=0, dtype=np.float64
+        )
     # Rounding in float32 is relative to the features that a direction is made of.
     rounding = 1e-6 * covariance.is_single * (vectors**2 @ covariance.variances)
-    kept = values > np.maximum(rounding, 1e-13 * max(values[0], 0))
+    kept = values > np.maximum(rounding, _NO_VARIANCE * max(values[0], 0))
     kept &= covariance.variances.any()
     return values[kept], vectors[kept] * _signs(vectors[kept][:, order])[:, None]
+
+
+def _is_flat(rows: Matrix) -> bool:
+    """Whether the products between the rows are far fewer than their values."""
+    return isinstance(rows, np.ndarray) and len(rows) < min(rows.shape[1] / 2, _WIDEST_FORMED)
+
+
+def _through_the_rows(
+    covariance: Covariance, count: int, tolerance: float
+) -> tuple[Floats, Floats]:
+    """The same eigenvalues belong to the products between the rows, whose vectors mix the rows."""
+    rows = rescale(covariance.rows.astype(np.float64, copy=False), covariance.mean)
+    gram = outer_product(rows)
+    values, mixes = leading_eigenvectors(
+        lambda block: multiply(gram, block.T).T,
+        len(rows),
+        min(count, len(rows)),
+        tolerance,
+        _NARROW_BLOCK,
+    )
+    vectors = multiply(mixes, rows)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return values / len(rows), vectors / np.where(values[:, None] > _NO_VARIANCE * values[0], lengths, np.inf)
 
 
 def _signs(vectors: Floats) -> Floats:

@@ -99,7 +99,7 @@ class SharedModel(DomainEstimator, ABC):
         features, basis = X, None
         if kernel.name != "linear":
             features, basis = kernel_features(self, kernel, X)
-        elif self.n_candidates_ > 1 and isinstance(X, np.ndarray) and _is_wide(X):
+        elif (self.n_candidates_ > 1 or labels.loss == "squared") and _is_wide(X):
             features, basis = spanning_features(kernel, X)
         problem = Problem(X, features, labels, sizes, fit_intercept)
         solution = self._solve(problem, axes)
@@ -184,9 +184,9 @@ class SharedModel(DomainEstimator, ABC):
         return self.domain_coef_[-1]
 
 
-def _is_wide(X: Floats) -> bool:
-    """Whether many fits are cheaper in the span of the rows."""
-    return X.shape[1] > 2 * len(X) and len(X) <= EXACT_ROWS
+def _is_wide(X: Matrix) -> bool:
+    """Whether many fits, or one by factorising, are cheaper in the span of the rows."""
+    return isinstance(X, np.ndarray) and X.shape[1] > 2 * len(X) and len(X) <= EXACT_ROWS
 
 
 class SharedClassifier(TargetClassifier, SharedModel):

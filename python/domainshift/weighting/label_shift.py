@@ -135,9 +135,9 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         X = match_fitted_columns(self, as_rows(X))
         codes = check_fitted_domains(self, domains, count_rows(X), default=self.target_domain)
         logits = self.slope_ * class_scores(self.estimator_, X, self.domains_[codes])
-        logits += self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)[codes]
+        logits += (self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)).take(codes, axis=0)
         is_single = np.all(getattr(X, "dtypes", getattr(X, "dtype", None)) == np.float32)
-        return log_softmax(logits, axis=1).astype(np.float32 if is_single else np.float64)
+        return log_softmax(logits, axis=1).astype(np.float32) if is_single else logits
 
     def _check_parameters(self) -> None:
         check_classifier("estimator", self.estimator)
