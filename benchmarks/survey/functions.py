@@ -98,6 +98,8 @@ def beside_a_domain_classifier(ours):
 def bound(function, *, labelled_target=False):
     def calls(scene):
         source, target = scene.source, scene.target
+        if labelled_target and len(source.y) <= scene.X.shape[1]:
+            return None  # the VC bounds need more rows than features
         model = LogisticRegression().fit(source.X, source.y > 0)
         data = {"X_source": source.X, "y_source": source.y > 0, "X_target": target.X}
         data |= {"y_target": target.y > 0} if labelled_target else {}

@@ -160,6 +160,19 @@ class Augmented:
         return self.model.predict(self.features.transform(X, domains))
 
 
+class SourceThenTarget:
+    """A model of the sources, and then one of the labelled target rows, as PRIOR fits them."""
+
+    def __init__(self, source, target):
+        self.source, self.target, self.predict = source, target, target.predict
+
+    def fit(self, X, y, domains):
+        is_target = domains == "target"
+        for model, rows in ((self.source, ~is_target), (self.target, is_target & ~np.isnan(y))):
+            model.fit(X[rows], y[rows])
+        return self
+
+
 class Encoder:
     """The input and the hidden layer of a network."""
 

@@ -16,6 +16,13 @@ from benchmarks.survey.work import Work, estimator_works, on_many_rows
 PENALTY = 0.003
 # Enough to time a step. Chains this short do not mix.
 STEPS = 200
+# These predict from hundreds of draws, or from several models.
+AVERAGING = (
+    ds.ConstrainedBayesClassifier,
+    ds.ScaledPosteriorClassifier,
+    ds.PseudoLabelClassifier,
+    ds.AutoAdaptClassifier,
+)
 
 
 def plain_model(ours, n_rows):
@@ -51,6 +58,20 @@ def co_regularized(kind):
         known = scene.take(np.flatnonzero(~np.isnan(y)))
         peer = plain.Augmented(plain_model(ours, len(known.y)))
         return fit, partial(peer.fit, known.X, y[~np.isnan(y)], known.domains)
+
+    return calls
+
+
+def prior(kind):
+    ours = kind(source_penalty=PENALTY, target_penalty=PENALTY, coupling=PENALTY)
+
+    def calls(scene):
+        fit, _ = fits(ours, FEW_LABELS)(scene)
+        y = fit.args[1]
+        peer = plain.SourceThenTarget(
+            *(plain_model(ours, n) for n in (len(scene.source.y), FEW_LABELS))
+        )
+        return fit, partial(peer.fit, scene.X, y, scene.domains)
 
     return calls
 
@@ -114,11 +135,8 @@ def works():
         name = f"`{kind.__name__}`, fixed"
         yield from estimator_works(name, "predict", co_regularized(kind), "the augmented model")
     for kind in (ds.PriorClassifier, ds.PriorRegressor):
-        ours = kind(source_penalty=PENALTY, target_penalty=PENALTY, coupling=PENALTY)
-        calls = fits(ours, FEW_LABELS)
-        yield from estimator_works(
-            f"`{kind.__name__}`, fixed", "predict", calls, "one linear model"
-        )
+        name = f"`{kind.__name__}`, fixed"
+        yield from estimator_works(name, "predict", prior(kind), "two linear models")
     calls = fits(ds.LabelShiftClassifier(LogisticRegression()), 0, calibrated)
     yield from estimator_works(
         "`LabelShiftClassifier`", "predict", calls, "`CalibratedClassifierCV`"
@@ -143,8 +161,11 @@ def works():
         (ds.AutoAdaptClassifier(), 0),
     ):
         name = f"`{type(ours).__name__}`"
-        yield from yardstick(name, "predict", fits(ours, n_labels), "one linear model")
-    yield from yardstick("`MDAClassifier`", "predict", kernel_classifier, "one `KernelRidge`")
+        calls, is_linear = fits(ours, n_labels), not isinstance(ours, AVERAGING)
+        yield from yardstick(name, "predict", calls, "one linear model", same_model=is_linear)
+    yield from yardstick(
+        "`MDAClassifier`", "predict", kernel_classifier, "one `KernelRidge`", same_model=False
+    )
     dann = fits(ds.neural.DANNClassifier(strength=0.1, n_steps=STEPS), 0, network)
     yield from yardstick("`DANNClassifier`", "predict", dann, "`MLPClassifier`")
     yield from yardstick("`SDA`", "transform", autoencoder, "`MLPClassifier`")

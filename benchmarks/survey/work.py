@@ -33,8 +33,11 @@ def on_many_rows(calls):
     return lambda scene: None if scene.one_row else calls(scene)
 
 
-def estimator_works(name, method, fits, against, *, equivalent=True):
-    """The fit and one method. `fits(scene)` gives two calls that return a fitted estimator."""
+def estimator_works(name, method, fits, against, *, equivalent=True, same_model=True):
+    """The fit and one method. `fits(scene)` gives two calls that return a fitted estimator.
+
+    Unless the two end in the `same_model`, the peer's method is only a yardstick too.
+    """
 
     def applications(scene):
         ours, peer = (getattr(fit(), method) for fit in fits(scene))
@@ -43,4 +46,4 @@ def estimator_works(name, method, fits, against, *, equivalent=True):
         return partial(ours, new.X, **options), partial(peer, new.X, **options)
 
     yield Work(f"{name}, fit", against, on_many_rows(fits), equivalent)
-    yield Work(f"{name}, {method}", "the same", applications)
+    yield Work(f"{name}, {method}", "the same", applications, same_model)

@@ -5,6 +5,12 @@
 #include "kernels/softmax.hpp"
 
 namespace domainshift::bindings {
+namespace {
+Selection selection(py::handle listed, Index rows) {
+  const Index count = listed.is_none() ? rows : Index(py::len(listed));
+  return {codes_or_null(listed, count, rows), count};
+}
+} // namespace
 
 void bind_algebra(py::module_ &module) {
   module.def("multiply", [](py::handle a, py::handle b, py::handle out) {
@@ -56,6 +62,16 @@ void bind_algebra(py::module_ &module) {
     });
   });
 
+  module.def("copy_dense", [](py::handle x, py::handle listed, py::handle out) {
+    with_dtype_of(x, [&]<class T> {
+      const auto rows = rows_of<T>(x);
+      const Selection chosen = selection(listed, rows.rows);
+      const auto result = matrix<T>(out, rows.rows, rows.cols);
+      const py::gil_scoped_release unlocked;
+      copy_dense(rows, chosen, result);
+    });
+  });
+
   module.def("rescale", [](py::handle x, py::handle groups, py::handle centres, py::handle scales,
                            py::handle out) {
     with_dtype_of(x, [&]<class T> {
@@ -74,8 +90,7 @@ void bind_algebra(py::module_ &module) {
                           py::handle offset, bool squash, py::handle out) {
     with_dtype_of(x, [&]<class T> {
       const auto rows = rows_of<T>(x);
-      const Index count = listed.is_none() ? rows.rows : Index(py::len(listed));
-      const Selection chosen{codes_or_null(listed, count, rows.rows), count};
+      const Selection chosen = selection(listed, rows.rows);
       const auto map = matrix<const T>(weights, rows.cols);
       const auto *before = vector_or_null<double>(centre, map.rows);
       const auto *after = vector_or_null<double>(offset, map.cols);

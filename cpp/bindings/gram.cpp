@@ -1,5 +1,6 @@
 #include "kernels/gram.hpp"
 #include "bindings/arrays.hpp"
+#include "kernels/nearest.hpp"
 #include <map>
 
 namespace domainshift::bindings {
@@ -47,6 +48,17 @@ void bind_gram(py::module_ &module) {
       const Kernel kernel = kernel_of(fields);
       const py::gil_scoped_release unlocked;
       gram_dot<T>({left, right, kernel}, y.is_none(), factor, result);
+    });
+  });
+
+  module.def("nearest", [](py::handle x, py::handle y, py::handle out) {
+    with_dtype_of(x, [&]<class T> {
+      const auto [left, right] = pair_of<T>(x, y);
+      const auto result = matrix<std::int64_t>(out, left.rows);
+      require(0 < result.cols && result.cols <= right.rows - y.is_none(),
+              "there are not so many rows");
+      const py::gil_scoped_release unlocked;
+      nearest<T>({left, right, {KernelKind::squared_distance, 1, 1, 0, 0}}, y.is_none(), result);
     });
   });
 

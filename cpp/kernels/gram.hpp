@@ -21,6 +21,8 @@ template <class T> struct GramTasks {
                                                      problem.by_index ? 1024 : GramTile<T>::width)),
         rows(part == whole ? Blocks(problem.x.rows, problem.by_lookup ? 2048 : 384) : cols),
         lanes(lanes) {
+    if (part == whole && rows.count < lanes)
+      rows = Blocks::at_most(rows.total, lanes);
     // Whole panels waste no lanes of a vector.
     if (part == whole && cols.count > 1) {
       cols.size = (cols.size + 63) / 64 * 64;
@@ -60,7 +62,8 @@ template <class T> void gram(const GramProblem<T> &problem, bool symmetric, View
       out.cols * std::max<Index>(problem.y.cols, 8) <= GramTile<T>::width * GramTile<T>::depth;
   if (!by_rows)
     touch_pages(out);
-  const Index lanes = symmetric ? 1 : (out.rows - 1) / (by_rows ? 384 : 2048) + 1;
+  const Index fewest = out.cols <= 128 ? std::clamp<Index>(out.rows / 48, 1, 2) : 1;
+  const Index lanes = symmetric ? 1 : std::max(fewest, (out.rows - 1) / (by_rows ? 384 : 2048) + 1);
   Tasks(problem, symmetric ? Tasks::lower : Tasks::whole, lanes, by_rows ? out.cols : 0)
       .run([&](Range rows, Range cols, Index, GramTile<T> &maker, Buffer<T> &) {
         maker.compute(rows, cols, out.block(rows, cols));
@@ -79,7 +82,8 @@ void gram_dot(const GramProblem<T> &problem, bool lower, Input<T> v, View<T> out
   using Tasks = GramTasks<T>;
   // A few rows of x give the threads too few blocks, so y is divided too.
   const bool few = !lower && out.rows <= 2048 && out.rows * out.cols <= (1 << 18);
-  const Index lanes = few ? std::clamp<Index>(v.rows / 1024, 1, 8) : 1;
+  const Index lanes =
+      few ? std::clamp<Index>(v.rows / 1024, out.rows <= 128 && v.rows >= 96 ? 2 : 1, 8) : 1;
   Buffer<T> storage;
   const View<T> partial = storage.shaped((lanes - 1) * out.rows, out.cols);
   const auto sums_of = [&](Index lane) {

@@ -5,6 +5,12 @@
 
 namespace domainshift {
 
+// out = x, in the chosen rows of both.
+template <class T> void copy_dense(const Rows<T> &x, Selection chosen, View<T> out) {
+  for_each_row(chosen.count, x.cols,
+               [&](Index i) { x.copy_row(chosen[i], {0, x.cols}, nullptr, out.row(chosen[i])); });
+}
+
 // out_i = (x_i - centres[g]) * scales[g], where g is groups[i], or 0 without groups.
 template <class T>
 void rescale(const Rows<T> &x, const std::int64_t *groups, Input<double> centres,

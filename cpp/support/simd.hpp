@@ -37,6 +37,8 @@ template <class T> struct Loops {
   Index panel_width, lanes;
   // Copies `count` runs of `panel_width` values to places `stride` apart.
   void (*spread)(const T *values, Index count, Index stride, T *out);
+  // The first j with values[j] < limits[j], or n.
+  Index (*first_below)(const T *values, const T *limits, Index n);
   void (*add_to)(const T *values, Index n, double *sums);
   // out += sum over e of values[e] times row columns[e] of the matrix
   void (*add_combination)(const T *values, const int *columns, Index count, const T *matrix,

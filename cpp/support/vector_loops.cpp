@@ -267,6 +267,20 @@ template <class T> void spread(const T *values, Index count, Index stride, T *ou
       S::at(out + run * stride + j) = S::at(values + run * S::panel + j);
 }
 
+template <class T> Index first_below(const T *values, const T *limits, Index n) {
+  using S = Simd<T>;
+  Index j = 0;
+  for (; j + 2 * S::lanes <= n; j += 2 * S::lanes) {
+    const typename S::Vector none{}, one = none + 1;
+    const auto below = [&](Index k) { return S::at(values + k) < S::at(limits + k) ? one : none; };
+    if (sum_of<T>(below(j) + below(j + S::lanes)) > 0)
+      break;
+  }
+  while (j < n && !(values[j] < limits[j]))
+    ++j;
+  return j;
+}
+
 template <class T> void add_to(const T *values, Index n, double *sums) {
 #pragma omp simd
   for (Index j = 0; j < n; ++j)
@@ -330,11 +344,23 @@ void add_deviations(const T *x, const double *centre, Index n, bool squared, dou
 }
 
 template <class T>
-constexpr Loops<T> table{
-    subtract<T>, add_squared_norms<T>, dots_to_distances<T>, decay<T>,
-    tanh<T>,     polynomial<T>,        strip_sums<T>,        strip_products<T>,
-    row_dots<T>, Simd<T>::panel,       Simd<T>::lanes,       spread<T>,
-    add_to<T>,   add_combination<T>,   add_multiples<T>,     add_deviations<T>};
+constexpr Loops<T> table{subtract<T>,
+                         add_squared_norms<T>,
+                         dots_to_distances<T>,
+                         decay<T>,
+                         tanh<T>,
+                         polynomial<T>,
+                         strip_sums<T>,
+                         strip_products<T>,
+                         row_dots<T>,
+                         Simd<T>::panel,
+                         Simd<T>::lanes,
+                         spread<T>,
+                         first_below<T>,
+                         add_to<T>,
+                         add_combination<T>,
+                         add_multiples<T>,
+                         add_deviations<T>};
 } // namespace
 
 #define QUOTE(name) #name

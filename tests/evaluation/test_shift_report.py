@@ -108,7 +108,7 @@ def test_numbers_read_as_text_are_still_numbers(rng):
     source, target = rng.integers(100, size=(2, 200))
     spelled = ["?" if i < 20 else str(value) for i, value in enumerate(target)]
     report = ds.shift_report(pd.DataFrame({"age": source}), pd.DataFrame({"age": spelled}))
-    assert report.features["change"]["age"] == "is missing in 0.0% -> 10.0%"
+    assert report.features["change"]["age"] == "is missing or text like '?' in 0.0% -> 10.0%"
 
 
 def test_one_wild_value_does_not_hide_a_shift(rng):
@@ -259,9 +259,3 @@ def test_refusals(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             ds.shift_report(**{"X_source": X, "X_target": X} | arguments)
-
-
-def test_text_among_numbers_is_quoted(rng):
-    source = pd.DataFrame({"level": rng.normal(240, 30, 200)})
-    report = ds.shift_report(source, source.astype(object).where(source > 230, "<230"))
-    assert report.features.loc["level", "change"].startswith("is missing or text like '<230' in 0")

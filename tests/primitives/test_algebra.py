@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.special import softmax
 
 from domainshift.primitives import algebra
 from oracles import assert_close, tolerance_of
@@ -111,3 +112,24 @@ def test_eigendecompositions_side_by_side(rng):
     for a, (values, vectors) in zip(matrices, found, strict=True):
         assert_close(values, np.arange(len(a)) - 3.0)
         assert_close(vectors.T * values @ vectors, a)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, sp.csr_array])
+def test_chosen_rows_are_mapped_where_they_lie(rng, dtype, convert):
+    X, matrix = rng.poisson(0.05, size=(900, 70)), rng.normal(size=(70, 70))
+    rows, (mapped, copied) = rng.permutation(900)[:450], np.full((2, 900, 70), 7, dtype)
+    algebra.affine(convert(X.astype(dtype)), matrix, centre=np.ones(70), out=mapped, rows=rows)
+    algebra.copy_dense(convert(X.astype(dtype)), copied, rows)
+    is_chosen = np.isin(np.arange(900), rows)[:, None]
+    assert_close(mapped, np.where(is_chosen, (X - 1) @ matrix, 7), tolerance_of(dtype))
+    np.testing.assert_array_equal(copied, np.where(is_chosen, X, 7))
+
+
+@pytest.mark.parametrize(("n_given", "n_classes"), [(1, 2), (5, 5)])
+def test_probabilities_over_models(rng, dtype, instruction_set, n_given, n_classes):
+    logits = (rng.normal(size=(131, n_given, 37)) * np.logspace(-1, 3, 37)).astype(dtype)
+    each = softmax(np.pad(logits, [(0, 0), (n_classes - n_given, 0), (0, 0)]), axis=1)
+    for deviations, want in ((False, each.mean(axis=2)), (True, each.std(axis=2))):
+        out = np.empty((131, n_classes), dtype)
+        algebra.summarise_softmax(logits, out, deviations=deviations)
+        assert_close(out, want, tolerance_of(dtype))

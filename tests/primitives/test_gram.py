@@ -2,11 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import domainshift as ds
 import oracles
-from domainshift.primitives.kernels import KERNELS, Kernel
+from domainshift.primitives.kernels import KERNELS, Kernel, nearest_rows
 from domainshift.primitives.sampling import sample_rows
 from oracles import assert_close, tolerance_of
 
@@ -168,3 +169,15 @@ def test_a_huge_gamma_keeps_equal_rows_at_one():
     np.testing.assert_array_equal(
         ds.gram(np.float32([[0]]), np.float32([[0], [1]]), gamma=1e39), [[1, 0]]
     )
+
+
+@pytest.mark.parametrize("shape", [(1, 9, 3), (700, 1100, 5), (150, 90, 300)])
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_nearest_rows_with_ties(rng, dtype, instruction_set, shape, convert):
+    # With 32 rows to average, the kernel's centre is exact, and so ties stay ties.
+    X, Y = (rng.poisson(1.5 / shape[2], (n, shape[2])) for n in (shape[0], max(shape[1], 32)))
+    across, within = cdist(X, Y, "sqeuclidean"), cdist(Y, Y, "sqeuclidean")
+    np.fill_diagonal(within, np.inf)
+    X, Y = convert(X.astype(dtype)), convert(Y.astype(dtype))
+    for got, distances in ((nearest_rows(X, Y, 6), across), (nearest_rows(Y, None, 6), within)):
+        np.testing.assert_array_equal(got, distances.argsort(kind="stable")[:, :6])

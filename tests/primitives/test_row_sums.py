@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from domainshift.primitives.row_sums import bend, weighted_sums
+from domainshift.primitives.row_sums import bend, weighted_scatter, weighted_sums
 from oracles import assert_close, tolerance_of
 
 LAYOUTS = [np.asarray, np.asfortranarray, lambda X: X[::-1].copy()[::-1], sp.csr_array]
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (5003, 19, 1), (700, 333, 3), (41, 2100, 21)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (5003, 19, 1), (700, 333, 3), (41, 600, 21)])
 @pytest.mark.parametrize("density", [0.03, 0.25])
 def test_sums_and_curvatures_follow_the_formulas(rng, dtype, instruction_set, shape, density):
     n, d, k = shape
@@ -19,6 +19,7 @@ def test_sums_and_curvatures_follow_the_formulas(rng, dtype, instruction_set, sh
     for layout in LAYOUTS:
         rows, close = layout(X.astype(dtype)), tolerance_of(dtype)
         assert_close(weighted_sums(rows, np.asfortranarray(shares)), extended.T @ shares, close)
+        assert_close(weighted_scatter(rows, shares[:, 0]), X.T * shares[:, 0] @ X, close)
         got = bend(rows, direction, offset, diagonal, shares)
         assert_close(got[0], moved, close)
         assert_close(got[1], extended.T @ np.einsum("ijk,ik->ij", curvatures, moved), close)

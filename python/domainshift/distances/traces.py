@@ -55,7 +55,7 @@ def trace_similarity(
     chosen = make_kernel(X, kernel, gamma, degree, coef0)
     diagonals = chosen.diagonal(X), chosen.diagonal(Y)
     both = np.concatenate(diagonals)
-    if chosen.name == "cosine" or np.allclose(both, both[0], rtol=1e-5, atol=0):
+    if chosen.name == "cosine" or np.ptp(both) <= 1e-5 * abs(both[0]):
         warnings.warn(
             f"With kernel={kernel!r}, k(x, x) is the same for these rows, so the traces say "
             "nothing about the shift. Use mmd.",

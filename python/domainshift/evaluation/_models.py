@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
 from domainshift._fitting.base import accepts, call_with_domains
+from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import read_domain_columns
 from domainshift._inputs.frames import is_frame, pop_column
 from domainshift._inputs.labels import require_labels
@@ -125,9 +126,10 @@ def fit_clone(estimator: Any, source: Stack, target: Stack | None, name: Name) -
         rows = stack(source.X, source.y, source.domains, target.X, target.y, name)
     if not takes_all and not rows.labelled.all():
         rows = rows.take(rows.labelled)
-    call_with_domains(
-        model.fit, rows.X, plain_labels(rows), domains=rows.domains.per_row(), **options
-    )
+    with inner_fit_threads(rows.X):
+        call_with_domains(
+            model.fit, rows.X, plain_labels(rows), domains=rows.domains.per_row(), **options
+        )
     return model
 
 

@@ -102,6 +102,11 @@ def affine(
     return out
 
 
+def copy_dense(X: Matrix, out: Floats, rows: Integers | None = None) -> None:
+    """`out[rows] = X[rows]`, for all rows by default."""
+    core.copy_dense(native(X), rows, out)
+
+
 def rescale(
     X: Matrix, centres: Floats, scales: Floats | None = None, groups: Integers | None = None
 ) -> Floats:

@@ -79,6 +79,14 @@ class Kernel(NamedTuple):
         return out
 
 
+def nearest_rows(X: Matrix, Y: Matrix | None, count: int) -> Integers:
+    """The `count` rows of `Y` nearest to each of `X`, in order; without `Y`, its other rows."""
+    X, other = with_common_dtype(X, X if Y is None else Y)
+    out = np.empty((X.shape[0], count), np.int64)
+    core.nearest(native(X), None if Y is None else native(other), out)
+    return out
+
+
 def make_kernel(
     rows: Matrix, name: str, gamma: float | str = "median", degree: int = 3, coef0: float = 1.0
 ) -> Kernel:

@@ -134,7 +134,9 @@ def _through_the_rows(
     )
     vectors = multiply(mixes, rows)
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return values / len(rows), vectors / np.where(values[:, None] > _NO_VARIANCE * values[0], lengths, np.inf)
+    return values / len(rows), vectors / np.where(
+        values[:, None] > _NO_VARIANCE * values[0], lengths, np.inf
+    )
 
 
 def _signs(vectors: Floats) -> Floats:

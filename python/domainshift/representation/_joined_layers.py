@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from domainshift._inputs.matrices import to_dense
-from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Matrix
+from domainshift.primitives.algebra import copy_dense
 from domainshift.primitives.memory import allocate, require_memory
 
-BATCH_VALUES = 1 << 24
 REMEDY = "Use float32, fewer layers or a smaller block_size, or transform the rows in batches."
 
 
@@ -23,8 +21,7 @@ class JoinedLayers:
         self._is_dense = isinstance(X, np.ndarray) or X.shape[1] == width
         if self._is_dense:
             self._values = allocate(self._shape, X.dtype, "The output", REMEDY)
-            for rows in row_slices(n_rows, BATCH_VALUES // 16 // X.shape[1]):
-                self._values[rows, : X.shape[1]] = to_dense(take_rows(X, rows))
+            copy_dense(X, self._values[:, : X.shape[1]])
             return
         total = X.nnz + n_rows * self._n_hidden
         index = np.dtype(np.int32 if max(total, n_columns) < 2**31 else np.int64)

@@ -13,11 +13,10 @@ from domainshift._inputs.matrices import (
     check_fit_matrix,
     check_new_matrix,
     is_dask,
-    to_dense,
 )
-from domainshift._inputs.rows import as_run, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
-from domainshift.primitives.algebra import IN_BATCHES, affine
+from domainshift.primitives.algebra import IN_BATCHES, affine, copy_dense
 from domainshift.primitives.blocks import is_long
 from domainshift.primitives.memory import allocate
 from domainshift.primitives.moments import Cell, Moments, cell_moments, find_cells, read_in_blocks
@@ -103,13 +102,13 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         target = Spectrum(*self.spectra_[self.target_])
         for code, rows in groups:
             source, matrix = Spectrum(*self.spectra_[code]), self.maps_[code]
-            if matrix is not None:
+            if code == self.target_:
+                copy_dense(X, out, rows)
+            elif matrix is not None:
                 affine(X, matrix, centre=source.mean, offset=target.mean, out=out, rows=rows)
-                continue
-            chosen = slice(0, len(out)) if rows is None else as_run(rows)
-            part = take_rows(X, chosen)
-            is_target = code == self.target_
-            out[chosen] = to_dense(part) if is_target else align(part, source, target, self.ridge_)
+            else:
+                chosen = slice(0, len(out)) if rows is None else rows
+                out[chosen] = align(take_rows(X, chosen), source, target, self.ridge_)
         return out
 
     def _measure(self, X: Matrix, cells: list[Cell], codes: Integers | None) -> Moments:

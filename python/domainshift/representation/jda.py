@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import Tags
 
 from domainshift._fitting.progress import progress
 from domainshift._inputs.domains import check_domains, find_target
 from domainshift._inputs.labels import UNLABELLED, check_classes
 from domainshift._inputs.parameters import check_classifier, check_count
-from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Name
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
+from domainshift.primitives.kernels import nearest_rows
 from domainshift.primitives.landmarks import EXACT_ROWS
 from domainshift.primitives.moments import group_means
 from domainshift.primitives.sampling import row_keys
@@ -107,7 +107,7 @@ class JDA(MeanMatching):
 
     def _check_classifier(self) -> Any:
         if self.classifier is None:
-            return KNeighborsClassifier(1, algorithm="brute")
+            return _NearestRow()
         return clone(check_classifier("classifier", self.classifier))
 
     def _relabel(
@@ -140,6 +140,16 @@ class JDA(MeanMatching):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+class _NearestRow:
+    """The default classifier. scikit-learn's would start threads that compete with the kernels'."""
+
+    def fit(self, X: Floats, y: Array) -> None:
+        self._X, self._y = X, y
+
+    def predict(self, X: Floats) -> Array:
+        return self._y[nearest_rows(X, self._X, 1)[:, 0]]
 
 
 def _class_gaps(means: Floats, counts: Integers, target: int) -> Floats:

@@ -28,10 +28,11 @@ from domainshift.primitives.denoiser import (
 )
 from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import Moments, read_in_blocks
-from domainshift.representation._joined_layers import BATCH_VALUES, REMEDY, JoinedLayers
+from domainshift.representation._joined_layers import REMEDY, JoinedLayers
 
 _EXACT_FEATURES = 10_000
 _AUTO_BLOCK = 5_000
+_BATCH_VALUES = 1 << 24
 
 
 class MSDA(OneToOneFeatureMixin, DomainTransformer):
@@ -102,7 +103,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         output = JoinedLayers(X, len(self.layers_), width)
         layers = [Layer(*fields) for fields in self.layers_]
         for rows in progress(
-            list(row_slices(X.shape[0], max(2048, BATCH_VALUES // width))), "mSDA"
+            list(row_slices(X.shape[0], max(2048, _BATCH_VALUES // width))), "mSDA"
         ):
             previous = take_rows(X, rows)
             for depth, layer in enumerate(layers):

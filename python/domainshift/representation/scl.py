@@ -22,6 +22,7 @@ from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mas
 from domainshift.primitives.algebra import (
     IN_BATCHES,
     affine,
+    copy_dense,
     eigendecompose,
     multiply,
     outer_product,
@@ -159,7 +160,7 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
             return affine(X, matrix)
         if isinstance(X, np.ndarray):
             out = allocate((n_rows, width + matrix.shape[1]), X.dtype, "The output", IN_BATCHES)
-            out[:, :width] = X
+            copy_dense(X, out[:, :width])
             affine(X, matrix, out=out[:, width:])
             return out
         require_memory(40 * n_rows * matrix.shape[1] + 24 * X.nnz, "The output", IN_BATCHES)

@@ -12,6 +12,7 @@ from domainshift._inputs.frames import listing
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, check_pair
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
+from domainshift.primitives.algebra import copy_dense
 from domainshift.primitives.kernels import make_kernel
 from domainshift.primitives.memory import allocate, require_memory
 
@@ -112,7 +113,8 @@ def _positions(domains: Domains, known: list[Any]) -> Integers:
 
 def _augment_dense(X: Floats, codes: Integers, n_blocks: int) -> Floats:
     out = allocate((len(X), n_blocks, X.shape[1]), X.dtype, "The augmented matrix", _REMEDY)
-    out[:, 0], out[:, 1:] = X, 0
+    copy_dense(X, out[:, 0])
+    out[:, 1:] = 0
     # An unseen domain's block is the shared one again.
     out[np.arange(len(X)), codes + 1] = X
     return out.reshape(len(X), -1)

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import row_norms
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
 from domainshift.primitives import algebra
-from domainshift.primitives.kernels import Kernel
+from domainshift.primitives.kernels import Kernel, nearest_rows
 from domainshift.primitives.moments import group_means
 
 TINY = 1e-12
@@ -128,18 +128,22 @@ class Centred(NamedTuple):
 
     def by_distances(self, other: "Centred", reduce: Callable[[Floats, slice], Array]) -> Array:
         """`reduce(squared distances to other, rows)` for one block of rows after another."""
-        theirs, parts = other.squares(), []
-        for rows in row_slices(self.shape[0], _BLOCK_VALUES // other.shape[0]):
-            block = self.take(rows)
-            distances = block.inner(other)
-            distances *= -2
-            distances += theirs
-            distances += block.squares()[:, None]
-            parts.append(reduce(distances, rows))
-        return np.concatenate(parts)
+        blocks = row_slices(self.shape[0], _BLOCK_VALUES // other.shape[0])
+        return np.concatenate([reduce(self.take(rows)._distances(other), rows) for rows in blocks])
+
+    def _distances(self, other: "Centred") -> Floats:
+        if not (self.has_offsets or other.has_offsets):
+            return Kernel("squared_distance").matrix(self.base, other.base)
+        distances = self.inner(other)
+        distances *= -2
+        distances += other.squares()
+        distances += self.squares()[:, None]
+        return distances
 
     def nearest(self, count: int, other: "Centred | None" = None) -> Integers:
         """The nearest rows of `other`; without it, each row's nearest other rows."""
+        if not (self.has_offsets or (other is not None and other.has_offsets)):
+            return nearest_rows(self.base, None if other is None else other.base, count)
 
         def pick(distances: Floats, rows: slice) -> Integers:
             each, picks = np.arange(len(distances)), []
