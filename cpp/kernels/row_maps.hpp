@@ -45,8 +45,10 @@ void affine(const Rows<T> &x, Selection chosen, const double *centre, Input<T> m
 
   const double work = (by_index ? 8 * x.density() : 2) * chosen.count * x.cols * (out.cols + 8.0);
   const SerialBlas scope(work);
+  const Index widest = std::max(x.cols, out.cols);
   // Narrow products go in short tiles, which stay in cache from packing to output.
-  const Index tallest = std::clamp<Index>(3 * std::max(x.cols, out.cols) / 2, 192, product_tile);
+  const Index tallest =
+      std::clamp<Index>(std::max(3 * widest / 2, 16384 / widest), 192, product_tile);
   const Tiling tiles(chosen.count, out.cols, by_index ? 4096 : tallest,
                      by_index ? Index(1024 / sizeof(T)) : product_tile, scope.threads());
   const Blocks depths(x.cols, product_tile);
@@ -55,14 +57,12 @@ void affine(const Rows<T> &x, Selection chosen, const double *centre, Input<T> m
       const auto [rows, cols] = tiles[task];
       const View<T> tile =
           chosen.listed ? results.shaped(rows.size(), cols.size()) : out.block(rows, cols);
-      for (Index i = 0; i < tile.rows; ++i) {
-        std::copy_n(&start[cols.begin], tile.cols, tile.row(i));
-        if (by_index) {
-          const Range e = x.entries(chosen[rows.begin + i]);
-          loops<T>().add_combination(x.values + e.begin, x.columns + e.begin, e.size(),
-                                     matrix.data + cols.begin, matrix.row_stride, tile.cols,
-                                     tile.row(i));
-        }
+      assign(tile, [&, first = cols.begin](Index, Index j) { return start[first + j]; });
+      for (Index i = 0; by_index && i < tile.rows; ++i) {
+        const Range e = x.entries(chosen[rows.begin + i]);
+        loops<T>().add_combination(x.values + e.begin, x.columns + e.begin, e.size(),
+                                   matrix.data + cols.begin, matrix.row_stride, tile.cols,
+                                   tile.row(i));
       }
       for (Index k = 0; !by_index && k < depths.count && !worker.cancelled(); ++k)
         tile_product<T>(1, x.tile(chosen, rows, depths[k], centre ? near.data() : nullptr, scratch),

@@ -114,3 +114,14 @@ def test_domain_distances_match_the_pairs(rng, metric, options):
 def test_domain_distances_refuse(options, message):
     with pytest.raises(ValueError, match=message):
         ds.domain_distances(np.eye(4), **options)
+
+
+def test_mmd_between_more_domains_than_share_a_pass(rng):
+    domains = rng.permutation(np.arange(400) % 19)
+    X = rng.normal(size=(400, 3)) + domains[:, None] / 9
+    shares = np.eye(19)[domains] / np.bincount(domains)
+    gram = np.exp(-0.3 * ((X[:, None] - X) ** 2).sum(axis=2))
+    gaps = shares[:, :, None] - shares[:, None, :]
+    want = np.einsum("iab,ij,jab->ab", gaps, gram, gaps, optimize=True)
+    found = ds.domain_distances(X, domains=domains, gamma=0.3, unbiased=False)
+    np.testing.assert_allclose(found, want, atol=1e-12)

@@ -204,3 +204,11 @@ def test_one_outlying_row_does_not_take_all_the_weight(rng):
     model = ds.ImportanceWeights().fit(X, X_target=X_target)
     assert model.weights_[0] == pytest.approx(20)
     assert model.effective_sample_size_ > 100
+
+
+def test_ulsif_in_blocks_gives_the_same_weights(rng, monkeypatch):
+    X, domains = rng.normal(size=(3000, 2)), np.resize(["source", "target"], 3000)
+    model = ds.ImportanceWeights("ulsif", gamma=0.5, ridge=0.1)
+    at_once = model.fit_weights(X, domains=domains)
+    monkeypatch.setattr("domainshift.primitives.landmarks._BLOCK_BYTES", 1)
+    np.testing.assert_allclose(model.fit_weights(X, domains=domains), at_once, rtol=1e-9)

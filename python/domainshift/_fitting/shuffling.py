@@ -29,10 +29,11 @@ def _keys(X: Data) -> Array:
         X = X.copy()
         X.data = np.nan_to_num(X.data, posinf=0, neginf=0)
         return row_keys(check_matrix(X))
+    if is_float_array(X) and np.isfinite(keys := row_keys(_as_table(X))).all():
+        return keys
     table = pd.DataFrame(X.to_numpy() if is_polars(X) else _as_table(X), copy=False)
     if not non_numeric_columns(table):
-        values = X if is_float_array(X) else table.to_numpy(np.float64, na_value=np.nan)
-        keys = row_keys(np.require(values.reshape(len(table), -1), requirements="A"))
+        keys = row_keys(table.to_numpy(np.float64, na_value=np.nan))
         if np.isfinite(keys).all():
             return keys
     table = table.set_axis(range(table.shape[1]), axis=1)

@@ -73,10 +73,12 @@ def non_numeric_columns(X: Data) -> list[Any]:
             for name, dtype in X.schema.items()
             if not (dtype.is_numeric() or dtype in (polars.Boolean, polars.Null))
         ]
+    dtypes = X.dtypes.tolist()
+    others = {dtype for dtype in set(dtypes) if not pd.api.types.is_numeric_dtype(dtype)}
     return [
         X.columns[position]
-        for position, dtype in enumerate(X.dtypes)
-        if not pd.api.types.is_numeric_dtype(dtype) and not _holds_numbers(X.iloc[:, position])
+        for position, dtype in enumerate(dtypes if others else ())
+        if dtype in others and not _holds_numbers(X.iloc[:, position])
     ]
 
 

@@ -146,7 +146,7 @@ def _code_text(column: Column) -> tuple[Array, Integers] | None:
     """Text that needs no repair, in one pass over its objects."""
     if type(column) not in (np.ndarray, pd.Series) or column.dtype.kind != "O" or column.ndim != 1:
         return None
-    codes, found = pd.factorize(column)
+    codes, found = pd.factorize(column) if len(column) != 1 else ([0], column)
     distinct = found.tolist()
     if not (distinct and all(type(text) is str and text.strip() for text in distinct)):
         return None

@@ -191,7 +191,7 @@ def _frame_values(X: Data, name: str) -> Matrix:
         return np.empty(X.shape)
     if not isinstance(X, pd.DataFrame):
         return _convert(X.to_numpy(), name)
-    dtypes = set(X.dtypes)
+    dtypes = set(X.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return _convert(X.to_numpy(float_type(np.result_type(*dtypes))), name)
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):

@@ -7,13 +7,16 @@ import numpy as np
 from domainshift._fitting.progress import progress
 from domainshift._inputs.matrices import check_pair, is_dask
 from domainshift._inputs.parameters import check_flag
-from domainshift._inputs.rows import join_rows, take_rows
+from domainshift._inputs.rows import join_rows, row_slices, take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import outer_product
 from domainshift.primitives.kernels import Kernel, make_kernel
 from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
 
 _diagonal_moments = partial(cell_moments, detail="diagonal")
+
+# The sums of so many groups cost hardly more than those of one.
+_GROUPS_AT_ONCE = 8
 
 
 def mmd(
@@ -74,7 +77,8 @@ def _mmd_in_chunks(kernel: Kernel, pooled: Data, sizes: Integers, unbiased: bool
         sums = np.zeros((2, 2))
         place = int(start >= sizes[0]), int(other_start >= sizes[0])
         if start == other_start:
-            sums[place] = _half_sum(shifted, with_room_for(kernel, rows), unbiased)
+            own, ones = with_room_for(kernel, rows), np.ones((rows.shape[0], 1))
+            sums[place] = _half_sums(shifted, own, ones, unbiased).sum(dtype=np.float64)
         else:
             ones = np.ones((others.shape[0], 1))
             sums[place] = shifted.dot(with_room_for(kernel, rows), others, ones).sum(dtype=float)
@@ -103,19 +107,23 @@ def mean_products(kernel: Kernel, rows: Matrix, sizes: Integers, unbiased: bool 
         return _linear_products(_diagonal_moments(rows, cells, codes), unbiased)
     kernel, rows = kernel.up_to_a_constant(), with_room_for(kernel, rows)
     sums = np.zeros((len(sizes), len(sizes)))
-    for group, end in enumerate(progress(np.cumsum(sizes), "MMD")):
-        own, later = take_rows(rows, slice(end - sizes[group], end)), slice(end, len(codes))
-        ones = np.ones((sizes[group], 1), rows.dtype)
+    starts = np.append(0, np.cumsum(sizes))
+    for groups in progress(list(row_slices(len(sizes), _GROUPS_AT_ONCE)), "MMD"):
+        first, end = starts[groups.start], starts[groups.stop]
+        own = take_rows(rows, slice(first, end))
+        members = (codes[first:end, None] == np.arange(len(sizes))[groups]).astype(rows.dtype)
+        parts = [_half_sums(kernel, own, members, unbiased)]
         if end < len(codes):
-            across = kernel.dot(take_rows(rows, later), own, ones)[:, 0]
-            sums[group] = np.bincount(codes[later], across, len(sizes))
-        sums[group, group] = _half_sum(kernel, own, unbiased)
+            parts.append(kernel.dot(take_rows(rows, slice(end, len(codes))), own, members))
+        later = starts[groups.start : -1] - first
+        sums[groups.start :, groups] = np.add.reduceat(np.vstack(parts), later, dtype=np.float64)
     return _mean_over_pairs(sums, sizes, unbiased)
 
 
-def _half_sum(kernel: Kernel, rows: Matrix, unbiased: bool) -> float:
-    below = kernel.lower_dot(rows, np.ones((rows.shape[0], 1))).sum(dtype=np.float64)
-    return float(below if unbiased else below + kernel.diagonal(rows).sum() / 2)
+def _half_sums(kernel: Kernel, rows: Matrix, members: Floats, unbiased: bool) -> Floats:
+    """For each row, the sum of its kernel with each group's rows before it."""
+    below = kernel.lower_dot(rows, members)
+    return below if unbiased else below + members * kernel.diagonal(rows)[:, None] / 2
 
 
 def _mean_over_pairs(sums: Floats, sizes: Integers, unbiased: bool) -> Floats:

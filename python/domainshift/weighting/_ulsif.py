@@ -7,7 +7,7 @@ Negative coefficients or else negative ratios are set to 0; the latter can only 
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ import numpy as np
 from domainshift._fitting.folds import deal_folds
 from domainshift._fitting.progress import progress
 from domainshift._inputs.rows import take_rows
-from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.algebra import eigendecompose
+from domainshift._inputs.types import Floats, Integers, Mask, Matrix
+from domainshift.primitives.algebra import eigendecompose, multiply
 from domainshift.primitives.kernels import Kernel
 from domainshift.primitives.landmarks import feature_blocks, feature_moments
 from domainshift.primitives.memory import require_memory
@@ -61,13 +61,24 @@ class Sums(NamedTuple):
         return squares / 2 - self.target_values @ coefficients / self.n_target
 
 
-def kernel_sums(
-    X: Matrix, source: Integers, target: Integers, kernel: Kernel, centres: Matrix
+def fit_ratios(
+    X: Matrix, is_target: Mask, kernel: Kernel, centres: Matrix, ridge: float, clip: str
+) -> Floats:
+    """The ratio at each row. Kernel values are kept for both passes if they fit in one block."""
+    width, positions = centres.shape[0], (np.flatnonzero(~is_target), np.flatnonzero(is_target))
+    if len(feature_blocks(X.shape[0], width)) > 1:
+        sums = _sums(X, *positions, partial(kernel.matrix, Y=centres), width)
+        return kernel.dot(X, centres, sums.coefficients(np.array([ridge]), [clip]))[:, 0]
+    values = kernel.matrix(X, centres)
+    sums = _sums(values, *positions, lambda rows: rows, width)
+    return multiply(values, sums.coefficients(np.array([ridge]), [clip]))[:, 0]
+
+
+def _sums(
+    X: Matrix, source: Integers, target: Integers, features: Callable[[Matrix], Floats], width: int
 ) -> Sums:
     """The sums over the rows of `X` at these positions, taken in blocks."""
-    width = centres.shape[0]
     require_memory(80 * width**2, f"uLSIF with {width:,} centres", "Lower n_landmarks.")
-    features = partial(kernel.matrix, Y=centres)
 
     def blocks(rows: Integers) -> list[Integers]:
         return [rows[run] for run in feature_blocks(len(rows), max(width, X.shape[1]))]
@@ -91,8 +102,8 @@ def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_fo
     own_fold = _folds_of_centres(centres, row_keys(X)[sides == 1], folds[sides == 1])
     errors = np.zeros([len(axis) for axis in grid])
     for position, gamma in enumerate(progress(grid.gammas, "uLSIF")):
-        kernel = Kernel("rbf", gamma)
-        sums = [kernel_sums(X, source, target, kernel, centres) for source, target in parts]
+        features = partial(Kernel("rbf", gamma).matrix, Y=centres)
+        sums = [_sums(X, source, target, features, centres.shape[0]) for source, target in parts]
         total = Sums._make(map(sum, zip(*sums, strict=True)))
         for fold, held_out in enumerate(sums):
             rest = Sums._make(map(operator.sub, total, held_out))

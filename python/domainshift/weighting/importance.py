@@ -166,10 +166,7 @@ class ImportanceWeights(DomainEstimator):
                 best = int(gamma), int(clip), int(ridge)
             self.gamma_, self.clip_ = float(grid.gammas[best[0]]), grid.clips[best[1]]
             self.ridge_, kernel = float(grid.ridges[best[2]]), Kernel("rbf", self.gamma_)
-            positions = np.flatnonzero(~is_target), np.flatnonzero(is_target)
-            sums = _ulsif.kernel_sums(X, *positions, kernel, centres)
-            coef = sums.coefficients(np.array([self.ridge_]), [self.clip_])
-        ratios = kernel.dot(X, centres, coef)[:, 0]
+            ratios = _ulsif.fit_ratios(X, is_target, kernel, centres, self.ridge_, self.clip_)
         return np.log(np.maximum(ratios, np.finfo(X.dtype).tiny, dtype=np.float64))
 
     def _grid(self, target: Matrix) -> _ulsif.Grid:
