@@ -62,13 +62,13 @@ JOBS = {
     "shift_report, 2 × 500,000 × 50": lambda: partial(
         ds.shift_report, *np.split(inputs.dense(10**6, 50), 2)
     ),
-    "exact MDA, 30,000 × 50": lambda: fit(ds.MDA(n_landmarks=None), 30_000, 50),
-    "MDA, 400,000 × 50": lambda: fit(ds.MDA(), 400_000, 50),
+    "exact MDA, 15,000 labelled rows": lambda: fit(ds.MDA(n_landmarks=None), 30_000, 50),
+    "MDA, 200,000 labelled rows": lambda: fit(ds.MDA(), 400_000, 50),
     "MSDA, sparse, 4,000 × 30,000": lambda: fit(ds.MSDA(2), 4000, 30_000, inputs.counts),
     "SCL, sparse, 50,000 × 30,000": lambda: fit(ds.SCL(), 50_000, 30_000, inputs.counts),
     "JDA, 10,000 × 50": lambda: fit(ds.JDA(max_iter=2), 10_000, 50),
     "ImportanceWeights, 1,000,000 × 50": lambda: fit(ds.ImportanceWeights(), 10**6, 50),
-    "kernel PriorRegressor, 20,000 × 50": lambda: fit(
+    "kernel PriorRegressor, 10,000 labelled rows": lambda: fit(
         ds.PriorRegressor(kernel="rbf", source_penalty=0.01, n_landmarks=None), 20_000, 50
     ),
     "ConstrainedBayesRegressor, 8,000 × 2,500": lambda: fit(

@@ -82,7 +82,8 @@ inline void eigendecompose(std::span<const View<double>> matrices,
   for (Index k = 0; k < std::ssize(matrices); ++k) {
     const Index n = matrices[k].rows;
     if (n < 32 || n > 2000 || (n > 1200 && work_of(matrices[k]) > 0.7 * total)) {
-      (n < 32 ? blas::syevd : eigendecompose_large)(matrices[k], values[k]);
+      stop_if_interrupted();
+      (n > 2000 ? eigendecompose_large : blas::syevd)(matrices[k], values[k]);
       continue;
     }
     Buffer<double> storage;

@@ -76,7 +76,7 @@ def tridiagonal(diagonal, beside):
     return np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
 
 
-LARGE = 1231
+LARGE = 2003
 LARGE_MATRICES = {
     "random": lambda rng: (a := rng.normal(size=(LARGE, LARGE))) + a.T,
     "huge": lambda rng: with_spectrum(rng, rng.normal(size=LARGE)) * 1e290,

@@ -12,6 +12,7 @@ from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_c
 from domainshift._inputs.frames import column_names, column_order, listing
 from domainshift._inputs.labels import Classes, factorize, read_classes
 from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import outer_product
 from domainshift.primitives.blocks import block_name, reduce_blocks
@@ -23,6 +24,8 @@ from domainshift.primitives.native import core, native
 # the diagonal of each (g, d).
 Detail: TypeAlias = Literal["full", "pooled", "diagonal"]
 Cell: TypeAlias = tuple[Any, Any]
+# Ctrl-C waits for a NumPy call, and filling a gigabyte of fresh memory can take a second.
+_ROWS_BETWEEN_SIGNALS = 1024
 
 
 @dataclass(eq=False, repr=False)
@@ -172,7 +175,8 @@ def _merge(parts: Sequence[Moments], cells: Sequence[Cell]) -> Moments:
     slots = into * (first.detail != "pooled")
     scatters = np.zeros((slots.max() + 1, *first.scatters.shape[1:]))
     for slot, scatter in zip(slots, (s for part in parts for s in part.scatters), strict=False):
-        scatters[slot] += scatter
+        for rows in row_slices(len(scatter), _ROWS_BETWEEN_SIGNALS):
+            scatters[slot, rows] += scatter[rows]
     if first.detail == "diagonal":
         np.add.at(scatters, into, gaps**2)
     else:

@@ -76,7 +76,12 @@ def _decomposable(sample: Matrix | Moments, precise: bool) -> tuple[Floats, Floa
             mean = group_means(sample)[0]
             rows = rescale(sample, mean, np.full(width, (n_rows - 1) ** -0.5))
             return mean, outer_product(rows), rows
-        sample = precise_moments(sample) if widen else cell_moments(sample)
+        own = precise_moments(sample) if widen else cell_moments(sample)
+        return (
+            own.means[0],
+            np.divide(own.scatters[0], max(n_rows - 1, 1), out=own.scatters[0]),
+            None,
+        )
     return sample.means[0], sample.scatters[0] / max(sample.counts[0] - 1, 1), None
 
 

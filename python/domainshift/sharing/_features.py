@@ -4,12 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._inputs.rows import take_rows
-from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.algebra import multiply, pivoted_cholesky, solve_triangular
 from domainshift.primitives.kernels import Kernel
 from domainshift.primitives.landmarks import choose_landmarks
 from domainshift.primitives.memory import require_memory
+
+# So that Ctrl-C need not wait for one long copy.
+_ROWS_AT_ONCE = 1024
 
 
 class Basis(NamedTuple):
@@ -43,15 +46,13 @@ def spanning_features(kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
     n_rows = X.shape[0]
     require_memory(24 * n_rows**2, f"A kernel on {n_rows:,} rows", "Set n_landmarks lower.")
     X = X.astype(np.float64, copy=False)
-    features, pivots = _pivoted_cholesky(kernel.matrix(X))
-    return features, Basis(take_rows(X, pivots).copy(), features[pivots])
-
-
-def _pivoted_cholesky(gram: Floats) -> tuple[Floats, Integers]:
-    """F with F F' = gram, and the rows in which F is lower triangular."""
+    gram = kernel.matrix(X)
     if not np.isfinite(gram.diagonal()).all():
         raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
     if not gram.diagonal().any():
         gram[0, 0] = 1  # any one feature will do: all kernel values are zero
-    factor, order = pivoted_cholesky(gram, len(gram) * np.finfo(float).epsneg)
-    return factor[np.argsort(order)], order[: factor.shape[1]]
+    factor, order = pivoted_cholesky(gram, n_rows * np.finfo(float).epsneg)
+    features, rank = np.empty(factor.shape), factor.shape[1]
+    for rows in row_slices(n_rows, _ROWS_AT_ONCE):
+        features[order[rows]] = factor[rows]
+    return features, Basis(take_rows(X, order[:rank]).copy(), factor[:rank])
