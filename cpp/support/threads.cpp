@@ -20,12 +20,12 @@ bool threads_were_lost = false;
 // looked up, since an older copy without it may be loaded already, as PyTorch 2.4's is.
 void prepare_for_forks() {
 #ifdef __linux__
-  using Pause = int (*)(int);
-  static Pause pause;
-  Dl_info openmp;
-  if (dladdr(reinterpret_cast<void *>(omp_get_max_threads), &openmp))
-    pause = reinterpret_cast<Pause>(
-        dlsym(dlopen(openmp.dli_fname, RTLD_LAZY | RTLD_NOLOAD), "omp_pause_resource_all"));
+  Dl_info found{};
+  dladdr(reinterpret_cast<void *>(omp_get_max_threads), &found);
+  void *openmp = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (dlsym(openmp, "kmp_get_blocktime")) // LLVM's sees to forks itself, and hangs if paused
+    return;
+  static const auto pause = reinterpret_cast<int (*)(int)>(dlsym(openmp, "omp_pause_resource_all"));
   constexpr int softly = 1;
   if (pause)
     pthread_atfork([] { pause(softly); }, nullptr, nullptr);

@@ -137,11 +137,18 @@ constexpr int vector_bytes = 16, panel_vectors = 2;
 #endif
 
 template <class T> struct Simd {
-  typedef T Vector __attribute__((vector_size(vector_bytes), aligned(sizeof(T)), may_alias));
+  typedef T Vector __attribute__((vector_size(vector_bytes)));
   typedef typename Format<T>::Bits Bits __attribute__((vector_size(vector_bytes)));
   static constexpr Index lanes = vector_bytes / sizeof(T), panel = panel_vectors * lanes;
   static Vector magnitude(Vector v) { return Vector(Bits(v) & (~Bits{} >> 1)); }
-  static Vector &at(const T *values) { return *(Vector *)values; }
+  // By copying, since Clang takes any reference to a vector to be aligned.
+  static Vector load(const T *from) {
+    Vector v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+  }
+  static void store(Vector v, T *to) { __builtin_memcpy(to, &v, sizeof v); }
+  static void add(Vector v, T *to) { store(load(to) + v, to); }
 };
 
 // The sums of one strip with the first n rows of one panel, held in registers throughout. Unlike
@@ -163,7 +170,7 @@ inline void panel_sums(const T *const *x, Index step, Index rows, Index depth, c
     for (int i = 0; i < height; ++i) {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) {
-        const typename S::Vector y = S::at(panel + v * S::lanes);
+        const typename S::Vector y = S::load(panel + v * S::lanes);
         sums[i][v] += manhattan ? S::magnitude(x[i][k * step] - y) : x[i][k * step] * y;
       }
     }
@@ -175,7 +182,7 @@ inline void panel_sums(const T *const *x, Index step, Index rows, Index depth, c
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) {
       T *to = (whole ? out + i * out_stride : edge[i]) + v * S::lanes;
-      S::at(to) = whole && accumulate ? S::at(to) + sums[i][v] : sums[i][v];
+      S::store(whole && accumulate ? S::load(to) + sums[i][v] : sums[i][v], to);
     }
   }
   for (Index i = 0; !whole && i < rows; ++i)
@@ -246,7 +253,7 @@ void row_dots(const T *x, Index x_stride, Index rows, Index depth, const T *y, I
         for (int i = 0; i < height; ++i) {
 #pragma GCC unroll 4
           for (int j = 0; j < width; ++j)
-            sums[i][j] += S::at(part + at[i] * x_stride) * S::at(y + j * padded + k);
+            sums[i][j] += S::load(part + at[i] * x_stride) * S::load(y + j * padded + k);
         }
       }
 #pragma GCC unroll 4
@@ -264,7 +271,7 @@ template <class T> void spread(const T *values, Index count, Index stride, T *ou
   using S = Simd<T>;
   for (Index run = 0; run < count; ++run)
     for (Index j = 0; j < S::panel; j += S::lanes)
-      S::at(out + run * stride + j) = S::at(values + run * S::panel + j);
+      S::store(S::load(values + run * S::panel + j), out + run * stride + j);
 }
 
 template <class T> Index first_below(const T *values, const T *limits, Index n) {
@@ -272,7 +279,9 @@ template <class T> Index first_below(const T *values, const T *limits, Index n) 
   Index j = 0;
   for (; j + 2 * S::lanes <= n; j += 2 * S::lanes) {
     const typename S::Vector none{}, one = none + 1;
-    const auto below = [&](Index k) { return S::at(values + k) < S::at(limits + k) ? one : none; };
+    const auto below = [&](Index k) {
+      return S::load(values + k) < S::load(limits + k) ? one : none;
+    };
     if (sum_of<T>(below(j) + below(j + S::lanes)) > 0)
       break;
   }
@@ -296,9 +305,9 @@ void add_combination(const T *values, const int *columns, Index count, const T *
     typename S::Vector sums[vectors] = {};
     for (Index e = 0; e < count; ++e)
       for (int v = 0; v < vectors; ++v)
-        sums[v] += values[e] * S::at(matrix + columns[e] * stride + v * S::lanes);
+        sums[v] += values[e] * S::load(matrix + columns[e] * stride + v * S::lanes);
     for (int v = 0; v < vectors; ++v)
-      S::at(out + v * S::lanes) += sums[v];
+      S::add(sums[v], out + v * S::lanes);
   }
   if constexpr (vectors > 1)
     return add_combination<T, vectors - 1>(values, columns, count, matrix, stride, n, out);
@@ -324,7 +333,7 @@ void add_multiples(const T *values, const int *columns, Index count, const T *ro
     T *to = matrix + columns[e] * stride;
     const T value = values[e];
     for (Index j = 0; j < whole; j += S::lanes)
-      S::at(to + j) += value * S::at(row + j);
+      S::add(value * S::load(row + j), to + j);
   }
   for (Index j = whole; j < n; ++j) {
     const T factor = row[j];
