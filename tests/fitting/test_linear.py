@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.special import expit, softmax
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from domainshift._fitting.linear import Design, fit_linear, loss_terms
 
@@ -92,3 +92,20 @@ def test_separable_rows_and_absent_classes_stay_finite(rng):
     ):
         assert np.isfinite(model.decide(X)).all()
         assert model.objective < 1e-3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_rows", [900, 3000])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_nearly_collinear_float32_columns_are_told_apart(rng, loss, n_rows):
+    own, common = rng.normal(size=(n_rows, 12)), rng.normal(size=(n_rows, 1))
+    X = (1e5 * common + 10 * own).astype(np.float32)
+    y = own[:, :6].sum(axis=1) - own[:, 6:].sum(axis=1) + rng.normal(size=n_rows)
+    # The same span in columns that any solver finds easy.
+    easy = np.linalg.qr(X - X.mean(axis=0, dtype=float))[0] * n_rows**0.5
+    if loss == "squared":
+        want = LinearRegression().fit(easy, y).predict(easy)
+    else:
+        want = LogisticRegression(C=1e9, tol=1e-9).fit(easy, y := y > 0).decision_function(easy)
+    got = fit_linear(X, y, loss, penalty=1e-6).decide(X)[:, 0]
+    assert np.std(got - want) < 0.01 * np.std(want)

@@ -33,6 +33,7 @@ class Design:
         self.rows: Matrix = rescale(X, self.centre) if self.is_dense and self.centre.any() else X
         # What the products still have to take off the rows.
         self._shift = self.centre if fit_intercept and not self.is_dense else None
+        self.rounds_scatter = self.is_dense and X.dtype == np.float32
 
     def decide(self, parameters: Floats) -> Floats:
         """The decision values, of shape (n, k) and the dtype of `parameters`."""
@@ -57,11 +58,9 @@ class Design:
     def _offset(self, parameters: Floats) -> Floats:
         if not self.fit_intercept:
             return np.zeros(parameters.shape[1])
-        return parameters[-1] - (
-            0
-            if self._shift is None
-            else self._shift.astype(parameters.dtype, copy=False) @ parameters[:-1]
-        )
+        if self._shift is None:
+            return parameters[-1]
+        return parameters[-1] - self._shift.astype(parameters.dtype, copy=False) @ parameters[:-1]
 
     def _as_gradient(self, sums: Floats) -> Floats:
         if self._shift is not None:
@@ -73,11 +72,21 @@ class Design:
         is_even = weights.min() == weights.max()
         return weights[0] * self.plain_scatter if is_even else self._scatter(weights)
 
+    def stop_rounding(self) -> None:
+        """Form each later `scatter` in float64, which nearly collinear columns need."""
+        self.rounds_scatter = False
+        vars(self).pop("plain_scatter", None)
+
     def _scatter(self, weights: Floats) -> Floats:
-        total, inner = (
-            np.empty((self.width, self.width)),
-            np.s_[: self.n_features, : self.n_features],
-        )
+        total = np.zeros((self.width, self.width))
+        if self.is_dense and self.rows.dtype == np.float32 and not self.rounds_scatter:
+            origin = np.zeros(self.n_features)
+            for batch in row_slices(self.n_rows, max(_BATCH_VALUES // self.width, 2048)):
+                widened = self.rows[batch].astype(np.float64)
+                part = Design(widened, fit_intercept=self.fit_intercept, centre=origin)
+                total += part._scatter(weights[batch].astype(np.float64))
+            return total
+        inner = np.s_[: self.n_features, : self.n_features]
         if self.is_dense:
             total[inner] = weighted_scatter(self.rows, weights)
         else:

@@ -149,7 +149,8 @@ def _minimise(
             return parameters + step, max(value + slope / 2, 0)
         line = _Line(objective.weights, loss, y, decisions, change, terms.values)
         length, fall, terms = line.search(slope, inner(step, pull), inner(step, step_pull))
-        if fall <= 0:  # rounding hides any further gain
+        is_near = -slope <= np.sqrt(tol) * scale
+        if fall <= is_near * np.spacing(scale):  # rounding hides any further gain
             break
         parameters += length * step
         decisions += length * change

@@ -17,6 +17,8 @@ _DENSE_VALUE, _SPARSE_VALUE, _ITERATION = 6, 40, 3e6
 _ITERATIONS_PER_STEP = 5
 _LARGEST_FACTOR = 4096
 _MOST_ITERATIONS = 500
+# Products in float32 leave too few digits in a pivot that is a smaller share of its diagonal entry.
+_SMALLEST_ROUNDED_PIVOT = 1e-4
 # With few rows, most of the Hessian's eigenvalues are the penalty's. The whole diagonal would
 # spread that cluster out, so the preconditioner takes only this share of it. The squared loss
 # bends more than the log-losses do, and takes less.
@@ -68,12 +70,15 @@ class NewtonSteps:
         objective = self._objective
         if self._is_direct:
             if self._factor is None or not self._is_quadratic:
-                form = objective.softmax_hessian if self._is_joint else objective.shared_hessian
-                self._factor = _factorise(form(terms))
+                self._factor = _solver(
+                    _factorise(objective.softmax_hessian(terms))
+                    if self._is_joint
+                    else self._shared_factor(terms)
+                )
             step = -self._factor(gradient)
             return step, objective.decide(step)
         if self._spent + _ITERATIONS_PER_STEP > self._price:
-            self._factor, self._spent = _factorise(objective.shared_hessian(terms)), 0
+            self._factor, self._spent = _solver(self._shared_factor(terms)), 0
         precondition = self._factor or self._diagonal(terms)
         direction = -precondition(gradient)
         size = -inner(gradient, direction)
@@ -83,6 +88,21 @@ class NewtonSteps:
         accuracy = 0.0 if self._is_quadratic else min(0.05, np.sqrt(size / scale))
         goal = min(max(accuracy * size, tol * scale / 4), size / 20)
         return self._conjugate_gradients(terms, -gradient, direction, precondition, goal)
+
+    def _shared_factor(self, terms: LossTerms) -> Floats:
+        """The factor of the shared Hessian, formed again in float64 if float32 proves too rough."""
+        objective = self._objective
+        factor = _factorise(hessian := objective.shared_hessian(terms))
+        designs = filter(None, [*objective.designs, objective.penalty.unlabelled])
+        rounded = [design for design in designs if design.rounds_scatter]
+        if (
+            not rounded
+            or (factor.diagonal() ** 2 > _SMALLEST_ROUNDED_PIVOT * hessian.diagonal()).all()
+        ):
+            return factor
+        for design in rounded:
+            design.stop_rounding()
+        return _factorise(objective.shared_hessian(terms))
 
     def _conjugate_gradients(
         self, terms: LossTerms, residual: Floats, direction: Floats, solve: Solve, goal: float
@@ -141,15 +161,18 @@ class NewtonSteps:
         return solve
 
 
-def _factorise(hessian: Floats) -> Solve:
-    """Solves with a Hessian, damped only as much as rounding or a singular one requires."""
+def _solver(factor: Floats) -> Solve:
+    return lambda b: solve_cholesky(factor, b.reshape(len(factor), -1)).reshape(b.shape)
+
+
+def _factorise(hessian: Floats) -> Floats:
+    """The factor of a Hessian, damped only as much as rounding or a singular one requires."""
     diagonal = np.where(hessian.diagonal() > 0, hessian.diagonal(), 1)
     for damping in (1e-14, 1e-11, 1e-8, 1e-5, 1e-2, len(hessian)):
         factor = hessian.copy()
         factor.flat[:: len(factor) + 1] += damping * diagonal
         try:
-            cholesky(factor)
+            return cholesky(factor)
         except NotPositiveDefinite:
             continue
-        return lambda b: solve_cholesky(factor, b.reshape(len(factor), -1)).reshape(b.shape)
     raise ValueError("The features are too large for a linear model; standardise them.")
