@@ -261,3 +261,13 @@ def test_refuses_bad_parameters(model, cause):
     X, y, domains = site_data()
     with pytest.raises(ValueError, match=cause):
         clone(model).fit(X, y, domains=domains)
+
+
+@pytest.mark.parametrize("source_penalty", [0.1, [0.1, 0.1001]])
+def test_a_timestamp_does_not_drown_the_other_columns_of_wide_rows(rng, source_penalty):
+    X, y = rng.normal(size=(40, 150)), rng.normal(size=40)
+    domains = np.repeat(["source", "target"], 20)
+    model = ds.PriorRegressor(**PENALTIES | {"source_penalty": source_penalty}, cv=2)
+    shift = 1.7e9 * (np.arange(150) == 0)
+    want = clone(model).fit(X, y, domains=domains).predict(X)
+    assert_close(model.fit(X + shift, y, domains=domains).predict(X + shift), want, 1e-3)

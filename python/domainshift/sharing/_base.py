@@ -19,9 +19,13 @@ from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mas
 from domainshift.primitives.algebra import affine
 from domainshift.primitives.kernels import Kernel, make_kernel
 from domainshift.primitives.landmarks import EXACT_ROWS
+from domainshift.primitives.moments import means_and_variances
 from domainshift.sharing._features import Basis, kernel_features, spanning_features
 from domainshift.sharing._problem import Labels, Problem
 from domainshift.sharing._search import Axis, Setting, count_settings, read_axis
+
+# Products between rows then keep half of their digits for a typical column.
+_MOST_UNEVEN = 1e8
 
 
 class Defaults(NamedTuple):
@@ -99,7 +103,7 @@ class SharedModel(DomainEstimator, ABC):
         features, basis = X, None
         if kernel.name != "linear":
             features, basis = kernel_features(self, kernel, X)
-        elif (self.n_candidates_ > 1 or labels.loss == "squared") and _is_wide(X):
+        elif (self.n_candidates_ > 1 or labels.loss == "squared") and _is_wide(X) and _is_even(X):
             features, basis = spanning_features(kernel, X)
         problem = Problem(X, features, labels, sizes, fit_intercept)
         solution = self._solve(problem, axes)
@@ -187,6 +191,13 @@ class SharedModel(DomainEstimator, ABC):
 def _is_wide(X: Matrix) -> bool:
     """Whether many fits, or one by factorising, are cheaper in the span of the rows."""
     return isinstance(X, np.ndarray) and X.shape[1] > 2 * len(X) and len(X) <= EXACT_ROWS
+
+
+def _is_even(X: Matrix) -> bool:
+    """Whether no offset or large column, such as a timestamp, rounds the others away in a sum."""
+    [means], [variances] = means_and_variances(X)
+    varying = variances[variances > 0]
+    return not len(varying) or np.mean(means**2 + variances) < _MOST_UNEVEN * np.median(varying)
 
 
 class SharedClassifier(TargetClassifier, SharedModel):
