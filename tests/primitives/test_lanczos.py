@@ -25,3 +25,10 @@ def test_finds_a_known_spectrum(name, count, block, rng):
     assert_close(values, SPECTRA[name][:count], 1e-10)
     assert_close(vectors @ vectors.T, np.eye(count), 1e-10)
     np.testing.assert_allclose(vectors @ matrix, values[:, None] * vectors, atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_convergence_is_judged_in_any_units(unit):
+    spectrum = SPECTRA["flat"]
+    values, _ = leading_eigenvectors(lambda rows: rows * (unit * spectrum), SIZE, 5, 1e-8, 4)
+    assert_close(values / unit, spectrum[:5], 1e-10)

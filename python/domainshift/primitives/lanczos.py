@@ -48,7 +48,7 @@ def leading_eigenvectors(
         [(values, rotation)] = eigendecompose([projected[:filled, :filled].copy()])
         values, rotation = values[::-1][:kept], rotation[::-1][:kept]
         coupling = multiply(residual, basis[filled : filled + block].T)
-        errors = np.linalg.norm(rotation[:count, newest] @ coupling, axis=1)
+        errors = np.hypot.reduce(rotation[:count, newest] @ coupling, axis=1, initial=0)
         basis[:kept] = multiply(rotation, basis[:filled])
         if (errors <= tolerance * (np.abs(values[:count]) + tolerance * values[0])).all():
             break
