@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
@@ -46,9 +47,10 @@ def test_pseudo_rows_count_as_rows_of_the_sources_mix():
     assert mix == pytest.approx([(1 + 3) / 8, (3 + 1) / 8])
 
 
-def test_an_svms_columns_for_pairs_are_not_taken_for_classes(rng):
+@pytest.mark.parametrize("wrap", [lambda model: model, FrozenEstimator])
+def test_an_svms_columns_for_pairs_are_not_taken_for_classes(rng, wrap):
     X, y = draw(rng, (0.3, 0.3, 0.4), 200)
-    model = make_pipeline(SVC(decision_function_shape="ovo")).fit(X, y)
+    model = wrap(make_pipeline(SVC(decision_function_shape="ovo")).fit(X, y))
     np.testing.assert_array_equal(class_mix.class_scores(model, X).argmax(axis=1), model.predict(X))
 
 

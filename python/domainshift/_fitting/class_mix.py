@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
 from scipy.special import log_softmax, softmax
+from sklearn.frozen import FrozenEstimator
 
 from domainshift._fitting.base import call_with_domains
 from domainshift._inputs.types import Column, Data, Floats, Integers
@@ -35,8 +36,12 @@ def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
 
 def _scores_pairs(model: Any) -> bool:
     """A one-against-one SVM has a column for each pair, and three classes make three pairs."""
-    settings = model.get_params().items()
-    return any(key.endswith("decision_function_shape") and got == "ovo" for key, got in settings)
+    return any(
+        _scores_pairs(part.estimator)  # a frozen model hides its parameters
+        if isinstance(part, FrozenEstimator)
+        else getattr(part, "decision_function_shape", None) == "ovo"
+        for part in (model, *model.get_params().values())
+    )
 
 
 class Calibration(NamedTuple):
