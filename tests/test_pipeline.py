@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 from sklearn.neighbors import KNeighborsClassifier
@@ -277,6 +278,13 @@ def test_a_column_that_is_text_in_one_frame_alone_is_named():
     model = ds.make_pipeline(ds.DomainScaler(), LogisticRegression(), domain_column="site")
     with pytest.raises(ValueError, match=r"'x1' holds numbers in X, but .* '\?' in X_target"):
         model.fit(source, y, X_target=target.assign(x1=["1.5"] * (len(target) - 1) + ["?"]))
+
+
+def test_a_column_without_values_is_not_text():
+    source = pl.DataFrame({"a": [1.0, 3.0], "b": [0.0, 1.0]})
+    target = source.with_columns(a=pl.lit(None, pl.String))
+    rows = ds.make_pipeline(SimpleImputer()).fit_transform(source, X_target=target)
+    np.testing.assert_array_equal(rows[:, 0], [1, 3, 2, 2])
 
 
 def test_slips_in_a_domains_name_are_pointed_out():

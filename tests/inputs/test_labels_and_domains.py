@@ -88,3 +88,8 @@ def test_names_that_look_like_slips_are_pointed_out(check):
         assert len(check(["new york", "New York ", "Oslo"], 3).names) == 3
     with warnings.catch_warnings(action="error"):
         assert len(check(["a", "A", "b"], 3).names) == 3
+
+
+def test_a_list_in_each_row_is_refused_by_name():
+    with pytest.raises(ValueError, match="y should hold one number or name a row"):
+        check_classes(pd.Series([["a"], ["a", "b"]]), 2)

@@ -41,7 +41,7 @@ def read_column(values: Column, n_rows: int | None, name: str) -> tuple[Array, M
     if n_rows is not None and len(array) != n_rows:
         raise ValueError(f"{name} has {len(array)} values for {n_rows} rows; give one a row.")
     if array.dtype.kind in "OU":
-        missing = missing | _is_blank(array)
+        missing = missing | _is_blank(array, name)
     if array.dtype == object:
         array = _natural_dtype(array, missing)
     elif array.dtype.kind == "U" and (array == "nan").any():
@@ -72,11 +72,15 @@ def _raw_values(values: Column) -> tuple[Array, Mask]:
     )
 
 
-def _is_blank(array: Array) -> Mask:
+def _is_blank(array: Array, name: str) -> Mask:
     """Empty cells, as readers other than pandas give them."""
     if array.dtype != object:
         return (array == "") | np.strings.isspace(array)
-    blanks = [value for value in pd.unique(array) if isinstance(value, str) and not value.strip()]
+    try:
+        distinct = pd.unique(array)
+    except TypeError as error:
+        raise ValueError(f"{name} should hold one number or name a row ({error}).") from error
+    blanks = [value for value in distinct if isinstance(value, str) and not value.strip()]
     return pd.Series(array, dtype=object).isin(blanks).to_numpy() if blanks else np.zeros(1, bool)
 
 
@@ -146,7 +150,10 @@ def _code_text(column: Column) -> tuple[Array, Integers] | None:
     """Text that needs no repair, in one pass over its objects."""
     if type(column) not in (np.ndarray, pd.Series) or column.dtype.kind != "O" or column.ndim != 1:
         return None
-    codes, found = pd.factorize(column) if len(column) != 1 else ([0], column)
+    try:
+        codes, found = pd.factorize(column) if len(column) != 1 else ([0], column)
+    except TypeError:  # `read_column` explains it
+        return None
     distinct = found.tolist()
     if not (distinct and all(type(text) is str and text.strip() for text in distinct)):
         return None

@@ -100,8 +100,9 @@ def _require_same_kinds(first: Data, second: Data, names: tuple[str, str]) -> No
     if not is_frame(second) or list(first.dtypes) == list(second.dtypes):
         return
     for one, other, (numeric, text) in ((first, second, names), (second, first, names[::-1])):
-        for column in set(non_numeric_columns(other)) - set(non_numeric_columns(one)):
-            if column in one.columns and not pd.isna(one[column].to_numpy()).all():
+        numbers = set(one.columns) - set(non_numeric_columns(one))
+        for column in filter(numbers.__contains__, non_numeric_columns(other)):
+            if not any(pd.isna(frame[column].to_numpy()).all() for frame in (one, other)):
                 cells = pd.Series(other[column].to_numpy(), dtype=object).dropna()
                 odd = cells[pd.to_numeric(cells, errors="coerce").isna()]
                 raise ValueError(
