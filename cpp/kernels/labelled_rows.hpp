@@ -53,11 +53,8 @@ public:
     if (x_.very_sparse()) {
       const View<float> by_row{both.row(outputs), rows.size(), outputs, outputs, 1};
       fill(by_row, 0);
-      for (Index i = 0; i < rows.size(); ++i) {
-        const Range e = x_.entries(rows.begin + i);
-        loops<float>().add_combination(x_.values + e.begin, x_.columns + e.begin, e.size(),
-                                       by_feature_.data, outputs, outputs, by_row.row(i));
-      }
+      for (Index i = 0; i < rows.size(); ++i)
+        x_.add_row_product(rows.begin + i, by_feature_, by_row.row(i));
       copy_transposed<float>(by_row, out);
       return out;
     }

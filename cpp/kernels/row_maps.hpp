@@ -58,12 +58,8 @@ void affine(const Rows<T> &x, Selection chosen, const double *centre, Input<T> m
       const View<T> tile =
           chosen.listed ? results.shaped(rows.size(), cols.size()) : out.block(rows, cols);
       assign(tile, [&, first = cols.begin](Index, Index j) { return start[first + j]; });
-      for (Index i = 0; by_index && i < tile.rows; ++i) {
-        const Range e = x.entries(chosen[rows.begin + i]);
-        loops<T>().add_combination(x.values + e.begin, x.columns + e.begin, e.size(),
-                                   matrix.data + cols.begin, matrix.row_stride, tile.cols,
-                                   tile.row(i));
-      }
+      for (Index i = 0; by_index && i < tile.rows; ++i)
+        x.add_row_product(chosen[rows.begin + i], matrix.take_cols(cols), tile.row(i));
       for (Index k = 0; !by_index && k < depths.count && !worker.cancelled(); ++k)
         tile_product<T>(1, x.tile(chosen, rows, depths[k], centre ? near.data() : nullptr, scratch),
                         matrix.block(depths[k], cols), 1, tile);

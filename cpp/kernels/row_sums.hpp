@@ -21,11 +21,8 @@ public:
   void add_product(Input<T> matrix, View<T> out) const {
     if (!by_index_)
       return tile_product<T>(1, tile_, matrix, 1, out);
-    for (Index i = 0; i < out.rows; ++i) {
-      const Range e = x_.entries(rows.begin + i);
-      loops<T>().add_combination(x_.values + e.begin, x_.columns + e.begin, e.size(), matrix.data,
-                                 matrix.row_stride, out.cols, out.row(i));
-    }
+    for (Index i = 0; i < out.rows; ++i)
+      x_.add_row_product(rows.begin + i, matrix, out.row(i));
   }
 
   // sums += x' weights

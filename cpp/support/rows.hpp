@@ -35,6 +35,13 @@ template <class T> struct Rows {
     return {first - columns, std::lower_bound(first, last, part.end) - columns};
   }
 
+  // out += sparse row i times a matrix with contiguous rows
+  void add_row_product(Index i, View<const T> matrix, T *out) const {
+    const Range e = entries(i);
+    loops<T>().add_combination(values + e.begin, columns + e.begin, e.size(), matrix.data,
+                               matrix.row_stride, matrix.cols, out);
+  }
+
   // Writes part of row i, less the same part of `centre` unless that is null.
   void copy_row(Index i, Range part, const T *centre, T *out) const {
     const Index width = part.size();
