@@ -1,6 +1,6 @@
 #include "support/threads.hpp"
 #include <chrono>
-#ifdef __linux__
+#ifndef _WIN32
 #include <dlfcn.h>
 #include <pthread.h>
 #endif
@@ -16,18 +16,17 @@ thread_local int team_size = 1;
 thread_local Clock::time_point last_poll;
 bool threads_were_lost = false;
 
-// GNU OpenMP hangs in a forked child unless its threads are stopped first. The call for that is
-// looked up, since an older copy without it may be loaded already, as PyTorch 2.4's is.
+// OpenMP can hang in a forked child. GNU's is cured by stopping its threads first, with a call that
+// is looked up since an older copy may be loaded already, as PyTorch 2.4's is. LLVM's is not cured.
 void prepare_for_forks() {
-#ifdef __linux__
+#ifndef _WIN32
   Dl_info found{};
   dladdr(reinterpret_cast<void *>(omp_get_max_threads), &found);
   void *openmp = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  if (dlsym(openmp, "kmp_get_blocktime")) // LLVM's sees to forks itself, and hangs if paused
-    return;
   static const auto pause = reinterpret_cast<int (*)(int)>(dlsym(openmp, "omp_pause_resource_all"));
+  const bool is_llvm = dlsym(openmp, "kmp_get_blocktime");
   constexpr int softly = 1;
-  if (pause)
+  if (pause && !is_llvm)
     pthread_atfork([] { pause(softly); }, nullptr, nullptr);
   else
     pthread_atfork(nullptr, nullptr, [] { threads_were_lost = true; });
