@@ -115,6 +115,7 @@ def test_a_column_of_vectors_is_refused_with_the_way_out(rng, frame):
 def test_integer_labels_are_matched_between_two_frames(rng):
     first, second = (pd.DataFrame(rng.normal(size=(30, 3)), columns=[7, 3, 5]) for _ in range(2))
     reordered = second[[5, 7, 3]]
+    reordered.columns = pd.Index(list(reordered.columns.to_numpy()), dtype=object)
     assert ds.mmd(first, reordered) == ds.mmd(first, second)
     merged = ds.moments(first) + ds.moments(reordered)
     np.testing.assert_allclose(merged.covariance, pd.concat([first, second]).cov())
