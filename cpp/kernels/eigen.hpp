@@ -22,11 +22,11 @@ inline void tridiagonalise(View<double> a, blas::Tridiagonal t) {
   }
 }
 
-// rows = rows q', for the q of `tridiagonalise`. A run of reflectors v acts as I - v' l^-1 v, where
+// rows = rows q', for the q of a reduction. A run of reflectors v acts as I - v' l^-1 v, where
 // l is the lower triangle of v v' with the inverse scales on its diagonal.
 inline void apply_reflectors(Input<double> reflectors, const double *scales, View<double> rows) {
   const Index n = reflectors.rows;
-  const Blocks runs(n - 1, 192);
+  const Blocks runs(n - 1, n > 2000 ? 192 : 64);
   Buffer<double> v_storage, l_storage, overlap_storage;
   for (Index run = runs.count - 1; run >= 0; --run) {
     const Index first = runs[run].begin, count = runs[run].size();
@@ -35,8 +35,10 @@ inline void apply_reflectors(Input<double> reflectors, const double *scales, Vie
                        overlaps = overlap_storage.shaped(rows.rows, count);
     fill(v, 0);
     for (Index k = 0; k < count; ++k)
-      if (scales[first + k] != 0)
+      if (scales[first + k] != 0) {
         std::copy_n(&reflectors(first + k, first + k + 1), v.cols - k, &v(k, k));
+        v(k, k) = 1;
+      }
     rank_update<double>(1, v, 0, l);
     for (Index k = 0; k < count; ++k)
       l(k, k) = scales[first + k] != 0 ? 1 / scales[first + k] : 1;
@@ -46,14 +48,13 @@ inline void apply_reflectors(Input<double> reflectors, const double *scales, Vie
   }
 }
 
-// As blas::syevd, in steps that are short enough for Ctrl-C.
-inline void eigendecompose_large(View<double> a, double *values) {
+// Overwrites the reflectors of a reduction with the eigenvectors, in steps that are shared between
+// the threads and short enough for Ctrl-C.
+inline void finish_eigenvectors(View<double> a, blas::Tridiagonal t, double *values) {
   const Index n = a.rows;
-  Buffer<double> storage;
-  const View<double> space = storage.shaped(n + 3, n), vectors = space.take_rows({0, n});
-  const blas::Tridiagonal t{space.row(n), space.row(n + 1), space.row(n + 2)};
-  tridiagonalise(a, t);
   const SerialBlas scope(double(n) * n * n);
+  Buffer<double> storage;
+  const View<double> vectors = storage.shaped(n, n);
   tridiagonal_eigenvectors(t, vectors);
   apply_reflectors(a, t.reflector_scales, vectors);
   const std::vector<Index> order = ascending_order({t.diagonal, t.diagonal + n});
@@ -64,51 +65,36 @@ inline void eigendecompose_large(View<double> a, double *values) {
 }
 
 // Overwrites each matrix with its eigenvectors, as rows, by ascending eigenvalue. LAPACK gains
-// little from its own threads, which then spin, so all but large matrices run side by side, as do
-// the two stages of each that do not depend on one another.
+// little from its own threads, which then spin, so small matrices run side by side, as do the
+// reductions of all but large ones.
 inline void eigendecompose(std::span<const View<double>> matrices,
                            std::span<double *const> values) {
-  struct Job {
-    View<double> result, reflectors, inner;
-    blas::Tridiagonal tridiagonal;
-    Buffer<double> storage;
-  };
-  const auto work_of = [](View<double> a) { return 10.0 * a.rows * a.rows * a.rows; };
+  constexpr Index small = 200, large = 1600;
+  const Index count = std::ssize(matrices);
   double total = 0;
-  for (const auto &matrix : matrices)
-    total += work_of(matrix);
-
-  std::vector<Job> jobs;
-  for (Index k = 0; k < std::ssize(matrices); ++k) {
-    const Index n = matrices[k].rows;
-    if (n < 32 || n > 2000 || (n > 1200 && work_of(matrices[k]) > 0.7 * total)) {
-      stop_if_interrupted();
-      (n > 2000 ? eigendecompose_large : blas::syevd)(matrices[k], values[k]);
-      continue;
-    }
-    Buffer<double> storage;
-    const View<double> space = storage.shaped(2 * n + 2, n);
-    jobs.push_back({matrices[k],
-                    space.take_rows({0, n}),
-                    space.take_rows({n, 2 * n}),
-                    {values[k], space.row(2 * n), space.row(2 * n + 1)},
-                    std::move(storage)});
+  std::vector<double> sizes;
+  std::vector<Buffer<double>> storage(count);
+  std::vector<blas::Tridiagonal> reduced;
+  for (Index k = 0; k < count; ++k) {
+    sizes.push_back(double(matrices[k].rows));
+    total += 10 * std::pow(sizes[k], 3);
+    const View<double> space = storage[k].shaped(3, matrices[k].rows);
+    reduced.push_back({space.row(0), space.row(1), space.row(2)});
   }
-  std::ranges::sort(jobs, std::greater{}, [](const Job &job) { return job.result.rows; });
 
-  const Index count = std::ssize(jobs);
+  std::vector<Index> together;
+  for (const Index k : ascending_order(sizes))
+    if (sizes[k] > large)
+      tridiagonalise(matrices[k], reduced[k]);
+    else
+      together.push_back(k);
   const SerialBlas scope(total);
-  parallel_for(count, total, [&](Index k) {
-    for (Index i = 0; i < jobs[k].result.rows; ++i)
-      std::copy_n(jobs[k].result.row(i), jobs[k].result.cols, jobs[k].reflectors.row(i));
-    blas::sytrd(jobs[k].reflectors, jobs[k].tridiagonal);
+  parallel_for(std::ssize(together), total, [&](Index task) {
+    const Index k = together.rbegin()[task];
+    sizes[k] > small ? blas::sytrd(matrices[k], reduced[k]) : blas::syevd(matrices[k], values[k]);
   });
-  parallel_for(2 * count, total, [&](Index task) {
-    const Job &job = jobs[task / 2];
-    task % 2 ? blas::orgtr(job.reflectors, job.tridiagonal)
-             : blas::stedc(job.tridiagonal, job.inner);
-  });
-  for (const Job &job : jobs)
-    multiply<double>(1, job.inner, job.reflectors, 0, job.result);
+  for (Index k = 0; k < count; ++k)
+    if (sizes[k] > small)
+      finish_eigenvectors(matrices[k], reduced[k], values[k]);
 }
 } // namespace domainshift

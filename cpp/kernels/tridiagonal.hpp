@@ -1,6 +1,6 @@
-// The eigenvectors of a large tridiagonal matrix, by divide and conquer (Cuppen 1981; Gu and
+// The eigenvectors of a tridiagonal matrix, by divide and conquer (Cuppen 1981; Gu and
 // Eisenstat 1995). LAPACK solves the small parts and finds the roots. Its own merges are single
-// calls of cubic cost, which Ctrl-C could not stop.
+// calls of cubic cost, which our threads could not share and Ctrl-C could not stop.
 #pragma once
 #include "kernels/products.hpp"
 #include <limits>
@@ -180,8 +180,7 @@ private:
 
 // Overwrites t's diagonal with its eigenvalues, in no order, and writes its eigenvectors as rows.
 inline void tridiagonal_eigenvectors(blas::Tridiagonal t, View<double> vectors) {
-  constexpr Index largest_part = 512;
-  const Index n = vectors.rows;
+  const Index n = vectors.rows, largest_part = std::min<Index>(n / 2 + 1, 256);
   double unit = std::numeric_limits<double>::min();
   for (Index i = 0; i < n; ++i)
     unit = std::max({unit, std::abs(t.diagonal[i]), i + 1 < n ? std::abs(t.off_diagonal[i]) : 0});

@@ -23,7 +23,6 @@ template <class T> struct Routines {
   void (*latrd)(C, I, I, T *, I, T *, T *, T *, I);
   void (*syr2k)(C, C, I, I, F, F, I, F, I, F, T *, I);
   void (*laed4)(I, I, F, F, T *, F, T *, int *);
-  void (*orgtr)(C, I, T *, I, F, T *, I, int *);
   void (*stedc)(C, I, T *, T *, T *, I, T *, I, int *, I, int *);
 };
 template <class T> Routines<T> routines;
@@ -43,7 +42,6 @@ template <class T> void load_all(const std::string &prefix, const auto &find) {
   bind(routines<T>.latrd, "latrd", "ciififffi");
   bind(routines<T>.syr2k, "syr2k", "cciiffififfi");
   bind(routines<T>.laed4, "laed4", "iifffffi");
-  bind(routines<T>.orgtr, "orgtr", "cififfii");
   bind(routines<T>.stedc, "stedc", "cifffifiiii");
 }
 
@@ -134,6 +132,7 @@ template <class T> void trtri(View<T> a) {
 
 void syevd(View<double> a, double *eigenvalues) {
   const Index n = a.rows;
+  const auto scope = alone_for_product(n, n, n);
   // LAPACK's minimum, and room for its blocked reduction.
   const Int work_size(1 + 6 * n + 2 * n * n + block_size * n), integer_size(3 + 5 * n);
   Buffer<double> work;
@@ -166,13 +165,6 @@ void sytrd_panel(View<double> a, Index count, Tridiagonal t) {
   if (count < n)
     routines<double>.syr2k("L", "N", Int(n - count), Int(count), scales, &a(0, count), leading(a),
                            &w(0, count), Int(n), scales + 1, &a(count, count), leading(a));
-}
-
-void orgtr(View<double> a, Tridiagonal t) {
-  Buffer<double> work;
-  int info = 0;
-  routines<double>.orgtr("L", Int(a.rows), a.data, leading(a), t.reflector_scales,
-                         work.sized(block_size * a.rows), Int(block_size * a.rows), &info);
 }
 
 void stedc(Tridiagonal t, View<double> vectors) {

@@ -32,16 +32,14 @@ template <class T> void trtri(View<T> a);
 // Overwrites a symmetric matrix with its eigenvectors, as rows, by ascending eigenvalue.
 void syevd(View<double> a, double *eigenvalues);
 
-// The stages of syevd, for running them side by side. a = q t q' with t tridiagonal.
+// The stages of syevd. a = q t q' with t tridiagonal.
 struct Tridiagonal {
   double *diagonal, *off_diagonal, *reflector_scales;
 };
 // Overwrites a with the reflectors that make up q.
 void sytrd(View<double> a, Tridiagonal t);
-// Does the first `count` steps of sytrd, and writes the leading 1 of each of their reflectors.
+// Does the first `count` steps of sytrd.
 void sytrd_panel(View<double> a, Index count, Tridiagonal t);
-// Overwrites sytrd's reflectors with q'.
-void orgtr(View<double> a, Tridiagonal t);
 // Overwrites t's diagonal with its ascending eigenvalues, and writes its eigenvectors as rows.
 void stedc(Tridiagonal t, View<double> vectors);
 // Eigenvalue i of diag(poles) + rho z z', for ascending poles, |z| = 1 and rho > 0. Writes each

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -76,28 +78,29 @@ def tridiagonal(diagonal, beside):
     return np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
 
 
-LARGE = 2003
-LARGE_MATRICES = {
-    "random": lambda rng: (a := rng.normal(size=(LARGE, LARGE))) + a.T,
-    "huge": lambda rng: with_spectrum(rng, rng.normal(size=LARGE)) * 1e290,
-    "tiny": lambda rng: with_spectrum(rng, rng.normal(size=LARGE)) * 1e-280,
-    "low rank": lambda rng: (a := rng.normal(size=(LARGE, 7))) @ a.T,
-    "graded": lambda rng: with_spectrum(rng, np.logspace(-20, 0, LARGE)),
-    "clusters": lambda rng: with_spectrum(rng, np.arange(LARGE) % 3 + 1e-13 * rng.random(LARGE)),
-    "zero": lambda rng: np.zeros((LARGE, LARGE)),
-    "diagonal": lambda rng: np.diag(rng.normal(size=LARGE)),
-    "equal halves": lambda rng: tridiagonal(np.full(LARGE + 1, 2.0), -np.ones(LARGE)),
-    "glued": lambda rng: tridiagonal(
-        np.abs(np.arange(LARGE) % 21 - 10.0), np.where(np.arange(1, LARGE) % 21, 1, 1e-8)
+HARD_MATRICES = {
+    "random": lambda rng, n: (a := rng.normal(size=(n, n))) + a.T,
+    "huge": lambda rng, n: with_spectrum(rng, rng.normal(size=n)) * 1e290,
+    "tiny": lambda rng, n: with_spectrum(rng, rng.normal(size=n)) * 1e-280,
+    "low rank": lambda rng, n: (a := rng.normal(size=(n, 7))) @ a.T,
+    "graded": lambda rng, n: with_spectrum(rng, np.logspace(-20, 0, n)),
+    "clusters": lambda rng, n: with_spectrum(rng, np.arange(n) % 3 + 1e-13 * rng.random(n)),
+    "zero": lambda rng, n: np.zeros((n, n)),
+    "diagonal": lambda rng, n: np.diag(rng.normal(size=n)),
+    "equal halves": lambda rng, n: tridiagonal(np.full(n + 1, 2.0), -np.ones(n)),
+    "glued": lambda rng, n: tridiagonal(
+        np.abs(np.arange(n) % 21 - 10.0), np.where(np.arange(1, n) % 21, 1, 1e-8)
     ),
-    "one link": lambda rng: tridiagonal(np.arange(LARGE) / 9, np.arange(1, LARGE) == LARGE // 2),
-    "a link of equals": lambda rng: tridiagonal(np.ones(LARGE), np.arange(1, LARGE) == LARGE // 2),
+    "one link": lambda rng, n: tridiagonal(np.arange(n) / 9, np.arange(1, n) == n // 2),
+    "a link of equals": lambda rng, n: tridiagonal(np.ones(n), np.arange(1, n) == n // 2),
 }
 
 
-@pytest.mark.parametrize("kind", LARGE_MATRICES)
-def test_a_large_eigendecomposition(rng, kind):
-    a = LARGE_MATRICES[kind](rng)
+@pytest.mark.parametrize(
+    ("kind", "n"), [*product(HARD_MATRICES, [203, 611]), ("random", 2003), ("low rank", 1601)]
+)
+def test_hard_eigendecompositions(rng, kind, n):
+    a = HARD_MATRICES[kind](rng, n)
     [(values, vectors)] = algebra.eigendecompose([a.copy()])
     want = np.linalg.eigvalsh(a)
     size = np.abs(want).max() or 1
