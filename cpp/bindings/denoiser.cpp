@@ -20,8 +20,7 @@ void bind_denoiser(py::module_ &module) {
       const auto work = matrix<T>(scratch, rows.cols, rows.cols);
       const auto result = matrix<T>(weights, rows.cols + 1, rows.cols);
       const py::gil_scoped_release unlocked;
-      measure_columns(rows, ridge, columns);
-      denoiser_weights(rows, columns, work, result);
+      denoiser_weights(rows, ridge, columns, work, result);
     });
   });
 

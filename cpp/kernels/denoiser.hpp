@@ -78,10 +78,16 @@ template <class T> void solve_denoiser(DenoiserColumns columns, View<T> scratch,
 
 // The (d + 1, d) weights from one d x d inverse.
 template <class T>
-void denoiser_weights(const Rows<T> &x, DenoiserColumns columns, View<T> scratch, View<T> weights) {
+void denoiser_weights(const Rows<T> &x, double ridge, DenoiserColumns columns, View<T> scratch,
+                      View<T> weights) {
   const View<T> b = weights.take_rows({0, x.cols});
-  const std::int64_t count = x.rows;
-  scatter<T, T>(x, {nullptr, 1}, &count, columns.mean, {&b, 1});
+  const Groups one{nullptr, 1};
+  std::int64_t count;
+  group_means(x, one, &count, columns.mean);
+  scatter<T, T>(x, one, &count, columns.mean, {&b, 1});
+  for (Index j = 0; j < x.cols; ++j)
+    columns.scale(0, j) = std::max<T>(b(j, j), 0);
+  scale_columns(count, ridge, columns);
   solve_denoiser(columns, scratch, weights);
 }
 

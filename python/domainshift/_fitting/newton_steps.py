@@ -13,7 +13,7 @@ Solve = Callable[[Floats], Floats]
 
 # Costs are counted in the operations of a large matrix product. These are the prices of reading
 # a dense or a sparse value, and of the interpreter's share of one iteration.
-_DENSE_VALUE, _SPARSE_VALUE, _ITERATION = 6, 40, 3e6
+_DENSE_VALUE, _SPARSE_VALUE, _ITERATION = 6, 40, 2e6
 _ITERATIONS_PER_STEP = 5
 _LARGEST_FACTOR = 4096
 _MOST_ITERATIONS = 500
@@ -41,7 +41,9 @@ class NewtonSteps:
             objective.designs[0].is_dense,
         )
         reading = max(_DENSE_VALUE if is_dense else _SPARSE_VALUE, 3 * n_outputs)
-        iteration = _ITERATION * n_groups + 2 * reading * objective.stored + 200 * side * n_outputs
+        iteration = (
+            _ITERATION * (n_groups + 0.5) + 2 * reading * objective.stored + 200 * side * n_outputs
+        )
         forming = n_rows * width**2 if is_dense else 400 * objective.stored**2 / n_rows
         factorising = forming + side**3 / 3 + 200 * side**2
         self._price = factorising / iteration if side <= _LARGEST_FACTOR else np.inf

@@ -18,6 +18,7 @@ from domainshift.primitives.algebra import (
     NotPositiveDefinite,
     affine,
     cholesky,
+    copy_dense,
     multiply,
     outer_product,
     rescale,
@@ -191,7 +192,8 @@ def modified_huber(tasks: PivotTasks, ridge: float) -> Floats:
 
 def cooccurrence(tasks: PivotTasks, together: Matrix) -> Floats:
     """Each feature's counts with the pivots, as shares of their sum."""
-    weights = together.T.astype(np.float64).toarray(out=tasks.weights(np.float64))
+    weights = tasks.weights(np.float64)
+    copy_dense(sp.csr_array(together.T, dtype=np.float64), weights)
     weights[tasks.hidden.T.nonzero()] = 0
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
     return weights

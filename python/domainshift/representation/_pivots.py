@@ -73,39 +73,35 @@ def hidden_features(mask: Any, pivots: Integers, together: Matrix, totals: Integ
 
     `together` counts the rows that have both a pivot and a feature, and `totals` the feature.
     """
-    revealing = (
-        _implications(together, totals)
-        if is_option(mask, "auto")
-        else _read_mask(mask, len(totals))
-    )
-    lists = []
-    for place, pivot in enumerate(pivots.tolist()):
-        is_hidden = np.zeros(len(totals), bool)
-        is_hidden[revealing(place, pivot)] = is_hidden[pivot] = True
-        lists.append(np.flatnonzero(is_hidden).astype(np.int32))
-    starts = np.cumsum([0, *map(len, lists)])
-    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
-    return sp.csr_array((np.ones(starts[-1], bool), np.concatenate(lists), starts), together.shape)
+    if is_option(mask, "auto"):
+        places, columns = _implications(together, totals, totals[pivots])
+    else:
+        revealing = _read_mask(mask, len(totals))
+        lists = [revealing(pivot) for pivot in pivots.tolist()]
+        places, columns = np.repeat(np.arange(len(pivots)), list(map(len, lists))), np.hstack(lists)
+    entries = np.append(places, np.arange(len(pivots))), np.append(columns, pivots)
+    return sp.csr_array((np.ones(len(entries[0]), bool), entries), together.shape)
 
 
-def _implications(together: Matrix, totals: Integers) -> Callable[[int, int], Array]:
-    def revealing(place: int, pivot: int) -> Array:
-        entries = slice(*together.indptr[place : place + 2])
-        columns, counts = together.indices[entries], together.data[entries]
-        return columns[(counts == totals[columns]) | (counts == totals[pivot])]
+def _implications(together: Matrix, totals: Integers, of_pivots: Integers) -> tuple[Array, ...]:
+    """The pairs of a pivot and a feature of which one never occurs without the other."""
+    if isinstance(together, np.ndarray):
+        implied = (together == totals) | (together == of_pivots[:, None])
+        return np.nonzero(implied & (together > 0))
+    pairs = together.tocoo()
+    implied = (pairs.data == totals[pairs.col]) | (pairs.data == of_pivots[pairs.row])
+    return pairs.row[implied], pairs.col[implied]
 
-    return revealing
 
-
-def _read_mask(mask: Any, n_features: int) -> Callable[[int, int], Array]:
+def _read_mask(mask: Any, n_features: int) -> Callable[[int], Array]:
     if mask is None:
-        return lambda _, pivot: np.array([pivot])
+        return lambda pivot: np.array([pivot])
     if callable(mask):
-        return lambda _, pivot: read_columns("The result of mask", mask(pivot), n_features)
+        return lambda pivot: read_columns("The result of mask", mask(pivot), n_features)
     groups = np.asarray(mask)
     if groups.shape != (n_features,):
         raise ValueError(
             f'mask must be "auto", None, a function, or a group for each of the {n_features} '
             f"features; got {mask!r:.60}."
         )
-    return lambda _, pivot: groups == groups[pivot]
+    return lambda pivot: np.flatnonzero(groups == groups[pivot])

@@ -28,7 +28,7 @@ from domainshift.primitives.algebra import (
     outer_product,
 )
 from domainshift.primitives.memory import allocate, require_memory
-from domainshift.primitives.moments import cell_moments
+from domainshift.primitives.moments import means_and_variances
 from domainshift.primitives.native import serial_blas
 from domainshift.representation import _pivot_predictors as predictors
 from domainshift.representation._pivots import (
@@ -240,7 +240,7 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
     def _predict_pivots(self, X: Matrix, present: Matrix, totals: Integers) -> Floats:
         if isinstance(present, np.ndarray):
             where = present.take(self.pivots_, axis=1).T
-            together = sp.csr_array(multiply(where, present))
+            together = multiply(where, present)
         else:
             where = present[:, self.pivots_].T.tocsr()
             together = where @ present
@@ -248,7 +248,7 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
         tasks = predictors.PivotTasks(X, where, hidden)
         if self.predictor == "cooccurrence":
             return predictors.cooccurrence(tasks, together)
-        variances = np.maximum(cell_moments(X, detail="diagonal").scatters[0], 0) / X.shape[0]
+        [variances] = means_and_variances(X)[1]
         penalty: Any = self.penalty
         if is_option(penalty, "auto"):
             penalty = _AUTO_PENALTY * variances.mean() or 1.0

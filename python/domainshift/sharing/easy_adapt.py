@@ -14,7 +14,7 @@ from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import copy_dense
 from domainshift.primitives.kernels import make_kernel
-from domainshift.primitives.memory import allocate, require_memory
+from domainshift.primitives.memory import require_memory
 
 _UNSEEN = -1
 _BATCH_VALUES = 1 << 18
@@ -51,9 +51,11 @@ class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
                 f"EasyAdapt treats each domain differently, so pass domains= with one of "
                 f"{listing(fitted)}, or with one name a row."
             )
-        codes = _positions(check_domains(domains, X.shape[0]), fitted)
-        augment = _augment_dense if isinstance(X, np.ndarray) else _augment_sparse
-        return augment(X, codes, len(fitted) + 1)
+        given = check_domains(domains, X.shape[0])
+        positions = _positions(given, fitted)
+        if isinstance(X, np.ndarray):
+            return _augment_dense(X, given, positions, len(fitted) + 1)
+        return _augment_sparse(X, np.take(positions, given.codes), len(fitted) + 1)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """`shared__<name>`, then `domain_<domain>__<name>` for each domain."""
@@ -99,24 +101,25 @@ def easy_adapt_gram(
     X, other = check_pair(X, X if Y is None else Y)
     own = check_domains(domains, X.shape[0])
     theirs = own if Y is None else check_domains(Y_domains, other.shape[0], name="Y_domains")
-    codes = _positions(own, theirs.names)
+    codes = np.take(_positions(own, theirs.names), own.codes)
     gram = make_kernel(other, kernel, gamma, degree, coef0).matrix(X, other)
     for rows in row_slices(len(gram), _BATCH_VALUES // gram.shape[1]):
         gram[rows] += gram[rows] * (codes[rows, None] == theirs.codes)
     return gram
 
 
-def _positions(domains: Domains, known: list[Any]) -> Integers:
+def _positions(domains: Domains, known: list[Any]) -> list[int]:
     position = {name: code for code, name in enumerate(known)}
-    return np.array([position.get(name, _UNSEEN) for name in domains.names])[domains.codes]
+    return [position.get(name, _UNSEEN) for name in domains.names]
 
 
-def _augment_dense(X: Floats, codes: Integers, n_blocks: int) -> Floats:
-    out = allocate((len(X), n_blocks, X.shape[1]), X.dtype, "The augmented matrix", _REMEDY)
+def _augment_dense(X: Floats, domains: Domains, positions: list[int], n_blocks: int) -> Floats:
+    require_memory(n_blocks * X.nbytes, "The augmented matrix", _REMEDY)
+    out = np.zeros((len(X), n_blocks, X.shape[1]), X.dtype)
     copy_dense(X, out[:, 0])
-    out[:, 1:] = 0
-    # An unseen domain's block is the shared one again.
-    out[np.arange(len(X)), codes + 1] = X
+    for code, rows in zip(positions, domains.groups(), strict=True):
+        if code != _UNSEEN:
+            copy_dense(X, out[:, code + 1], rows)
     return out.reshape(len(X), -1)
 
 
