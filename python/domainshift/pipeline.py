@@ -167,8 +167,7 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
     ) -> float:
         """The last step's score, for rows taken as in `predict`."""
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        is_column = y is not None and len(getattr(y, "shape", [0])) == 1
-        labels = labels_to_score(y, None) if is_column else y
+        labels = None if y is None else labels_to_score(y, None)
         return self._apply("score", X, domains, labels, **weights)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -10,6 +10,8 @@ import numpy as np
 
 from domainshift._inputs.types import Floats
 
+# Ctrl-C waits for a NumPy call, and filling a gigabyte of fresh memory can take a second.
+ROWS_BETWEEN_SIGNALS = 512
 # Smaller requests are not worth the look at the system.
 _LARGE = 1 << 28
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -16,7 +16,7 @@ from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import outer_product
 from domainshift.primitives.blocks import block_name, reduce_blocks
-from domainshift.primitives.memory import allocate
+from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, allocate
 from domainshift.primitives.moments_file import read_moments, write_moments
 from domainshift.primitives.native import core, native
 
@@ -24,8 +24,6 @@ from domainshift.primitives.native import core, native
 # the diagonal of each (g, d).
 Detail: TypeAlias = Literal["full", "pooled", "diagonal"]
 Cell: TypeAlias = tuple[Any, Any]
-# Ctrl-C waits for a NumPy call, and filling a gigabyte of fresh memory can take a second.
-_ROWS_BETWEEN_SIGNALS = 1024
 
 
 @dataclass(eq=False, repr=False)
@@ -175,7 +173,7 @@ def _merge(parts: Sequence[Moments], cells: Sequence[Cell]) -> Moments:
     slots = into * (first.detail != "pooled")
     scatters = np.zeros((slots.max() + 1, *first.scatters.shape[1:]))
     for slot, scatter in zip(slots, (s for part in parts for s in part.scatters), strict=False):
-        for rows in row_slices(len(scatter), _ROWS_BETWEEN_SIGNALS):
+        for rows in row_slices(len(scatter), ROWS_BETWEEN_SIGNALS):
             scatters[slot, rows] += scatter[rows]
     if first.detail == "diagonal":
         np.add.at(scatters, into, gaps**2)

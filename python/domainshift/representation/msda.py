@@ -26,7 +26,7 @@ from domainshift.primitives.denoiser import (
     fit_layer,
     layer_from_moments,
 )
-from domainshift.primitives.memory import allocate, require_memory
+from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, allocate, require_memory
 from domainshift.primitives.moments import Moments, read_in_blocks
 from domainshift.representation._joined_layers import REMEDY, JoinedLayers
 
@@ -189,7 +189,8 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         for columns in progress(blocks, "mSDA blocks"):
             part = np.empty((len(columns), targets.shape[1]), X.dtype)
             weights[-1] += fit_block(X[:, columns], targets, self.noise, self.ridge, part)
-            weights[columns] = part
+            for rows in row_slices(len(columns), ROWS_BETWEEN_SIGNALS):
+                weights[columns[rows]] = part[rows]
         weights /= len(blocks)
         return Layer(weights, False, np.empty((2, 0)), self.noise)
 

@@ -9,10 +9,7 @@ from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.algebra import multiply, pivoted_cholesky, solve_triangular
 from domainshift.primitives.kernels import Kernel
 from domainshift.primitives.landmarks import choose_landmarks
-from domainshift.primitives.memory import require_memory
-
-# So that Ctrl-C need not wait for one long copy.
-_ROWS_AT_ONCE = 1024
+from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, require_memory
 
 
 class Basis(NamedTuple):
@@ -52,7 +49,7 @@ def spanning_features(kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
     if not gram.diagonal().any():
         gram[0, 0] = 1  # any one feature will do: all kernel values are zero
     factor, order = pivoted_cholesky(gram, n_rows * np.finfo(float).epsneg)
-    features, rank = np.empty(factor.shape), factor.shape[1]
-    for rows in row_slices(n_rows, _ROWS_AT_ONCE):
-        features[order[rows]] = factor[rows]
+    features, rank, places = np.empty(factor.shape), factor.shape[1], np.argsort(order)
+    for rows in row_slices(n_rows, ROWS_BETWEEN_SIGNALS):
+        features[rows] = factor[places[rows]]
     return features, Basis(take_rows(X, order[:rank]).copy(), factor[:rank])
