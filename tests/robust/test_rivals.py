@@ -206,3 +206,10 @@ def test_divdis_finds_the_invariant_head_from_the_rows_it_asks_about():
     assert model.select_head(X[asked], y[asked]).score(X, y) > 0.9
     with pytest.raises(ValueError, match="class 5"):
         model.select_head(X[:1], [5])
+
+
+def test_a_missing_domain_is_refused_although_one_model_serves_all(rng):
+    X = rng.normal(size=(40, 2))
+    model = ds.GroupDRORegressor().fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="domains is NaN"):
+        model.predict(X, domains=np.nan)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
-from domainshift._inputs.domains import check_domains, is_single_name
+from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Column, Data, Floats, Matrix
@@ -25,8 +25,7 @@ _LARGEST_R_HAT = 1.2
 def check_rows(estimator: Any, X: Data, domains: Column) -> Matrix:
     """Check new rows. One model serves all domains, so theirs change nothing."""
     X = check_new_matrix(estimator, X)
-    if not is_single_name(domains):
-        check_domains(domains, X.shape[0])
+    check_domains(domains, X.shape[0])
     return X
 
 
