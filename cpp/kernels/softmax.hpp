@@ -3,7 +3,6 @@
 #include "support/simd.hpp"
 #include "support/threads.hpp"
 #include <cmath>
-#include <vector>
 
 namespace domainshift {
 

@@ -140,11 +140,12 @@ private:
   void deflate() {
     const auto magnitude = [](double value) { return std::abs(value); };
     const double largest = std::abs(std::ranges::max(values_, {}, magnitude));
-    const double rounding = 4 * std::numeric_limits<double>::epsilon() * std::max(largest, rho_);
+    const double rounding =
+        std::max(4 * std::numeric_limits<double>::epsilon() * std::max(largest, rho_), negligible);
     for (const Index row : ascending_order(values_)) {
-      if (rho_ * std::abs(z_[row]) <= std::max(rounding, negligible))
+      if (rho_ * std::abs(z_[row]) <= rounding)
         continue;
-      if (!active_.empty() && absorb(active_.back(), row, std::max(rounding, negligible)))
+      if (!active_.empty() && absorb(active_.back(), row, rounding))
         active_.pop_back();
       active_.push_back(row);
     }

@@ -24,8 +24,9 @@ def column_names(X: Data) -> list[Any] | None:
     if not is_frame(X):
         return None
     names = X.columns.tolist() if isinstance(X, pd.DataFrame) else X.columns
-    if not set(map(type, names)) <= {str, int}:
-        names = [name.item() if isinstance(name, np.generic) else name for name in names]
+    if set(map(type, names)) <= {str, int}:
+        return names
+    names = [name.item() if isinstance(name, np.generic) else name for name in names]
     return names if set(map(type, names)) <= {str, int} else None
 
 
