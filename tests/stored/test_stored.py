@@ -1,86 +1,97 @@
-"""Files that a release wrote must open, and answer the same, in every later one.
+"""Files that a release wrote must open, and answer the same, in every later one."""
 
-`python tests/stored/test_stored.py` stores whatever has no file yet for this version.
-"""
-
+import gzip
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.base import is_regressor
+from sklearn.base import clone
 
 import domainshift as ds
+from stored import store
 
 HERE = Path(__file__).parent
-OUTPUTS = ("predict_proba", "predict", "transform")
+BRANCHES = sorted(HERE.glob("*/*.pickle.gz"))
+# The earliest files hold one answer each.
+SINGLE_ANSWERS = sorted(HERE.glob("*/*.pickle"))
 
 
-def small_estimators():
-    """Only our own classes inside, since scikit-learn's pickles do not outlive its releases."""
-    few_draws = {"n_chains": 2, "n_draws": 10}
-    mda = ds.MDAClassifier(bandwidths=1, compactness=30, invariance=0)
-    special = {
-        "MDA-linear": ds.MDA(kernel="linear"),
-        "MDA-landmarks": ds.MDA(n_landmarks=8),
-        "MSDA-blocks": ds.MSDA(2, block_size=3),
-        "SCL": ds.SCL(2, n_pivots=3),
-        "DomainPipeline": ds.make_pipeline(ds.DomainScaler(), ds.CORAL(), mda),
-        "DomainSearchCV": ds.DomainSearchCV(mda, {"compactness": [3, 30]}),
-        "LabelledOnly": ds.LabelledOnly(ds.MDA()),
-        "LabelShiftClassifier": ds.LabelShiftClassifier(mda),
-        "DANNClassifier": ds.neural.DANNClassifier(),
-        "SDA": ds.neural.SDA(4),
-    }
-    classes = {name: getattr(ds, name) for name in ds.__all__ if hasattr(getattr(ds, name), "fit")}
-    for name in classes:
-        if "Bayes" in name or name == "ScaledPosteriorClassifier":
-            special[name] = classes[name](**few_draws)
-    return special | {name: kind() for name, kind in classes.items() if name not in special}
+def name_of(path):
+    return f"{path.parent.name}-{path.name.split('.')[0]}"
 
 
-def answer(model, X):
-    method = next((name for name in OUTPUTS if hasattr(model, name)), None)
-    if method is None:
-        return model.weights_
-    output = getattr(model, method)(X, domains="target")
-    return output.toarray() if hasattr(output, "toarray") else output
-
-
-def store():
-    folder = HERE / ds.__version__
-    folder.mkdir(exist_ok=True)
-    data = ds.datasets.make_shifted_gaussians(30, n_features=5, n_classes=2, random_state=0)
-    X = np.maximum(data.X - data.X.mean(axis=0), 0)
-    for name, model in small_estimators().items():
-        if not (path := folder / f"{name}.pickle").exists():
-            model.fit(X, data.y + X[:, 0] if is_regressor(model) else data.y, domains=data.domains)
-            path.write_bytes(pickle.dumps((model, X[:5], answer(model, X[:5])), protocol=4))
-    if not (folder / "eye.moments").exists():
-        ds.moments(np.eye(3), [1, None, 1], domains="a").save(folder / "eye.moments")
-
-
-@pytest.mark.parametrize(
-    "path", sorted(HERE.glob("*/*.pickle")), ids=lambda p: f"{p.parent.name}-{p.stem}"
-)
-def test_a_stored_estimator_answers_the_same(path):
-    if path.stem in ("DANNClassifier", "SDA"):
+def load(path):
+    if path.name.startswith(("DANNClassifier", "SDA")):
         pytest.importorskip("torch")
-    model, X, expected = pickle.loads(path.read_bytes())
-    np.testing.assert_allclose(answer(model, X), expected, rtol=1e-5, atol=1e-6)
+    data = path.read_bytes()
+    return pickle.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
 
 
-@pytest.mark.parametrize("path", sorted(HERE.glob("*/eye.moments")), ids=lambda p: p.parent.name)
+def assert_same_answers(model, rows, expected):
+    found = store.answers(model, store.restored(rows))
+    for question, answer in expected.items():
+        if answer is not None and answer.dtype.kind == "f":
+            np.testing.assert_allclose(found[question], answer, 1e-5, 1e-6, err_msg=str(question))
+        else:
+            np.testing.assert_equal(found[question], answer, err_msg=str(question))
+
+
+@pytest.mark.parametrize("path", BRANCHES, ids=name_of)
+def test_every_branch_answers_as_it_did(path):
+    model, rows, answers, attributes = load(path)
+    assert_same_answers(model, rows, answers)
+    assert_same_answers(pickle.loads(pickle.dumps(model)), rows, answers)
+    for name, value in attributes.items():
+        found = getattr(model, name)
+        np.testing.assert_equal(found.to_numpy() if hasattr(found, "iloc") else found, value, name)
+    assert repr(clone(model)) == repr(model)
+
+
+@pytest.mark.parametrize("path", SINGLE_ANSWERS, ids=name_of)
+def test_the_earliest_files_answer_as_they_did(path):
+    model, X, expected = load(path)
+    method = next((m for m in ("predict_proba", "predict", "transform") if hasattr(model, m)), None)
+    found = model.weights_ if method is None else store.answers(model, X)[method, "target"]
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["CORAL-awaits-target", "MDA-awaits-classes"])
+def test_a_stored_stream_goes_on(name):
+    model = load(HERE / "41fdb9d" / f"{name}.pickle.gz")[0]
+    X, y, domains = store.sites()
+    rest = domains == "target" if name.startswith("CORAL") else y == 1
+    fresh = clone(model).partial_fit(X[~rest], y[~rest], domains=domains[~rest])
+    for stream in (model, fresh):
+        stream.partial_fit(X[rest], y[rest], domains=domains[rest])
+    np.testing.assert_allclose(*(m.transform(X, domains=domains) for m in (model, fresh)), 1e-7)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/eye.moments")), ids=name_of)
 def test_stored_moments_open(path):
     moments = ds.Moments.load(path)
     assert moments.cells == [("a", 1), ("a", None)]
     np.testing.assert_allclose(moments.covariance, np.cov(np.eye(3)))
 
 
+@pytest.mark.parametrize(
+    "file", ["full.moments", "pooled.moments", "diagonal.moments", "moments.pkl"]
+)
+def test_stored_moments_keep_their_cells_names_and_detail(file):
+    path = HERE / "41fdb9d" / file
+    moments = load(path) if path.suffix == ".pkl" else ds.Moments.load(path)
+    X = store.sites()[0]
+    assert moments.cells == [("a", 0), ("a", 1), ("b", 0), ("b", 1), ("target", None)]
+    assert moments.feature_names == ["x0", "x1", "x2", "x3"]
+    expected = X.var(axis=0, ddof=1) if moments.detail == "diagonal" else np.cov(X.T)
+    np.testing.assert_allclose(moments.covariance, expected)
+
+
 def test_every_estimator_is_stored():
     estimators = {name for name in ds.__all__ if hasattr(getattr(ds, name), "fit")}
-    assert estimators <= {path.stem for path in HERE.glob("*/*.pickle")}
+    assert estimators <= {path.name.split("-")[0] for path in BRANCHES}
 
 
-if __name__ == "__main__":
-    store()
+def test_every_automatic_candidate_is_stored_in_use():
+    models = [load(path)[0] for path in HERE.glob("41fdb9d/AutoAdaptClassifier-*")]
+    assert len({name for model in models for name in model.weights_}) == 6
