@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 if find_spec("torch") is None:
     raise ModuleNotFoundError(
-        'domainshift.neural needs PyTorch. Install it with: pip install "domainshift[neural]"',
+        "domainshift.neural needs PyTorch. Install it with: pip install torch",
         name="torch",
     )
 

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("matplotlib") is None:
-    raise ImportError("Plots need matplotlib: pip install 'domainshift[plot]'")
+    raise ImportError("Plots need matplotlib. Install it with: pip install matplotlib")
 
 from domainshift.plot._bound import bound_terms
 from domainshift.plot._curves import cumulative_curves, densities, roc_curves
