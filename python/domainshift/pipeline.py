@@ -27,6 +27,7 @@ from domainshift._inputs.labels import check_responses, labels_to_score
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
+from domainshift._stored_state import VersionedState
 
 
 def _last_step_has(method: str) -> Callable[["DomainPipeline"], bool]:
@@ -41,7 +42,7 @@ def _is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-class DomainPipeline(sklearn.pipeline.Pipeline):
+class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
     """A scikit-learn pipeline that gives each step the source and target rows that it should see.
 
     Our steps get `domains`, and unlabelled rows if they take them. Other transformers get all rows
@@ -256,7 +257,7 @@ class DomainPipeline(sklearn.pipeline.Pipeline):
             raise ValueError("One estimator stands twice among the steps; use a clone of it.")
 
 
-class LabelledOnly(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
+class LabelledOnly(VersionedState, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     """Have a pipeline fit a transformer on the labelled rows, with their labels.
 
     Parameters

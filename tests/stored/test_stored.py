@@ -95,3 +95,12 @@ def test_every_estimator_is_stored():
 def test_every_automatic_candidate_is_stored_in_use():
     models = [load(path)[0] for path in HERE.glob("41fdb9d/AutoAdaptClassifier-*")]
     assert len({name for model in models for name in model.weights_}) == 6
+
+
+@pytest.mark.parametrize("path", BRANCHES, ids=name_of)
+def test_state_from_a_later_release_is_refused(path):
+    model = load(path)[0]
+    state = model.__getstate__()
+    state["_state_version"] += 1
+    with pytest.raises(ValueError, match="Upgrade domainshift"):
+        type(model).__new__(type(model)).__setstate__(state)

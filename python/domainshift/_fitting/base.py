@@ -9,13 +9,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from domainshift._inputs.types import Column, Data
+from domainshift._stored_state import VersionedState
 
 _Arguments = ParamSpec("_Arguments")
 _Estimator = TypeVar("_Estimator")
 _Result = TypeVar("_Result")
 
 
-class DomainEstimator(BaseEstimator):
+class DomainEstimator(VersionedState, BaseEstimator):
     """An estimator with `fit(X, y=None, *, domains=None)` on dense or sparse rows."""
 
     # If so, a pipeline gives it all rows, with `y` masked where there is no label.

@@ -20,6 +20,7 @@ from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name, Seed
+from domainshift._stored_state import VersionedState
 from domainshift.evaluation._metrics import Scorer, own_score
 from domainshift.evaluation._models import (
     ModelInDomain,
@@ -57,7 +58,7 @@ def _best_has(method: str) -> Callable[["DomainSearchCV"], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
 
 
-class DomainSearchCV(MetaEstimatorMixin, BaseEstimator):
+class DomainSearchCV(VersionedState, MetaEstimatorMixin, BaseEstimator):
     """Choose the settings that do best on held-out source domains, then refit on everything.
 
     With one source it cross-validates on the labelled target rows; without those, it uses

@@ -14,6 +14,7 @@ from domainshift._inputs.labels import Classes, factorize, read_classes
 from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
+from domainshift._stored_state import VersionedState
 from domainshift.primitives.algebra import outer_product
 from domainshift.primitives.blocks import block_name, reduce_blocks
 from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, allocate
@@ -27,7 +28,7 @@ Cell: TypeAlias = tuple[Any, Any]
 
 
 @dataclass(eq=False, repr=False)
-class Moments:
+class Moments(VersionedState):
     """Counts, means and centred scatter matrices, kept for each (domain, class) cell.
 
     Made by `moments`. `a + b` gives the moments of the rows of both.
