@@ -72,7 +72,7 @@ print("\nDoes adaptation help, given the new hospital's records but not its diag
 models = {
     "CORAL": tuned(ds.CORAL(), protocol="unlabelled"),
     "importance weights": tuned(ds.ImportanceWeights(), protocol="unlabelled"),
-    "MDA": tuned(ds.MDA(), StandardScaler()),
+    "MDA": tuned(ds.MDA()),
 }
 result = ds.compare(
     {"CORAL": models["CORAL"]} if quick else models,
@@ -97,7 +97,7 @@ embeddings = {
     "none": encode,
     "PCA": ds.make_pipeline(encode, PCA(8)),
     "kernel PCA": ds.make_pipeline(encode, KernelPCA(8, kernel="rbf", random_state=0)),
-    "MDA": ds.make_pipeline(encode, ds.MDA(), StandardScaler()),
+    "MDA": ds.make_pipeline(encode, ds.MDA()),
 }
 classifiers = {"logistic": linear, "naive Bayes": GaussianNB()}
 if not quick:

@@ -4,6 +4,7 @@ import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import sklearn
 from sklearn.base import clone
 from sklearn.neighbors import NearestCentroid
 
@@ -159,3 +160,16 @@ def test_bad_input_and_calls_that_would_gather_are_refused():
     ):
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+@pytest.mark.parametrize("step", [ds.DomainScaler(), ds.MSDA(1)])
+def test_output_as_a_frame_does_not_gather_the_rows(step):
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    lazy, step = da.from_array(X, chunks=(10, -1)), clone(step)
+    with (
+        sklearn.config_context(transform_output="pandas"),
+        pytest.raises(ValueError, match="gather"),
+    ):
+        step.fit(X).transform(lazy)
+    with pytest.raises(ValueError, match="gather"):
+        step.set_output(transform="pandas").fit_transform(lazy)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from domainshift._inputs.names import name_array, plain_name
+
 State = dict[str, Any]
 _VERSION_KEY = "_state_version"
 
@@ -13,10 +15,28 @@ def _keep_answering_predict_std(state: State) -> None:
         state["_is_mixed"] = True
 
 
+def _name_dates_as_pandas_does(state: State) -> None:
+    """Before version 1, a domain that is a date kept NumPy's type, which hashes otherwise."""
+    if (names := state.get("domains_")) is not None:
+        plain = list(map(plain_name, names))
+        state["domains_"] = plain if isinstance(names, list) else name_array(plain)
+
+
+def _keep_the_scale_of_the_paper(state: State) -> None:
+    state["unit_variance"] = False
+
+
+def _vouch_for_no_rows(state: State) -> None:
+    state["assume_held_out"] = False
+
+
 # Entry k turns the state of version k into that of version k + 1, by the name of a class or of one
 # of its bases. Version 0 is a pickle without a version. A released entry never changes.
 MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
     {
+        "DomainEstimator": _name_dates_as_pandas_does,
+        "MDA": _keep_the_scale_of_the_paper,
+        "LabelShiftClassifier": _vouch_for_no_rows,
         "PosteriorClassifier": _keep_answering_predict_std,
         "PosteriorRegressor": _keep_answering_predict_std,
     },

@@ -1,31 +1,40 @@
 """Routing source and target rows through a chain of steps."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import sklearn.pipeline
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import accepts, all_or_nothing, call_with_domains
+from domainshift._fitting.base import DomainEstimator, accepts, all_or_nothing, call_with_domains
 from domainshift._fitting.threads import inner_fit_threads
+from domainshift._inputs.containers import from_tensor, refuse_lazy_frame
 from domainshift._inputs.domains import (
     check_domains,
     is_single_name,
     read_domain_column,
     read_domain_columns,
 )
-from domainshift._inputs.frames import column_names, is_frame, match_columns
+from domainshift._inputs.frames import (
+    as_pandas,
+    column_names,
+    is_frame,
+    match_columns,
+    require_same_order,
+)
 from domainshift._inputs.labels import check_responses, labels_to_score
+from domainshift._inputs.parameters import is_a_classifier
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
-from domainshift._inputs.stacking import Stack, stack
+from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._stored_state import VersionedState
 
@@ -167,6 +176,7 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
         self, X: Data, y: Column = None, sample_weight: Column = None, *, domains: Column = None
     ) -> float:
         """The last step's score, for rows taken as in `predict`."""
+        require_same_order(X=X, y=y, sample_weight=sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         labels = None if y is None else labels_to_score(y, None)
         return self._apply("score", X, domains, labels, **weights)
@@ -191,6 +201,9 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
                 self.domain_column, X, domains, X_target, target
             )
         rows = stack(X, y, domains, X_target, y_target, target)
+        require_same_order(X=X, sample_weight=sample_weight)
+        if not _is_skipped(self.steps[-1][1]) and is_a_classifier(self.steps[-1][1]):
+            refuse_unlikely_classes(rows, target)
         weights = _check_weights(sample_weight, count_rows(as_rows(X)), len(rows.domains.codes))
 
         for step in self._active_steps():
@@ -208,9 +221,8 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
                 found = step.fit_weights(rows.X, rows.y, domains=rows.domains.per_row())
                 weights = found if weights is None else weights * found
             elif step is not last or transform_last:
-                rows = rows._replace(
-                    X=_fit_transform(step, rows._replace(X=_as_input(step, rows.X)))
-                )
+                with _gaps_as_nan(step, _as_input(step, rows.X)) as X_step:
+                    rows = rows._replace(X=_fit_transform(step, rows._replace(X=X_step)))
             else:
                 _fit_last(step, rows, weights)
         if transform_last and weights is not None:
@@ -223,6 +235,8 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
 
     def _apply(self, method: str, X: Data, domains: Column, *args: Any, **options: Any) -> Any:
         check_is_fitted(self)
+        refuse_lazy_frame(X := from_tensor(X), "X")
+        require_same_order(X=X, domains=domains)
         if self.domain_column is not None:
             X, domains = read_domain_column(self.domain_column, X, domains)
         X = match_columns(X, self.columns_, "X", "the fitted data")
@@ -253,6 +267,7 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
             if not _is_skipped(step) and not (is_estimator and (passes_rows or not is_inner)):
                 kind = "a transformer, since other steps follow it" if is_inner else "an estimator"
                 raise ValueError(f"The step {name!r} must be {kind}; got {step!r}.")
+        _refuse_adapting_before_frozen([step for _, step in self.steps])
         if len({id(step) for step in self._active_steps()}) < len(list(self._active_steps())):
             raise ValueError("One estimator stands twice among the steps; use a clone of it.")
 
@@ -330,12 +345,52 @@ def _refuse_hidden_domains(step: Any, rows: Stack) -> None:
                 )
 
 
+def _refuse_adapting_before_frozen(steps: list[Any]) -> None:
+    """Our steps change the rows that a model is trained on, and a frozen one is not trained."""
+    if not (isinstance(steps[-1], FrozenEstimator) and hasattr(steps[-1], "predict")):
+        return
+    for step in steps[:-1]:
+        if _is_skipped(step) or isinstance(step, FrozenEstimator):
+            continue
+        for part in (step, *step.get_params(deep=True).values()):
+            if isinstance(part, DomainEstimator) and not part.serves_frozen_models:
+                raise ValueError(
+                    f"{type(part).__name__} adapts the rows that the next step is trained on, but "
+                    "a frozen model is not trained again. Pass the model without FrozenEstimator. "
+                    "To adapt it as it is, use LabelShiftClassifier(FrozenEstimator(model)), put "
+                    "DomainScaler before a model of standardised rows, or give it "
+                    "coral(X_target, X_source)."
+                )
+
+
 def _as_input(step: Any, X: Data) -> Data:
     """A text vectoriser would read a frame's one column name as its only document."""
     if is_frame(X) and X.shape[1] == 1 and isinstance(step, BaseEstimator):
         tags = get_tags(step).input_tags
-        return X[X.columns[0]] if tags.string and not tags.two_d_array else X
+        takes_texts = tags.string and not tags.two_d_array
+        return as_pandas(X).iloc[:, 0] if takes_texts else X
     return X
+
+
+@contextmanager
+def _gaps_as_nan(step: Any, X: Data) -> Iterator[Data]:
+    """Let a `ColumnTransformer` select columns by their types, and then give it floats with NaN.
+
+    A gap in the target makes a nullable column of Booleans or integers, which it cannot pass on.
+    """
+    floats = {}
+    if isinstance(step, ColumnTransformer) and isinstance(X, pd.DataFrame):
+        kinds = (dtype.kind in "biu" and not isinstance(dtype, np.dtype) for dtype in X.dtypes)
+        floats = {name: float for name in X.columns[list(kinds)] if X[name].hasnans}
+    if not floats:
+        yield X
+        return
+    given = step.transformers
+    step.transformers = [(*part, pick(X) if callable(pick) else pick) for *part, pick in given]
+    try:
+        yield X.astype(floats)
+    finally:
+        step.transformers = given
 
 
 def _takes_all_rows(step: Any) -> bool:

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from scipy.stats import fisher_exact, ks_2samp
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -255,7 +254,6 @@ def test_refusals(rng):
         ({"model": "linear", "y_source": y}, "model must be"),
         ({"model": model, "y_source": y[1:]}, "y_source has 39 values"),
         ({"model": model, "y_source": [1] + [0] * 39}, "cross-fitting needs"),
-        ({"model": FrozenEstimator(LinearSVC().fit(X, y)), "y_source": y}, "frozen"),
     ]:
         with pytest.raises(ValueError, match=message):
             ds.shift_report(**{"X_source": X, "X_target": X} | arguments)

@@ -9,7 +9,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from domainshift._fitting import class_mix
-from domainshift._fitting.domain_classifier import domain_logits
+from domainshift._models.outputs import class_scores
+from domainshift.distances.domain_classifier import domain_logits
 
 
 def draw(rng, mix, n=6000):
@@ -24,11 +25,11 @@ def draw(rng, mix, n=6000):
 def test_em_recovers_the_mix_from_miscalibrated_scores(rng, model, mix):
     model.fit(*draw(rng, mix[::-1]))
     X, y = draw(rng, mix[::-1])
-    calibration = class_mix.calibrate(class_mix.class_scores(model, X), y)
+    calibration = class_mix.calibrate(class_scores(model, X), y)
     shares = class_mix.class_shares(y, len(mix))
-    on_source = calibration.probabilities(class_mix.class_scores(model, X))
+    on_source = calibration.probabilities(class_scores(model, X))
     assert on_source.mean(axis=0) == pytest.approx(shares, abs=1e-5)
-    on_target = calibration.probabilities(class_mix.class_scores(model, draw(rng, mix)[0]))
+    on_target = calibration.probabilities(class_scores(model, draw(rng, mix)[0]))
     assert class_mix.class_mix_by_em(on_target, shares) == pytest.approx(mix, abs=0.05)
 
 
@@ -51,7 +52,7 @@ def test_pseudo_rows_count_as_rows_of_the_sources_mix():
 def test_an_svms_columns_for_pairs_are_not_taken_for_classes(rng, wrap):
     X, y = draw(rng, (0.3, 0.3, 0.4), 200)
     model = wrap(make_pipeline(SVC(decision_function_shape="ovo")).fit(X, y))
-    np.testing.assert_array_equal(class_mix.class_scores(model, X).argmax(axis=1), model.predict(X))
+    np.testing.assert_array_equal(class_scores(model, X).argmax(axis=1), model.predict(X))
 
 
 def test_confusion_estimate():

@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -150,3 +151,23 @@ def test_a_column_that_only_rounding_moves_has_no_deviation(rng, dtype):
     assert np.ptp(X[:, 0]) > 0
     expected = X.std(axis=0, dtype=float) * [0, 1, 1]
     np.testing.assert_allclose(ds.moments(X).deviations()[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2])
+def test_a_cell_of_under_three_rows_is_not_saved(rng, tmp_path, n_rows):
+    moments = ds.moments(rng.normal(size=(20, 3)), np.arange(20) < n_rows, domains="oslo")
+    with pytest.raises(ValueError, match=f"'oslo', class True, there are only {n_rows}"):
+        moments.save(tmp_path / "file")
+    assert not list(tmp_path.iterdir())
+    moments.save(tmp_path / "file", allow_identifiable=True)
+    assert ds.Moments.load(tmp_path / "file").count == 20
+
+
+@pytest.mark.parametrize("detail", ["full", "pooled"])
+@pytest.mark.parametrize(("n_ones", "is_safe"), [(0, 1), (1, 0), (3, 1), (499, 0), (500, 1)])
+def test_a_flag_that_singles_out_a_row_is_not_saved(rng, tmp_path, dtype, detail, n_ones, is_safe):
+    X = pd.DataFrame({"age": rng.normal(size=500), "rare": np.arange(500) < n_ones}, dtype=dtype)
+    moments = ds.moments(X).reduced(detail)
+    with nullcontext() if is_safe else pytest.raises(ValueError, match="'rare' singles out"):
+        moments.save(tmp_path / "file")
+    assert (tmp_path / "file").exists() == is_safe

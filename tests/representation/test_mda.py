@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 import domainshift as ds
 import oracles
@@ -44,7 +45,9 @@ def test_matches_the_eigenproblem(uneven, dtype, kernel, settings, n_landmarks):
     features, new_features = oracles.kernel_features(X, new, basis, kernel=kernel, gamma=0.1)
     values, projected, want = oracles.mda(features, y, domains, new_features, **options)
 
-    model = ds.MDA(kernel=kernel, gamma=0.1, n_landmarks=n_landmarks and basis, **options)
+    model = ds.MDA(
+        kernel=kernel, gamma=0.1, n_landmarks=n_landmarks and basis, unit_variance=False, **options
+    )
     model.fit(X.astype(dtype), y, domains=domains)
     assert_close(model.eigenvalues_, values, tolerance_of(dtype))
     assert_same_up_to_sign(model.transform(new.astype(dtype)), want, tolerance_of(dtype))
@@ -61,7 +64,7 @@ def test_linear_kernel_far_from_the_origin(convert, width):
     X, y, domains = site_data(n_features=width)
     offset = 1e4 if convert is np.asarray or width == 6 else 1
     values, want, _ = oracles.mda(X, y, domains, X)
-    model = ds.MDA(kernel="linear")
+    model = ds.MDA(kernel="linear", unit_variance=False)
     assert_same_up_to_sign(model.fit_transform(convert(X + offset), y, domains=domains), want)
     assert_close(model.eigenvalues_, values)
 
@@ -79,7 +82,7 @@ def test_bandwidth_is_the_median_of_the_labelled_rows():
     model = ds.MDA(1).fit(X, np.where(labelled, y, np.nan), domains=domains)
     assert model.gamma_ == pytest.approx(oracles.median_gamma(X[labelled]))
     want = ds.MDA().fit(X[labelled], y[labelled], domains=domains[labelled]).transform(X)
-    assert_close(model.transform(X), want[:, :1])
+    assert_close(model.transform(X), want[:, :1] / want[labelled, 0].std())
     assert list(model.get_feature_names_out()) == ["mda0"]
 
 
@@ -140,3 +143,20 @@ def test_close_landmarks_in_float32(rng):
     y = X[:, 0] + rng.normal(size=300) > 0
     single, double = (ds.MDA(n_landmarks=50).fit_transform(Z, y) for Z in (X, X.astype(float)))
     assert_close(single, double, 1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "linear"}, {"n_landmarks": 30}])
+def test_the_output_is_the_papers_on_a_unit_scale(options):
+    X, y, domains = site_data()
+    unit, paper = (
+        ds.MDA(unit_variance=flag, **options).fit_transform(X, y, domains=domains)
+        for flag in (True, False)
+    )
+    assert_close(unit, paper / np.sqrt(paper.var(axis=0).mean()), 1e-7)
+
+
+def test_a_penalised_classifier_after_it_finds_a_rare_class(rng):
+    y = rng.random(1200) < 0.1
+    X = rng.normal(size=(1200, 5)) + 1.2 * y[:, None]
+    model = ds.make_pipeline(ds.MDA(), LogisticRegression()).fit(X[:600], y[:600])
+    assert model.predict(X[600:][y[600:]]).mean() > 0.55

@@ -84,6 +84,8 @@ def transformer_cases():
     for kind in (ds.CORAL, ds.DomainScaler, ds.SubspaceAlignment):
         yield kind(), "moments", plain, "fit_moments"
     yield ds.CORAL(ridge=0.5), "ridge", plain
+    days = np.resize(np.array(["2020-01-01", "2020-01-02"], "datetime64[ns]"), 60)
+    yield ds.DomainScaler(), "dates", (*plain[:2], days)
     yield ds.CORAL(ridge=0), "no-ridge", wide
     yield ds.CORAL(), "one-wide-domain", tuple(part[17:] for part in plain)
     yield ds.CORAL(), "awaits-target", sources(plain), "partial_fit"

@@ -104,3 +104,9 @@ def test_state_from_a_later_release_is_refused(path):
     state["_state_version"] += 1
     with pytest.raises(ValueError, match="Upgrade domainshift"):
         type(model).__new__(type(model)).__setstate__(state)
+
+
+def test_stored_domains_that_are_dates_are_still_found():
+    model = load(HERE / "41fdb9d" / "DomainScaler-dates.pickle.gz")[0]
+    X, days = store.sites()[0][::2], np.full(30, "2020-01-01", "datetime64[ns]")
+    np.testing.assert_allclose(model.transform(X, domains=days).std(axis=0), 1)

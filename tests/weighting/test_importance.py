@@ -4,8 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
 import domainshift as ds
@@ -212,3 +213,24 @@ def test_ulsif_in_blocks_gives_the_same_weights(rng, monkeypatch):
     at_once = model.fit_weights(X, domains=domains)
     monkeypatch.setattr("domainshift.primitives.landmarks._BLOCK_BYTES", 1)
     np.testing.assert_allclose(model.fit_weights(X, domains=domains), at_once, rtol=1e-9)
+
+
+@pytest.mark.parametrize("classifier", [None, RidgeClassifier(), LinearSVC()])
+def test_scores_are_calibrated_before_they_are_odds(classifier, rng):
+    X, target = rng.normal(0, 1, (4000, 1)), rng.normal(1, 1, (4000, 1))
+    weights = ds.ImportanceWeights(classifier=classifier).fit_weights(X, X_target=target)
+    assert np.average(X[:, 0], weights=weights[:4000]) == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize("classifier", [None, RandomForestClassifier(20, random_state=0)])
+def test_two_draws_of_one_distribution_keep_their_rows(classifier, rng):
+    X, target = rng.normal(size=(2, 300, 40))
+    model = ds.ImportanceWeights(classifier=classifier, min_effective_share=0)
+    assert model.fit(X, X_target=target).effective_sample_size_ > 0.9 * 300
+
+
+@pytest.mark.parametrize(("n_features", "n_effective"), [(9, 100), (60, 250)])
+def test_by_default_enough_rows_are_left_to_fit_a_model(n_features, n_effective, rng):
+    X, target = rng.normal([[[0]], [[2.5 / n_features**0.5]]], size=(2, 500, n_features))
+    model = ds.ImportanceWeights().fit(X, X_target=target)
+    assert model.effective_sample_size_ == pytest.approx(n_effective)

@@ -2,14 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import domainshift as ds
 from conventions import Conventions
 from oracles import assert_close
+from simulations import one_rule
 
 CENTRES = np.array([[0, 0], [2, 0], [0, 2]])
 SOURCE_MIX, TARGET_MIX = np.array([0.5, 0.3, 0.2]), np.array([0.1, 0.2, 0.7])
@@ -111,3 +114,48 @@ def test_bad_settings_are_named(setting, rng):
     X, y = draw(rng, SOURCE_MIX, 30)
     with pytest.raises(ValueError, match=next(iter(setting))):
         ds.LabelShiftClassifier(**{"estimator": GaussianNB(), **setting}).fit(X, y, X_target=X)
+
+
+def test_a_moved_population_is_left_uncorrected():
+    gains, misses = [], []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        (X, y), (target, y_target) = one_rule(rng, 1000, 0), one_rule(rng, 1000, 0.35)
+        model = ds.LabelShiftClassifier(LogisticRegression()).fit(X, y, X_target=target)
+        plain = LogisticRegression().fit(X, y)
+        gains.append(model.score(target, y_target) - plain.score(target, y_target))
+        misses.append(abs(model.class_mix_[1] - y_target.mean()))
+    assert np.mean(gains) > -0.025
+    assert np.mean(misses) < 0.1
+
+
+def test_held_out_sources_show_a_correction_that_goes_astray(rng):
+    """The target's move is too small to tell from a class mix, but the sources move alike."""
+    parts = [one_rule(rng, 1500, move) for move in (-0.15, 0, 0.15, 0.12)]
+    X, y = (np.concatenate(values) for values in zip(*parts[:3], strict=True))
+    model, target = ds.LabelShiftClassifier(LogisticRegression()), parts[3][0]
+    assert model.fit(X, y, X_target=target).trusted_ > 0.5
+    assert model.fit(X, y, domains=np.repeat([0, 1, 2], 1500), X_target=target).trusted_ < 0.1
+
+
+def test_sources_with_one_mix_do_not_stop_a_real_correction(rng):
+    (X, y), (target, _) = draw(rng, SOURCE_MIX, 1500), draw(rng, TARGET_MIX, 1000)
+    model = ds.LabelShiftClassifier(GaussianNB())
+    model.fit(X, y, domains=np.arange(1500) % 3, X_target=target)
+    assert model.trusted_ > 0.85
+    np.testing.assert_allclose(model.class_mix_, TARGET_MIX, atol=0.06)
+
+
+def test_the_veterans_hospital_is_not_all_ill(real_data):
+    folder, names = (
+        real_data / "upstream" / "heart",
+        ["cleveland", "hungarian", "switzerland", "va"],
+    )
+    parts = [pd.read_csv(folder / f"processed.{n}.data", header=None, na_values="?") for n in names]
+    rows, domains = pd.concat(parts).to_numpy(float), np.repeat(names, [*map(len, parts)])
+    X, y, new = rows[:, :13], rows[:, 13] > 0, domains == "va"
+    model = ds.LabelShiftClassifier(HistGradientBoostingClassifier(max_iter=40))
+    model.fit(X[~new], y[~new], domains=domains[~new], X_target=X[new])
+    assert abs(model.class_mix_[1] - y[new].mean()) < 0.15
+    assert len(set(model.predict(X[new]))) == 2
+    assert log_loss(y[new], model.predict_proba(X[new])) < 0.65

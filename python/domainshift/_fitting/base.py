@@ -23,6 +23,8 @@ class DomainEstimator(VersionedState, BaseEstimator):
     takes_unlabelled_rows = False
     # If so, a pipeline refuses to let a scikit-learn composite hide the domains from it.
     uses_domains = True
+    # If so, it may stand before a frozen model, since its output means the same after any fit.
+    serves_frozen_models = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

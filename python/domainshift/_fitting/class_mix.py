@@ -3,45 +3,16 @@
 Classes are codes from 0, and scores and probabilities have one column for each.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
 from scipy.special import log_softmax, softmax
-from sklearn.frozen import FrozenEstimator
 
-from domainshift._fitting.base import call_with_domains
-from domainshift._inputs.types import Column, Data, Floats, Integers
+from domainshift._inputs.types import Floats, Integers
 from domainshift.primitives.native import serial_blas
 
-# A probability of 0, as from a tree, would be a score that no calibration can move.
-_SMALLEST_PROBABILITY = 1e-6
 _EM_TOLERANCE = 1e-9
-
-
-def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
-    """Any fitted classifier's log-probabilities or decision values, by `model.classes_`."""
-    if hasattr(model, "predict_proba"):
-        probabilities = call_with_domains(model.predict_proba, X, domains=domains)
-        return np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY, dtype=np.float64))
-    if hasattr(model, "decision_function"):
-        values = np.asarray(call_with_domains(model.decision_function, X, domains=domains), float)
-        if values.ndim == 1:
-            return np.column_stack([-values, values]) / 2
-        if values.shape[1] == len(model.classes_) and not _scores_pairs(model):
-            return values
-    predicted = np.asarray(call_with_domains(model.predict, X, domains=domains))
-    return (predicted[:, None] == np.asarray(model.classes_)).astype(np.float64)
-
-
-def _scores_pairs(model: Any) -> bool:
-    """A one-against-one SVM has a column for each pair, and three classes make three pairs."""
-    return any(
-        _scores_pairs(part.estimator)  # a frozen model hides its parameters
-        if isinstance(part, FrozenEstimator)
-        else getattr(part, "decision_function_shape", None) == "ovo"
-        for part in (model, *model.get_params().values())
-    )
 
 
 class Calibration(NamedTuple):

@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from domainshift._fitting.base import DomainEstimator
 from domainshift._fitting.losses import class_logits
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import labels_to_score
 from domainshift._inputs.types import Array, Column, Data, Floats
 
@@ -51,6 +52,7 @@ class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
         self, X: Data, y: Column, sample_weight: Column = None, *, domains: Column = None
     ) -> float:
         """The accuracy of `predict`."""
+        require_same_order(X=X, y=y, sample_weight=sample_weight, domains=domains)
         predicted = self.predict(X, domains=domains)
         return accuracy_score(
             labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight
@@ -79,5 +81,6 @@ class TargetRegressor(RegressorMixin, DomainEstimator, ABC):
         self, X: Data, y: Column, sample_weight: Column = None, *, domains: Column = None
     ) -> float:
         """The coefficient of determination of `predict`."""
+        require_same_order(X=X, y=y, sample_weight=sample_weight, domains=domains)
         predicted = self.predict(X, domains=domains)
         return r2_score(labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from domainshift._inputs.frames import is_polars, non_numeric_columns
+from domainshift._fitting.repeats import first_of_each, repeated_records
+from domainshift._inputs.frames import as_pandas, is_foreign_series, is_frame, non_numeric_columns
 from domainshift._inputs.matrices import check_matrix, is_float_array
 from domainshift._inputs.types import Array, Data, Integers
 from domainshift.primitives.sampling import row_keys
@@ -12,26 +13,46 @@ from domainshift.primitives.sampling import row_keys
 
 def shuffled_order(X: Data, rng: np.random.Generator, strata: Integers | None = None) -> Integers:
     """The row numbers in a random order that is set by the generator and the rows' values."""
-    keys = _keys(X)
+    keys = value_keys(X)
     return rng.permutation(np.argsort(keys) if strata is None else np.lexsort((keys, strata)))
 
 
-def shuffled_folds(X: Data, strata: Integers, n_folds: int, rng: np.random.Generator) -> Integers:
-    """The fold of each row. Each stratum is shuffled and dealt out in turn."""
-    order = shuffled_order(X, rng, strata)
-    folds = np.empty(len(strata), np.int64)
-    folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % n_folds
-    return folds
+def shuffled_folds(
+    X: Data,
+    strata: Integers,
+    n_folds: int,
+    rng: np.random.Generator,
+    groups: Integers | None = None,
+) -> Integers:
+    """The fold of each row. Each stratum is shuffled and dealt out in turn; groups stay whole."""
+    order = first_of_each(shuffled_order(X, rng, strata), groups)
+    return deal_in_turn(order[np.argsort(strata[order], kind="stable")], n_folds, groups)
 
 
-def _keys(X: Data) -> Array:
+def deal_in_turn(dealt: Integers, n_folds: int, groups: Integers | None) -> Integers:
+    """The fold of each row, from an order of all rows or of one row of each group."""
+    folds = np.empty(len(dealt if groups is None else groups), np.int64)
+    folds[dealt if groups is None else groups[dealt]] = np.arange(len(dealt)) % n_folds
+    return folds if groups is None else folds[groups]
+
+
+def copies_among(X: Data, sides: Integers | None = None) -> Integers | None:
+    """`repeated_records` for rows of any kind."""
+    keys = value_keys(X)
+    return repeated_records(keys, np.zeros(len(keys), np.int64) if sides is None else sides)
+
+
+def value_keys(X: Data) -> Array:
+    """A number for each row of any kind, which equal rows share."""
+    if 0 in getattr(X, "shape", ()):  # which the model will refuse in its own words
+        return np.zeros(X.shape[0])
     if sp.issparse(X):
         X = X.copy()
         X.data = np.nan_to_num(X.data, posinf=0, neginf=0)
         return row_keys(check_matrix(X))
     if is_float_array(X) and np.isfinite(keys := row_keys(_as_table(X))).all():
         return keys
-    table = pd.DataFrame(X.to_numpy() if is_polars(X) else _as_table(X), copy=False)
+    table = pd.DataFrame(as_pandas(X) if is_frame(X) or is_foreign_series(X) else _as_table(X))
     if not non_numeric_columns(table):
         keys = row_keys(table.to_numpy(np.float64, na_value=np.nan))
         if np.isfinite(keys).all():

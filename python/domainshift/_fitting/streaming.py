@@ -5,9 +5,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from domainshift._inputs.domains import is_single_name
-from domainshift._inputs.frames import column_names
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, is_dask, record_columns
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.domains import check_beside_rows, is_single_name
+from domainshift._inputs.frames import column_names, is_frame
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, record_columns
 from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.types import Column, Data, Matrix
 from domainshift.primitives.blocks import check_rows
@@ -16,8 +17,9 @@ from domainshift.primitives.moments import Detail, Moments
 _Transform = TypeVar("_Transform", bound=Callable[..., Any])
 
 
-def check_batch(estimator: Any, X: Data) -> Matrix | None:
+def check_batch(estimator: Any, X: Data, y: Column = None, domains: Column = None) -> Matrix | None:
     """The checked rows of a `partial_fit`; None for an empty batch, which changes nothing."""
+    check_beside_rows(X, y, domains)
     if count_rows(as_rows(X)) == 0:
         return None
     if hasattr(estimator, "n_features_in_"):
@@ -45,11 +47,13 @@ def lazy_on_dask(transform: _Transform) -> _Transform:
         # One made-up row brings errors forward, and shows the width and dtype of the output.
         row = dask_blocks.row_of_zeros(X)
         name = domains if is_single_name(domains) else getattr(self, "domains_", [None])[0]
+        if is_frame(like := self.transform(row, domains=name)):
+            raise ValueError(
+                "X is a Dask array, and output as a frame would gather all its rows in memory. "
+                'Call set_output(transform="default") on this step, or pass X.compute().'
+            )
         return dask_blocks.map_chunks(
-            lambda rows, names: transform(fitted, rows, domains=names),
-            transform(self, row, domains=name),
-            X,
-            domains=domains,
+            lambda rows, names: transform(fitted, rows, domains=names), like, X, domains=domains
         )
 
     return cast(_Transform, dispatch)

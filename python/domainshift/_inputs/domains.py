@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from domainshift._inputs.frames import is_frame, listing, pop_column
-from domainshift._inputs.labels import (
-    UNLABELLED,
-    factorize,
-    read_codes,
-    spelling,
+from domainshift._inputs.frames import has_column, pop_column, require_same_order
+from domainshift._inputs.labels import UNLABELLED, factorize, read_codes
+from domainshift._inputs.names import (
+    listing,
+    name_array,
+    near_matches,
+    plain_name,
     warn_of_near_duplicates,
 )
+from domainshift._inputs.slips import refuse_misspelt_target
 from domainshift._inputs.types import Array, Column, Data, Integers, Mask, Name
 
 SOURCE = "source"
@@ -50,13 +53,11 @@ class Domains(NamedTuple):
         return Domains([self.names[code] for code in kept], codes)
 
 
-def name_array(names: Sequence[Any]) -> Array:
-    """Names as objects, so that numbers among text stay numbers."""
-    return np.fromiter(names, dtype=object, count=len(names))
-
-
 def is_single_name(domains: Column) -> bool:
-    return domains is None or (type(domains) is not np.ndarray and np.isscalar(domains))
+    """Whether this is None, or a scalar of any kind: text, a number, a date, an interval."""
+    return not (hasattr(domains, "__array__") or pd.api.types.is_list_like(domains)) or isinstance(
+        domains, np.generic
+    )
 
 
 def check_domains(
@@ -67,21 +68,22 @@ def check_domains(
         return domains
     if is_single_name(domains):
         single = default if domains is None else domains
-        if single != single:
+        if single is not None and not isinstance(single, str) and pd.isna(single):
             raise ValueError(f"{name} is NaN; every row needs the name of its domain.")
-        plain = single.item() if isinstance(single, np.generic) else single
-        return Domains([plain], np.zeros(n_rows, np.int64))
+        return Domains([plain_name(single)], np.zeros(n_rows, np.int64))
     names, codes = read_codes(domains, n_rows, name)
     if len(codes) and codes[row := codes.argmin()] == UNLABELLED:
         raise ValueError(f"{name} is missing for row {row}; every row needs a domain.")
-    plain = list(names) if names.dtype.kind in "mM" else names.tolist()
+    plain = list(map(plain_name, names)) if names.dtype.kind in "mMO" else names.tolist()
     warn_of_near_duplicates(plain, name)
     return Domains(plain, codes)
 
 
-def refuse_column_name(X: Data, domains: Column) -> None:
-    """One name for all rows that is also a column of `X` was most likely meant as that column."""
-    if isinstance(domains, str) and is_frame(X) and domains in X.columns:
+def check_beside_rows(X: Data, y: Column, domains: Column) -> None:
+    """Compare `X` with the arguments that give a value for each of its rows."""
+    require_same_order(X=X, y=y, domains=domains)
+    # One name for all rows that is also a column of `X` was most likely meant as that column.
+    if isinstance(domains, str) and has_column(X, domains):
         raise ValueError(
             f"domains={domains!r} would put all rows in one domain of that name, but X has such a "
             f"column. Pass X[{domains!r}] as domains and drop it from X, or give a pipeline "
@@ -92,6 +94,7 @@ def refuse_column_name(X: Data, domains: Column) -> None:
 def find_target(names: Sequence[Any], target_domain: Name) -> int:
     """The target's position among the names, beside which there must be a source."""
     if target_domain not in names:
+        refuse_misspelt_target(names, target_domain)
         raise MissingDomainError(
             f"No rows are in the target domain {target_domain!r}; the domains are "
             f"{listing(names)}. Name the target's rows in domains and set target_domain to that "
@@ -130,7 +133,7 @@ def _find_fitted(
     given = check_domains(domains, n_rows, default=default)
     position = {name: code for code, name in enumerate(fitted)}
     if unknown := [name for name in given.names if name not in position]:
-        alike = [name for name in fitted if spelling(name) == spelling(unknown[0])]
+        alike = near_matches(unknown[0], fitted)
         remedy = f"Did you mean {alike[0]!r}?" if alike else "Fit it again with rows from there."
         raise MissingDomainError(
             f"{owner} was not fitted on the domain {listing(unknown)}; it knows "
@@ -139,11 +142,21 @@ def _find_fitted(
     return [position[name] for name in given.names], given
 
 
+def refuse_misspelt_domains(given: Domains, fitted: Sequence[Any]) -> None:
+    """For a method that takes unseen domains, to which a slip would be just one more of those."""
+    for name in set(given.names).difference(fitted):
+        if alike := near_matches(name, fitted):
+            raise ValueError(
+                f"domains has {name!r}, which was not fitted on, but {alike[0]!r} was. Spell it "
+                "the same, or give a new domain a name that is unlike it."
+            )
+
+
 def read_domain_column(column: str, X: Data, domains: Column = None) -> tuple[Data, Column]:
     """Take the column out of `X` if it is there, with its names unless `domains` overrides them."""
-    if not (is_frame(X) and column in X.columns):
+    if not has_column(X, column):
         return X, domains
-    refuse_column_name(X, domains)
+    check_beside_rows(X, None, domains)
     X, found = pop_column(X, column, "X")
     return X, found if domains is None else domains
 

@@ -1,14 +1,15 @@
 """Labels: which rows have one, and their classes or numbers."""
 
-import warnings
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from domainshift._inputs.frames import is_frame, is_polars, listing
+from domainshift._inputs.containers import from_tensor, refuse_lazy_frame
+from domainshift._inputs.frames import as_pandas, is_foreign_series, is_frame
+from domainshift._inputs.names import listing, name_array, sorted_names, warn_of_near_duplicates
+from domainshift._inputs.slips import refuse_quantity
 from domainshift._inputs.types import Array, Column, Floats, Integers, Mask
 
 UNLABELLED = -1
@@ -33,7 +34,8 @@ def as_column(values: Column, n_rows: int | None, name: str) -> np.ma.MaskedArra
 
 def read_column(values: Column, n_rows: int | None, name: str) -> tuple[Array, Mask | None]:
     """The values, with a stand-in where one is missing, and where that is (None for nowhere)."""
-    array, missing = _raw_values(values)
+    refuse_lazy_frame(values, name)
+    array, missing = _raw_values(from_tensor(values))
     if array.ndim == 2 and array.shape[1] == 1:
         array, missing = column_or_1d(array, warn=not is_frame(values)), missing.ravel()
     if array.ndim != 1:
@@ -55,9 +57,8 @@ def read_column(values: Column, n_rows: int | None, name: str) -> tuple[Array, M
 def _raw_values(values: Column) -> tuple[Array, Mask]:
     if isinstance(values, np.ma.MaskedArray):
         return values.data, np.ma.getmaskarray(values) | pd.isna(values.data)
-    if is_polars(values):
-        is_series = not is_frame(values)
-        values = values.to_list() if is_series and values.has_nulls() else values.to_numpy()
+    if is_foreign_series(values) or is_frame(values):
+        values = as_pandas(values)
     if isinstance(values, list | tuple):
         # As objects, so that NumPy turns neither NaN nor numbers into text.
         array = np.array(values, dtype=object)
@@ -84,26 +85,6 @@ def _is_blank(array: Array, name: str) -> Mask:
     return pd.Series(array, dtype=object).isin(blanks).to_numpy() if blanks else np.zeros(1, bool)
 
 
-def spelling(name: Any) -> Any:
-    """A name without what a slip of the keyboard changes. Single letters keep their case."""
-    if not isinstance(name, str):
-        return name
-    words = " ".join(name.split())
-    return words.casefold() if len(words) > 1 else words
-
-
-def warn_of_near_duplicates(names: Iterable[Any], argument: str) -> None:
-    seen: dict[Any, Any] = {}
-    for name in names:
-        if (other := seen.setdefault(spelling(name), name)) is not name:
-            warnings.warn(
-                f"{argument} holds both {other!r} and {name!r}, which differ only in case or "
-                "spaces, and are kept apart. If they mean the same, spell them the same.",
-                stacklevel=2,
-            )
-            return
-
-
 def _natural_dtype(array: Array, missing: Mask) -> Array:
     """Objects that are all numbers, or all Booleans, as an array of that type."""
     known = array[~missing]
@@ -127,7 +108,11 @@ def factorize(values: Array) -> tuple[Array, Integers]:
         offsets = values.astype(np.intp, copy=False) - least
         present = np.bincount(offsets) > 0
         return (present.nonzero()[0] + least).astype(values.dtype), (present.cumsum() - 1)[offsets]
-    if values.dtype == object or (values.dtype.kind == "f" and len(values) > 1000):
+    if values.dtype == object:
+        codes, found = pd.factorize(values)
+        ranks = {name: rank for rank, name in enumerate(sorted_names(found))}
+        return name_array(list(ranks)), np.array([ranks[name] for name in found], np.int64)[codes]
+    if values.dtype.kind == "f" and len(values) > 1000:
         codes, names = pd.factorize(values, sort=True)
         return names, codes
     names = np.unique(values)
@@ -180,6 +165,7 @@ def check_classes(y: Column, n_rows: int | None, name: str = "y") -> Classes:
     """Code class labels, of which there must be two or more."""
     classes = read_classes(y, n_rows, name)
     require_two_classes(classes.names, name)
+    refuse_quantity(*classes, name)
     return classes
 
 

@@ -8,16 +8,21 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._inputs.domains import refuse_column_name
+from domainshift._inputs.containers import from_tensor, refuse_lazy
+from domainshift._inputs.domains import check_beside_rows
 from domainshift._inputs.frames import (
     are_text,
+    as_pandas,
     column_names,
+    get_column,
     is_frame,
-    listing,
     match_columns,
     non_numeric_columns,
     refuse_vectors,
+    require_same_order,
+    wrap,
 )
+from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.types import Array, Column, Data, Floats, Matrix
 
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
@@ -61,20 +66,6 @@ def _sum_of_squares(values: Floats) -> float:
         return total + float(np.vecdot(runs, runs).sum())
 
 
-def is_dask(X: Data) -> bool:
-    return hasattr(X, "__dask_graph__") and hasattr(X, "rechunk")
-
-
-def refuse_lazy(X: Data, name: str) -> None:
-    """Converting a Dask collection would quietly gather all its rows in this process."""
-    if hasattr(X, "__dask_graph__"):
-        raise ValueError(
-            f"{name} is a Dask collection, which this call would have to gather in memory. Pass "
-            f"{name}.compute(), or pass a Dask array to a call that works in chunks: moments, "
-            "scatter_matrices, gram_dot, mmd, CORAL, DomainScaler, MSDA or MDA."
-        )
-
-
 def is_float_array(X: Data) -> bool:
     return type(X) is np.ndarray and X.dtype in FLOAT_TYPES and X.flags.aligned
 
@@ -108,10 +99,10 @@ def with_common_dtype(first: Matrix, second: Matrix) -> tuple[Matrix, Matrix]:
 
 
 def check_fit_matrix(
-    estimator: Any, X: Data, domains: Column = None, *, min_rows: int = 1
+    estimator: Any, X: Data, domains: Column = None, *, y: Column = None, min_rows: int = 1
 ) -> Matrix:
     """Check the rows given to `fit`, and record their columns on the estimator."""
-    refuse_column_name(X, domains)
+    check_beside_rows(X, y, domains)
     matrix = check_matrix(X, min_rows=min_rows)
     record_columns(estimator, matrix.shape[1], column_names(X))
     return matrix
@@ -124,7 +115,7 @@ def record_columns(estimator: Any, n_features: int, names: list[Any] | None) -> 
         vars(estimator).pop(attribute, None)
     if names is not None:
         attribute = "feature_names_in_" if are_text(names) else "column_labels_"
-        setattr(estimator, attribute, np.array(names, dtype=object))
+        setattr(estimator, attribute, name_array(names))
 
 
 def match_fitted_columns(estimator: Any, X: Data, name: str = "X") -> Data:
@@ -133,8 +124,10 @@ def match_fitted_columns(estimator: Any, X: Data, name: str = "X") -> Data:
     return X if names is None else match_columns(X, names.tolist(), name, "the fitted data")
 
 
-def check_new_matrix(estimator: Any, X: Data, name: str = "X") -> Matrix:
+def check_new_matrix(estimator: Any, X: Data, name: str = "X", *, domains: Column = None) -> Matrix:
     """Check rows for a fitted estimator: the same columns as in `fit`, in that order."""
+    if isinstance(domains, pd.Series):
+        require_same_order(X=X, domains=domains)
     if not hasattr(estimator, "n_features_in_"):
         check_is_fitted(estimator, "n_features_in_")
     matrix = check_matrix(match_fitted_columns(estimator, X, name), name)
@@ -151,7 +144,7 @@ def to_dense(X: Matrix) -> Floats:
 
 
 def _convert(X: Data, name: str) -> Matrix:
-    refuse_lazy(X, name)
+    refuse_lazy(X := from_tensor(X), name)
     if sp.issparse(X):
         return _canonical_csr(X, name) if X.ndim == 2 else X
     if X is None or isinstance(X, str):
@@ -182,7 +175,7 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 def _frame_values(X: Data, name: str) -> Matrix:
     if columns := non_numeric_columns(X):
-        refuse_vectors(X[columns[0]], columns[0])
+        refuse_vectors(as_pandas(get_column(X, columns[0])), columns[0])
         raise ValueError(
             f"{name} has columns that are not numbers: {listing(columns)}. Encode or drop them, "
             "or name the one that holds the domains with domain_column."
@@ -190,7 +183,10 @@ def _frame_values(X: Data, name: str) -> Matrix:
     if 0 in X.shape:
         return np.empty(X.shape)
     if not isinstance(X, pd.DataFrame):
-        return _convert(X.to_numpy(), name)
+        frame = wrap(X)
+        if all(dtype.is_numeric() for dtype in frame.schema.values()):
+            return _convert(frame.to_numpy(), name)
+        X = as_pandas(X)
     dtypes = set(X.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return _convert(X.to_numpy(float_type(np.result_type(*dtypes))), name)

@@ -9,22 +9,30 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
 from domainshift._inputs.frames import (
+    as_pandas,
     column_names,
+    holds_numbers,
+    is_foreign_series,
     is_frame,
-    is_polars,
     match_columns,
     refuse_vectors,
 )
+from domainshift._inputs.identifiers import (
+    MANY,
+    counts_rows,
+    holds_codes,
+    names_rows,
+    names_subjects,
+)
 from domainshift._inputs.matrices import require_same_width
+from domainshift._inputs.rounding import to_common_precision
 from domainshift._inputs.rows import as_rows
 from domainshift._inputs.types import Array, Data, Floats, Integers, Name
 
 _MOST_LEVELS, _MOST_WORDS = 50, 1000
-# With fewer distinct values than this, a column is never taken for an identifier or for prose.
-_MANY = 20
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
+RARE = "is a rare value"
+_TRUTHS = {"true": "1", "false": "0"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:|$)")
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _FARTHEST_IN_SPREADS = 10
 
 
@@ -41,22 +49,34 @@ class Feature(NamedTuple):
     events: tuple[str, ...] = ()
     # One of the texts, if any, that stand among the numbers and count as missing.
     stray: str | None = None
+    # For a category or text, a hash of each row's value.
+    keys: Array | None = None
 
 
-def read_features(X_source: Data, X_target: Data) -> tuple[list[Feature], dict[Name, str]]:
+class Table(NamedTuple):
     """The columns that can be compared, and for each of the others the reason."""
+
+    features: list[Feature]
+    left_out: dict[Name, str]
+    # For each column that names subjects with several rows, the code of each row's subject.
+    subjects: dict[Name, Integers]
+
+
+def read_table(X_source: Data, X_target: Data) -> Table:
     X_target = match_columns(X_target, column_names(X_source), "X_target", "X_source")
     source, target = _as_frame(X_source, "X_source"), _as_frame(X_target, "X_target")
     require_same_width(source, target, ("X_source", "X_target"))
     names = source.columns if is_frame(X_source) or not is_frame(X_target) else target.columns
-    features, left_out = [], {}
+    table = Table([], {}, {})
     for name, (_, first), (_, second) in zip(names, source.items(), target.items(), strict=True):
         feature = _read_column(name, first, second)
         if reason := _reason_to_leave_out(feature, len(source)):
-            left_out[name] = reason
+            table.left_out[name] = reason
+            if feature.kind == "subject":
+                table.subjects[name] = feature.values
         else:
-            features.append(feature)
-    return features, left_out
+            table.features.append(feature)
+    return table
 
 
 def encode(features: list[Feature], rows: Integers) -> Floats:
@@ -93,11 +113,8 @@ def _standard_scores(values: Floats) -> Floats:
 
 def _as_frame(X: Data, name: str) -> pd.DataFrame:
     X = as_rows(X, name)
-    if is_polars(X):
-        columns = X.get_columns() if is_frame(X) else [X]
-        return pd.DataFrame(
-            {c.name: c.to_list() if c.dtype.is_nested() else c.to_numpy() for c in columns}
-        )
+    if is_frame(X) or is_foreign_series(X):
+        return pd.DataFrame(as_pandas(X), copy=False)
     if getattr(X, "ndim", 2) > 2:
         raise ValueError(f"{name} must have rows and columns; got shape {X.shape}.")
     if isinstance(X, list) and isinstance(X[0], str):
@@ -108,15 +125,20 @@ def _as_frame(X: Data, name: str) -> pd.DataFrame:
 
 
 def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
-    parts = (first, second)
-    kinds = {part.dtype.kind for part in parts}
-    if kinds <= set("biuf"):
-        dtype = np.float32 if all(part.dtype == np.float32 for part in parts) else np.float64
-        numbers = [part.to_numpy(dtype, na_value=np.nan) for part in parts]
-        return Feature(name, "number", np.concatenate(numbers))
-    if kinds == {"M"}:
+    parts, n_source = (first, second), len(first)
+    if all(part.dtype.kind == "M" for part in parts):
         return Feature(name, "date", np.concatenate([_seconds(part) for part in parts]))
-
+    is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)
+    are_numbers = [holds_numbers(part) for part in parts]
+    if all(are_numbers):
+        stored = [_floats(part) for part in parts]
+        values = np.concatenate(to_common_precision(*stored))
+        is_whole = holds_codes(name) and np.array_equal(values, np.rint(values), equal_nan=True)
+        if not (is_declared or is_whole):
+            is_single = all(part.dtype == np.float32 for part in stored)
+            return Feature(name, "number", values.astype(np.float32) if is_single else values)
+        codes, levels = pd.factorize(values)
+        return _read_levels(name, [f"{level:.15g}" for level in levels], codes, n_source)
     objects = np.concatenate([part.astype(object).to_numpy() for part in parts])
     known = ~pd.isna(objects)
     inferred = pd.api.types.infer_dtype(objects[known])
@@ -124,13 +146,28 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
         refuse_vectors(objects, name)
         objects[known] = [str(value) for value in objects[known]]
     codes, levels = pd.factorize(objects)
-    is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)
-    if not is_declared:
-        kind, numbers_ = _as_numbers(levels, inferred, codes)
-        if numbers_ is not None:
-            stray = next((str(level) for level in levels[np.isnan(numbers_)]), None)
-            return Feature(name, kind, np.append(numbers_, np.nan)[codes], stray=stray)
-    return _read_levels(name, [str(level) for level in levels], codes)
+    if any(are_numbers) and inferred != "string":  # beside numbers, "True" and "1.0" are both 1
+        spelt = [_TRUTHS.get(str(level).lower(), str(level).removesuffix(".0")) for level in levels]
+        merged, levels = pd.factorize(np.array(spelt, object))
+        codes = np.append(merged, -1)[codes]
+    if not (is_declared or holds_codes(name)):
+        kind, numbers = _as_numbers(levels, inferred, codes)
+        if numbers is not None:
+            stray = next((str(level) for level in levels[np.isnan(numbers)]), None)
+            values = np.append(numbers, np.nan)[codes]
+            if kind == "number":
+                values = np.concatenate(to_common_precision(*np.split(values, [n_source])))
+            return Feature(name, kind, values, stray=stray)
+    return _read_levels(name, [str(level) for level in levels], codes, n_source)
+
+
+def _floats(column: pd.Series) -> Floats:
+    """In the precision that they are stored in."""
+    stored = getattr(column.dtype, "numpy_dtype", column.dtype)
+    if stored.kind not in "biuf":
+        return column.astype(object).where(column.notna(), np.nan).to_numpy(np.float64)
+    is_float = isinstance(stored, np.dtype) and stored.kind == "f"
+    return column.to_numpy(stored if is_float else np.float64, na_value=np.nan)
 
 
 def _seconds(dates: Any) -> Floats:
@@ -140,8 +177,6 @@ def _seconds(dates: Any) -> Floats:
 
 def _as_numbers(levels: Array, inferred: str, codes: Integers) -> tuple[str, Floats | None]:
     """The distinct objects as numbers or dates, if that is what they are or nearly all spell."""
-    if inferred in _NUMBERS:
-        return "number", levels.astype(np.float64)
     if inferred in ("timedelta", "timedelta64"):
         return "number", pd.to_timedelta(levels).total_seconds().to_numpy()
     if inferred in ("datetime", "datetime64", "date"):
@@ -152,27 +187,30 @@ def _as_numbers(levels: Array, inferred: str, codes: Integers) -> tuple[str, Flo
     if np.average(is_date, weights=counts) >= 0.8:
         return "date", _seconds(texts.where(is_date, None))
     numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
-    may_be_codes = inferred == "string" and len(levels) <= _MANY
+    may_be_codes = inferred == "string" and len(levels) <= MANY
     spells_numbers = np.average(~np.isnan(numbers), weights=counts) >= 0.8
     return "number", numbers if spells_numbers and not may_be_codes else None
 
 
-def _read_levels(name: Name, levels: list[str], codes: Integers) -> Feature:
+def _read_levels(name: Name, levels: list[str], codes: Integers, n_source: int) -> Feature:
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-    if len(levels) > _MANY:
+    keys = np.append(pd.util.hash_array(np.array(levels, object)), np.uint64(0))[codes]
+    if len(levels) > MANY and not holds_codes(name):
         is_prose = np.mean([len(level.split()) for level in levels]) >= 3
         if is_prose and len(levels) > min(_MOST_LEVELS, counts.sum() / 2):
-            return _read_words(name, levels, codes)
-        if len(levels) > 0.9 * counts.sum() or _IDENTIFIER.search(str(name)):
-            return Feature(name, "identifier", None)
+            return _read_words(name, levels, codes)._replace(keys=keys)
+    if names_rows(codes):
+        return Feature(name, "identifier", None)
+    if names_subjects(name, codes, n_source):
+        unnamed = len(levels) + np.arange(len(codes))
+        return Feature(name, "subject", np.where(codes < 0, unnamed, codes))
     common = np.lexsort((np.array([level[:100] for level in levels], str), -counts))[:_MOST_LEVELS]
     # Missing rows have the code -1, and so take the last entry.
     position = np.append(np.full(len(levels), len(common)), len(common) + 1)
     position[common] = np.arange(len(common))
-    events = [*(f"is {levels[code][:40]!r}" for code in common), "is a rare value", "is missing"]
-    return _with_events(
-        name, "category", sp.eye_array(len(events)).tocsr()[position[codes]], events
-    )
+    events = [*(f"is {levels[code][:40]!r}" for code in common), RARE, "is missing"]
+    indicators = sp.eye_array(len(events)).tocsr()[position[codes]]
+    return _with_events(name, "category", indicators, events)._replace(keys=keys)
 
 
 def _read_words(name: Name, texts: list[str], codes: Integers) -> Feature:
@@ -188,7 +226,7 @@ def _with_events(name: Name, kind: str, indicators: Any, events: list[str]) -> F
 
 
 def _reason_to_leave_out(feature: Feature, n_source: int) -> str | None:
-    if feature.kind == "identifier":
+    if feature.kind in ("identifier", "subject"):
         return "identifier"
     if feature.events:
         only_one = "all missing" if feature.events == ("is missing",) else "constant"
@@ -203,16 +241,4 @@ def _reason_to_leave_out(feature: Feature, n_source: int) -> str | None:
         early, late = sorted(parts, key=lambda part: part.min(initial=np.inf))
         return "dates that do not overlap" if len(late) and early.max() <= late.min() else None
     is_named = isinstance(feature.name, str)
-    return "identifier" if is_named and _counts_rows(str(feature.name), parts) else None
-
-
-def _counts_rows(name: str, parts: list[Floats]) -> bool:
-    """Whether these are whole numbers that are named as an identifier, or run without repeats."""
-    pooled = np.concatenate(parts)
-    if not (np.isfinite(pooled) & (pooled == np.round(pooled))).all():
-        return False
-    if _IDENTIFIER.search(name):
-        return len(np.unique(pooled)) > _MANY
-    if any(len(part) <= _MANY or len(np.unique(part)) < len(part) for part in parts):
-        return False
-    return all(np.ptp(part) < 1.5 * len(part) for part in parts) or np.ptp(pooled) < len(pooled)
+    return "identifier" if is_named and counts_rows(parts) else None

@@ -6,25 +6,31 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from domainshift._inputs.containers import from_tensor, refuse_lazy
 from domainshift._inputs.frames import (
+    as_pandas,
     column_names,
+    is_foreign_series,
     is_frame,
-    is_polars,
-    listing,
     match_columns,
-    non_numeric_columns,
+    wrap,
 )
-from domainshift._inputs.matrices import refuse_lazy, require_same_width
+from domainshift._inputs.joined_frames import join_frames
+from domainshift._inputs.matrices import require_same_width
 from domainshift._inputs.types import Array, Data
 
 
 def as_rows(X: Data, name: str = "X") -> Data:
     """Return `X` as a container whose rows can be counted and taken."""
-    refuse_lazy(X, name)
+    if type(X) is np.ndarray and X.ndim:
+        return X
+    refuse_lazy(X := from_tensor(X), name)
     if sp.issparse(X):
         return X if X.format == "csr" else X.tocsr()
-    if isinstance(X, list) or is_polars(X) or isinstance(X, pd.DataFrame | pd.Series):
+    if isinstance(X, list | pd.DataFrame | pd.Series):
         return X
+    if is_frame(X) or is_foreign_series(X):
+        return wrap(X).to_native()
     if hasattr(X, "__array__") and np.asanyarray(X).ndim:
         return np.asanyarray(X)
     if isinstance(X, str | bytes | dict) or not hasattr(X, "__iter__") or hasattr(X, "__array__"):
@@ -47,7 +53,7 @@ def take_rows(X: Data, rows: Array | slice) -> Data:
         return X.iloc[rows]
     if isinstance(X, list) and not isinstance(rows, slice):
         return [X[row] for row in rows]
-    return X[rows]
+    return wrap(X)[rows].to_native() if is_frame(X) or is_foreign_series(X) else X[rows]
 
 
 def as_run(indices: Array) -> Array | slice:
@@ -72,14 +78,15 @@ def join_rows(first: Data, second: Data, names: tuple[str, str] = ("X", "X_targe
             raise ValueError(f"{names[0]} and {names[1]} must both be tables, or both be texts.")
         if all(isinstance(part, pd.Series) for part in parts):
             return pd.concat(parts, ignore_index=True)
-        return [*first, *second]
+        return [row for part in parts for row in _iterable(part)]
     first, second = (part if hasattr(part, "shape") else np.asarray(part) for part in parts)
     require_same_width(first, second, names)
     if sp.issparse(first) or sp.issparse(second):
         return sp.vstack([sp.csr_array(first), sp.csr_array(second)], format="csr")
     if is_frame(first):
-        _require_same_kinds(first, second, names)
-        return _join_frames(first, second)
+        return join_frames(first, second, names)
+    if is_frame(second):
+        second = as_pandas(second).to_numpy(na_value=np.nan)
     masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
     return (np.ma if masked else np).concatenate([first, second])
 
@@ -95,34 +102,5 @@ def _holds_words(X: list[Data]) -> bool:
     return isinstance(X[0], str | bytes) or len({len(row) for row in X}) > 1
 
 
-def _require_same_kinds(first: Data, second: Data, names: tuple[str, str]) -> None:
-    """One stray "?" makes text of a column, and joining would pass that on to the other frame."""
-    if not is_frame(second) or list(first.dtypes) == list(second.dtypes):
-        return
-    for one, other, (numeric, text) in ((first, second, names), (second, first, names[::-1])):
-        numbers = set(one.columns) - set(non_numeric_columns(one))
-        for column in filter(numbers.__contains__, non_numeric_columns(other)):
-            if not any(pd.isna(frame[column].to_numpy()).all() for frame in (one, other)):
-                cells = pd.Series(other[column].to_numpy(), dtype=object).dropna()
-                odd = cells[pd.to_numeric(cells, errors="coerce").isna()]
-                raise ValueError(
-                    f"The column {column!r} holds numbers in {numeric}, but values such as "
-                    f"{listing([*odd, *cells][:1])} in {text}. Give it one type in both, for "
-                    "example with pandas.to_numeric."
-                )
-
-
-def _join_frames(first: Data, second: Data) -> Data:
-    if is_polars(first):
-        import polars
-
-        if not is_polars(second):
-            columns = (
-                [second.iloc[:, j].tolist() for j in range(first.width)]
-                if is_frame(second)
-                else list(second.T)
-            )
-            second = polars.DataFrame(dict(zip(first.columns, columns, strict=True)))
-        return polars.concat([first, second], how="vertical_relaxed")
-    second = pd.DataFrame(second.to_dict(as_series=False) if is_polars(second) else second)
-    return pd.concat([first, second.set_axis(first.columns, axis=1)], ignore_index=True)
+def _iterable(X: Data) -> Data:
+    return as_pandas(X) if is_foreign_series(X) else X

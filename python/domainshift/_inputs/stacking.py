@@ -3,23 +3,19 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from domainshift._inputs.domains import (
-    Domains,
-    check_domains,
-    find_target,
-    name_array,
-    refuse_column_name,
-)
-from domainshift._inputs.labels import (
-    Classes,
-    as_column,
-    factorize,
-    read_classes,
-    warn_of_near_duplicates,
-)
+from domainshift._inputs.domains import Domains, check_beside_rows, check_domains, find_target
+from domainshift._inputs.frames import require_same_order
+from domainshift._inputs.labels import Classes, as_column, factorize, read_classes, read_codes
 from domainshift._inputs.matrices import check_fit_matrix
+from domainshift._inputs.names import name_array, warn_of_near_duplicates
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
+from domainshift._inputs.slips import (
+    refuse_foreign_target_labels,
+    refuse_misspelt_target,
+    refuse_quantity,
+)
 from domainshift._inputs.types import Array, Column, Data, Mask, Matrix, Name
 
 
@@ -50,7 +46,8 @@ def stack(
     target_domain: Name = "target",
 ) -> Stack:
     """Put `X_target` below `X`. The rows may be of any kind, and their values are not checked."""
-    refuse_column_name(X, domains)
+    check_beside_rows(X, y, domains)
+    require_same_order(X_target=X_target, y_target=y_target)
     X = as_rows(X)
     n_source = count_rows(X)
     if n_source == 0:
@@ -118,12 +115,28 @@ def check_source_and_target(
     rows = rows._replace(X=check_fit_matrix(estimator, rows.X))
     if needs_target:
         find_target(rows.domains.names, estimator.target_domain)
+    refuse_misspelt_target(rows.domains.names, estimator.target_domain)
+    if is_classifier(estimator):
+        refuse_unlikely_classes(rows, estimator.target_domain)
     return rows, rows.domains.rows_of(estimator.target_domain)
 
 
-def labelled_rows(X: Matrix, y: Column, domains: Column) -> tuple[Matrix, Classes, Domains]:
+def refuse_unlikely_classes(rows: Stack, target_domain: Name) -> None:
+    """Refuse labels that are a quantity, or that mean something else in the target."""
+    if rows.y is not None:
+        classes, codes = read_codes(rows.y, None, "y")
+        if classes.dtype.kind != "f" or (classes == np.round(classes)).all():
+            refuse_quantity(classes, codes)
+            refuse_foreign_target_labels(classes, codes, rows.domains.rows_of(target_domain))
+
+
+def labelled_rows(
+    X: Matrix, y: Column, domains: Column, *, is_batch: bool = False
+) -> tuple[Matrix, Classes, Domains]:
     """The checked rows that have a class, with their classes and domains."""
     classes, names = read_classes(y, X.shape[0]), check_domains(domains, X.shape[0])
+    if not is_batch:
+        refuse_quantity(*classes)
     if (labelled := classes.labelled).all():
         return X, classes, names
     return (

@@ -14,9 +14,9 @@ from domainshift._fitting.self_training.sample import Sample, read_sample
 from domainshift._fitting.self_training.units import Units, choose_units
 from domainshift._fitting.self_training.views import prediction_blocks
 from domainshift._inputs.domains import check_domains, check_fitted_domains
-from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.matrices import check_new_matrix
+from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
@@ -156,7 +156,7 @@ class AutoAdaptClassifier(TargetClassifier):
         return pd.DataFrame(self._accuracies, index=self._held_out).T
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        X = check_new_matrix(self, X)
+        X = check_new_matrix(self, X, domains=domains)
         candidates, in_target = from_plain(Candidates, self._candidates), np.ones(X.shape[0], bool)
         if self._target_code is None:
             check_domains(domains, X.shape[0])

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from domainshift._fitting.domain_classifier import balanced_weights, linear_logits
 from domainshift._fitting.shuffling import shuffled_folds
 from domainshift._inputs.domains import check_domains
-from domainshift._inputs.frames import listing
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import read_classes
+from domainshift._inputs.names import listing
 from domainshift._inputs.rows import count_rows, join_rows, take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
+from domainshift._models.outputs import predictions
 from domainshift.bounds import observed
+from domainshift.distances.domain_classifier import balanced_weights, linear_logits
 from domainshift.distances.proxy import proxy_a_distance
 
 PROXY_NOTE = (
@@ -38,11 +40,13 @@ class Evidence:
                 f"VC bounds are for two classes, but model has {len(model.classes_)}. Use "
                 "disagreement or binomial."
             )
+        require_same_order(X_source=X_source, y_source=y_source, domains=domains)
+        require_same_order(X_target=X_target, y_target=y_target)
         source, target = observed.source_and_target_rows(model, X_source, X_target)
         n_source, n_target = count_rows(source), count_rows(target)
         self.model, self.domains = model, check_domains(domains, n_source)
         domains = observed.source_domains(model, domains)
-        predicted = observed.predictions(model, source, domains)
+        predicted = predictions(model, source, domains)
         _, wrong = observed.mistakes(model, predicted, y_source, "y_source")
         self.source_error, self.n_labelled = float(wrong.mean()), len(wrong)
         self.n_unlabelled = min(n_source, n_target)

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from domainshift._fitting.domain_classifier import balanced_weights, standardised
 from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
+from domainshift.distances.domain_classifier import balanced_weights, standardised
 from domainshift.primitives.native import serial_blas
 
 N_FOLDS = 2

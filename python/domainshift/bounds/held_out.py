@@ -8,13 +8,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainccinv
 
-from domainshift._fitting.class_mix import class_scores
+from domainshift._fitting.repeats import effective_share
+from domainshift._fitting.shuffling import copies_among
+from domainshift._inputs.frames import require_same_order
+from domainshift._inputs.labels import read_classes
 from domainshift._inputs.parameters import check_count, check_seed
-from domainshift._inputs.rows import as_rows
-from domainshift._inputs.types import Column, Data, Seed
+from domainshift._inputs.rows import as_rows, take_rows
+from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Seed
+from domainshift._models.outputs import class_scores, predictions, target_of
 from domainshift.bounds import observed
 from domainshift.bounds.critic import N_FOLDS, Outputs, held_out_disagreement
+from domainshift.bounds.label_shift import error_under_label_shift
 from domainshift.bounds.result import Bound, check_delta, check_error
+
+_EITHER_ASSUMPTION = (
+    "Assumes that the true labels contradict the model no more than the critic does, or that only "
+    "the mix of classes changed."
+)
 
 
 def disagreement(
@@ -30,14 +40,15 @@ def disagreement(
     n_source: int | None = None,
     n_target: int | None = None,
     delta: float = 0.05,
+    assume_held_out: bool = False,
     random_state: Seed = 0,
 ) -> Bound:
     """Bound a classifier's target error without target labels (Rosenfeld and Garg 2023).
 
     A linear critic on the model's scores and features learns to agree with it on the source and
     to contradict it on the target. The bound assumes that the true labels do this no better than
-    the critic. That can fail if the labelling rule changed, or if the features were trained to
-    align the domains.
+    the critic, or else that only the mix of classes changed; it is the larger of the two limits.
+    It can fail if the labelling rule changed, or if the features were trained to align the domains.
 
     Parameters
     ----------
@@ -53,6 +64,8 @@ def disagreement(
     n_source, n_target : int, optional
         The numbers of rows that those were measured on, which neither of the two was trained on.
     delta : float in (0, 1)
+    assume_held_out : bool
+        Vouch that the model was not trained on the labelled rows, even if they look so.
     random_state : int, generator or None
         Sets the halves on which critics are fitted and scored.
 
@@ -73,11 +86,13 @@ def disagreement(
 
     observed.refuse_numbers(**numbers, n_source=n_source, n_target=n_target)
     rng, domains = check_seed(random_state), observed.source_domains(model, domains)
+    require_same_order(X_source=X_source, y_source=y_source, domains=domains)
     source, target = observed.source_and_target_rows(model, X_source, X_target)
-    on_both = observed.predictions(model, source, domains), observed.predictions(model, target)
+    on_both = predictions(model, source, domains), predictions(model, target)
     labelled, wrong = observed.mistakes(model, on_both[0], y_source, "y_source")
     if len(wrong) < 4:
         raise ValueError(f"y_source has {len(wrong)} label(s); at least 4 are needed.")
+    observed.require_held_out(model, source, y_source, domains, "X_source", assume_held_out)
     outputs = Outputs(
         observed.stacked_features(model, source, target, domains),
         np.vstack([class_scores(model, source, domains), class_scores(model, target)]),
@@ -86,19 +101,42 @@ def disagreement(
     )
     if not labelled.all():
         outputs = outputs.take(np.append(labelled, np.ones(len(on_both[1]), bool)))
-    return disagreement_of(outputs, float(wrong.mean()), delta, rng)
+    labels = read_classes(y_source, len(labelled)).codes[labelled]
+    copies = copies_among(outputs.features, 1 * outputs.is_target)
+    return disagreement_of(outputs, labels, wrong, copies, delta, rng)
 
 
 def disagreement_of(
-    outputs: Outputs, source_error: float, delta: float, rng: np.random.Generator
+    outputs: Outputs,
+    labels: Integers,
+    wrong: Mask,
+    groups: Integers | None,
+    delta: float,
+    rng: np.random.Generator,
+    class_mix: Floats | None = None,
 ) -> Bound:
-    """The bound for a model's outputs on rows that it was not trained on."""
+    """The bound for a model's outputs on rows that it was not trained on.
+
+    `labels` and `wrong` are for the source's rows, and `groups` for all. It is never below the
+    error that an estimate of the target's `class_mix` implies.
+    """
     on_source, on_target = held_out_disagreement(outputs, rng)
+    sides = ~outputs.is_target, outputs.is_target
+    worth = np.array([effective_share(None if groups is None else groups[s]) for s in sides])
     # The halves' estimates depend on each other, so their mean is only as sure as one of them.
-    n_source, n_target = np.bincount(outputs.is_target) // N_FOLDS
-    bound = _sum_of_terms(source_error, on_target - on_source, n_source, n_target, delta)
+    n_source, n_target = np.maximum(np.bincount(outputs.is_target) * worth // N_FOLDS, 1)
+    bound = _sum_of_terms(float(wrong.mean()), on_target - on_source, n_source, n_target, delta)
+    # Critics follow the model's scores, so they miss a class that it hardly ever predicts.
+    remixed = error_under_label_shift(
+        outputs.scores, outputs.is_target, labels, wrong, worth, delta
+    )
+    if class_mix is not None:
+        sizes = np.bincount(labels, minlength=len(class_mix))
+        n_right = np.bincount(labels, ~wrong, len(class_mix))
+        remixed = max(remixed, float(class_mix @ (1 - n_right / np.maximum(sizes, 1))))
+    terms = bound.terms | ({"class mix": remixed - bound.value} if remixed > bound.value else {})
     details = {"source_disagreement": on_source, "target_disagreement": on_target}
-    return replace(bound, details=details)
+    return replace(bound, terms=terms, details=details, notes=(_EITHER_ASSUMPTION,))
 
 
 def _sum_of_terms(error: float, gap: float, n_source: int, n_target: int, delta: float) -> Bound:
@@ -120,6 +158,7 @@ def binomial(
     n_samples: int | None = None,
     n_candidates: int = 1,
     delta: float = 0.05,
+    assume_held_out: bool = False,
 ) -> Bound:
     """Bound the target error from a random sample of labelled target rows (Clopper-Pearson).
 
@@ -129,12 +168,15 @@ def binomial(
     ----------
     model : fitted classifier, optional
     X_target, y_target : optional
-        Rows that played no part in fitting or tuning. Those without a label are left out.
+        Rows that played no part in fitting or tuning. Those without a label are left out, and
+        copies of a row count as one.
     n_errors, n_samples : int, optional
         In place of a model and data.
     n_candidates : int
         The number of models that you choose from by these rows, which share `delta`.
     delta : float in (0, 1)
+    assume_held_out : bool
+        Vouch that the model was not trained on the labelled rows, even if they look so.
 
     Returns
     -------
@@ -142,13 +184,20 @@ def binomial(
     """
     delta = check_delta(delta)
     share = delta / check_count("n_candidates", n_candidates)
+    worth = 1.0
     if observed.uses_data(model, X_target=X_target, y_target=y_target):
         observed.refuse_numbers(n_errors=n_errors, n_samples=n_samples)
-        predicted = observed.predictions(model, as_rows(X_target, "X_target"))
-        _, wrong = observed.mistakes(model, predicted, y_target, "y_target")
+        require_same_order(X_target=X_target, y_target=y_target)
+        rows = as_rows(X_target, "X_target")
+        labelled, wrong = observed.mistakes(model, predictions(model, rows), y_target, "y_target")
+        name = target_of(model, "target")
+        observed.require_held_out(model, rows, y_target, name, "X_target", assume_held_out)
         n_errors, n_samples = int(wrong.sum()), len(wrong)
+        worth = effective_share(copies_among(take_rows(rows, labelled)))
     n = check_count("n_samples", n_samples)
     errors = check_count("n_errors", n_errors, at_least=0, at_most=n)
-    upper = 1.0 if errors == n else float(betainccinv(errors + 1, n - errors, share))
+    upper = 1.0
+    if errors < n:
+        upper = float(betainccinv(worth * errors + 1, worth * (n - errors), share))
     terms = {"observed error": errors / n, "sampling": upper - errors / n}
     return Bound("Target error (binomial)", terms, delta, {"n_errors": errors, "n_samples": n})

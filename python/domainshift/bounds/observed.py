@@ -7,15 +7,19 @@ import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import accepts, call_with_domains
-from domainshift._inputs.domains import SOURCE
-from domainshift._inputs.frames import column_names, is_frame, listing, match_columns, pop_column
+from domainshift._fitting.base import call_with_domains
+from domainshift._inputs.domains import SOURCE, read_domain_column
+from domainshift._inputs.frames import column_names, has_column, match_columns, pop_column
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.matrices import check_pair
-from domainshift._inputs.mixed_tables import encode, read_features
-from domainshift._inputs.parameters import check_classifier
+from domainshift._inputs.mixed_tables import encode, read_table
+from domainshift._inputs.names import listing
+from domainshift._inputs.parameters import check_classifier, check_flag
 from domainshift._inputs.rows import as_rows, count_rows, join_rows
+from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Array, Column, Data, Mask, Matrix
+from domainshift._models.fitting import domain_column_of
+from domainshift._models.frozen import refuse_training_rows
 
 
 def uses_data(model: Any, **data: Any) -> bool:
@@ -54,19 +58,16 @@ def source_domains(model: Any, domains: Column) -> Column:
 
 def without_domain_column(model: Any, X: Data) -> Data:
     column = domain_column_of(model)
-    has_it = column is not None and is_frame(X) and column in X.columns
-    return pop_column(X, column, "X")[0] if has_it else X
+    return pop_column(X, column, "X")[0] if column is not None and has_column(X, column) else X
 
 
-def domain_column_of(model: Any) -> Any:
-    """The `domain_column` of a pipeline, also from inside one of our searches or wrappers."""
-    if hasattr(model, "estimator") and accepts(model.fit, "domains"):
-        return domain_column_of(model.estimator)
-    return getattr(model, "domain_column", None)
-
-
-def predictions(model: Any, X: Data, domains: Column = None) -> Array:
-    return np.asarray(call_with_domains(model.predict, X, domains=domains))
+def require_held_out(
+    model: Any, X: Data, y: Column, domains: Column, name: str, is_vouched_for: bool
+) -> None:
+    if not check_flag("assume_held_out", is_vouched_for):
+        if (column := domain_column_of(model)) is not None:
+            X, domains = read_domain_column(column, X, domains)
+        refuse_training_rows(model, stack(X, y, domains), name)
 
 
 def mistakes(model: Any, predicted: Array, y: Column, name: str) -> tuple[Mask, Mask]:
@@ -94,4 +95,4 @@ def stacked_features(model: Any, source: Data, target: Data, domains: Column) ->
     if sp.issparse(source) or sp.issparse(target):
         return join_rows(*check_pair(source, target, ("X_source", "X_target")))
     rows = np.arange(count_rows(source) + count_rows(target))
-    return encode(read_features(source, target)[0], rows)
+    return encode(read_table(source, target).features, rows)

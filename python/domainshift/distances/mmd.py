@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from domainshift._fitting.progress import progress
-from domainshift._inputs.matrices import check_pair, is_dask
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import join_rows, row_slices, take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix

@@ -8,8 +8,9 @@ import pandas as pd
 
 from domainshift._fitting.progress import progress
 from domainshift._inputs.domains import Domains, check_domains
-from domainshift._inputs.frames import listing
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_choice, check_flag
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.types import Column, Data, Floats
@@ -43,6 +44,7 @@ def domain_distances(
         Symmetric, with the sorted domains as index and columns, and zeros on the diagonal.
     """
     check_choice("metric", metric, ("mmd", *_OF_A_PAIR))
+    require_same_order(X=X, domains=domains)
     X = check_matrix(X) if options.get("classifier") is None else as_rows(X)
     found = check_domains(domains, count_rows(X))
     if len(found.names) < 2:

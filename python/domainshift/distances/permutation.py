@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from domainshift._fitting.progress import progress
-from domainshift._fitting.shuffling import shuffled_order
+from domainshift._fitting.repeats import check_paired_groups, first_of_each
+from domainshift._fitting.shuffling import copies_among, shuffled_order
+from domainshift._inputs.domains import Domains
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import join_rows, row_slices
-from domainshift._inputs.types import Data, Floats, Mask, Matrix, Seed
+from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Seed
 from domainshift.distances.mmd import require_finite, with_room_for
 from domainshift.primitives.algebra import rescale
 from domainshift.primitives.kernels import Kernel, make_kernel
@@ -49,6 +52,7 @@ def mmd_test(
     X: Data,
     Y: Data,
     *,
+    groups: tuple[Column, Column] | None = None,
     n_permutations: int = 1000,
     kernel: str = "rbf",
     gamma: float | str = "median",
@@ -56,15 +60,19 @@ def mmd_test(
     coef0: float = 1.0,
     random_state: Seed = None,
 ) -> MMDTestResult:
-    """Test whether two samples of independent rows come from one distribution.
+    """Test whether two samples come from one distribution.
 
     The MMD of the real split is ranked among those of random splits of the pooled rows. The
-    splits share each tile of the Gram matrix, which is never stored.
+    splits share each tile of the Gram matrix, which is never stored. Copies of a row, beyond what
+    chance gives discrete rows, count as one.
 
     Parameters
     ----------
     X : array, sparse matrix or frame of shape (n, d)
     Y : array, sparse matrix or frame of shape (m, d)
+    groups : pair of arrays of shapes (n,) and (m,), optional
+        The group of each row of `X` and of `Y`, such as its patient. Each group then counts once,
+        and is moved whole.
     n_permutations : int
         The smallest possible p-value is `1 / (n_permutations + 1)`.
     kernel, gamma, degree, coef0
@@ -77,45 +85,63 @@ def mmd_test(
     """
     n_splits = check_count("n_permutations", n_permutations) + 1
     rng = check_seed(random_state)
+    units = None if groups is None else check_paired_groups(groups, X, Y, ("X", "Y"))
     X, Y = check_pair(X, Y, min_rows=2)
+    rows, is_first = join_rows(X, Y), np.arange(X.shape[0] + Y.shape[0]) < X.shape[0]
+    if units is None and (copies := copies_among(rows, 1 * is_first)) is not None:
+        kept = first_of_each(np.arange(len(copies)), copies)
+        rows, is_first = rows[kept], is_first[kept]
+    sizes = np.bincount(is_first[first_of_each(np.arange(len(is_first)), units)])
+    if (size := int(sizes.min())) < 2:
+        raise ValueError("One sample has only 1 group, but the test needs two or more in each.")
     # The other sample's sums are found by subtraction, which is precise if it is the larger.
-    X, Y = (X, Y) if X.shape[0] <= Y.shape[0] else (Y, X)
-    size, rows = X.shape[0], join_rows(X, Y)
+    is_first = is_first if sizes[1] == size else ~is_first
     chosen = make_kernel(rows, kernel, gamma, degree, coef0).up_to_a_constant()
-    n_rows = rows.shape[0]
-    is_first = np.arange(n_rows) < size
     order = shuffled_order(rows, rng, is_first.astype(np.int64))
+    real = is_first[first_of_each(order, units)]
+    if units is not None:
+        units = pd.factorize(units[order])[0]
+        rows = rows.astype(np.float64, copy=False)
     rows = with_room_for(chosen, rows[order])
     if chosen.name == "linear" and isinstance(rows, np.ndarray):
         rows = rescale(rows, group_means(rows))
-
     statistics = np.empty(n_splits)
-    batches = list(row_slices(n_splits, max(_ENTRIES_AT_ONCE // n_rows, _FEWEST_SPLITS)))
+    batches = list(row_slices(n_splits, max(_ENTRIES_AT_ONCE // len(order), _FEWEST_SPLITS)))
     for batch in progress(batches, "MMD test"):
-        splits = _random_splits(batch.stop - batch.start, n_rows, size, rng)
+        splits = random_splits(batch.stop - batch.start, len(real), size, rng)
         if batch.start == 0:
-            splits[0] = is_first[order]
-        statistics[batch], mean_kernel = split_statistics(chosen, rows, splits)
+            splits[0] = real
+        statistics[batch], mean_kernel = split_statistics(chosen, rows, splits, units)
     scale = abs(mean_kernel) + np.abs(chosen.diagonal(rows)).mean()
     tie = _ROUNDING[rows.dtype.itemsize] * scale / math.sqrt(size)
     pvalue = float(np.mean(statistics >= statistics[0] - tie))
     return MMDTestResult(float(statistics[0]), pvalue, statistics[1:], chosen.gamma)
 
 
-def split_statistics(kernel: Kernel, rows: Matrix, splits: Mask) -> tuple[Floats, float]:
-    """The unbiased squared MMD of each equally sized split, and the kernel's mean over pairs."""
-    n_splits, n_rows = splits.shape
-    m = int(splits[0].sum())
-    n = n_rows - m
-    # Indicators less their mean keep the sums small. It is rounded so that float32 holds both.
-    share = round(m / n_rows * 2**20) / 2**20
-    columns = allocate((n_rows, n_splits + 1), rows.dtype, "The splits", "Use fewer rows.")
-    centred = columns[:, :-1]
-    np.subtract(np.ascontiguousarray(splits.T), share, out=centred, dtype=rows.dtype)
-    columns[:, -1] = 1
-    lower = kernel.lower_dot(rows, columns)
+def split_statistics(
+    kernel: Kernel, rows: Matrix, splits: Mask, groups: Integers | None = None
+) -> tuple[Floats, float]:
+    """The unbiased squared MMD of each equally sized split, and the kernel's mean over pairs.
 
-    totals = lower.sum(axis=0, dtype=np.float64)
+    With `groups`, it is those that are split, and the kernel of two is its mean over their rows.
+    """
+    n_splits, n_units = splits.shape
+    m = int(splits[0].sum())
+    n = n_units - m
+    # Indicators less their mean keep the sums small. It is rounded so that float32 holds both.
+    share = round(m / n_units * 2**20) / 2**20
+    columns = allocate((rows.shape[0], n_splits + 1), rows.dtype, "The splits", "Use fewer rows.")
+    centred, members = columns[:, :-1], splits.T if groups is None else splits.T[groups]
+    np.subtract(np.ascontiguousarray(members), share, out=centred, dtype=rows.dtype)
+    columns[:, -1] = 1
+    if groups is not None:
+        columns /= np.bincount(groups)[groups, None]
+    lower = kernel.lower_dot(rows, columns)
+    if groups is not None:  # Pairs within a group are left out, as a row with itself is.
+        for own in Domains(list(range(n_units)), groups).groups():
+            if len(own) > 1:
+                lower[own] -= kernel.lower_dot(rows[own], np.ones((len(own), 1))) * columns[own[0]]
+    totals = np.einsum("i,ij->j", columns[:, -1], lower, dtype=np.float64)
     require_finite(totals)
     total = 2 * totals[-1]
     linear = totals[:-1] + np.einsum("i,ij->j", lower[:, -1], centred, dtype=np.float64)
@@ -124,10 +150,10 @@ def split_statistics(kernel: Kernel, rows: Matrix, splits: Mask) -> tuple[Floats
     across = linear + share * total - within_first
     within_second = total - within_first - 2 * across
     statistics = within_first / (m * (m - 1)) + within_second / (n * (n - 1)) - 2 * across / (m * n)
-    return statistics, float(total / (n_rows * (n_rows - 1)))
+    return statistics, float(total / (n_units * (n_units - 1)))
 
 
-def _random_splits(n_splits: int, n_rows: int, size: int, rng: np.random.Generator) -> Mask:
+def random_splits(n_splits: int, n_rows: int, size: int, rng: np.random.Generator) -> Mask:
     """Mark the rows with the smallest of some random numbers, which is faster than shuffling."""
     splits = np.empty((n_splits, n_rows), bool)
     for some in row_slices(n_splits, _DRAWS_IN_CACHE // n_rows):

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from domainshift._fitting.domain_classifier import domain_logits
+from domainshift._fitting.repeats import check_paired_groups
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import as_rows, count_rows, join_rows
-from domainshift._inputs.types import Data, Floats, Mask, Seed
+from domainshift._inputs.types import Column, Data, Floats, Mask, Seed
+from domainshift.distances.domain_classifier import domain_logits
 
 
 def proxy_a_distance(
     X: Data,
     Y: Data,
     *,
+    groups: tuple[Column, Column] | None = None,
     classifier: Any = None,
     n_folds: int = 5,
     clip: bool = True,
@@ -30,6 +32,8 @@ def proxy_a_distance(
     X : array, sparse matrix or frame of shape (n, d)
     Y : array, sparse matrix or frame of shape (m, d)
         With a `classifier`, both may be any rows that it takes, such as texts.
+    groups : pair of arrays of shapes (n,) and (m,), optional
+        The group of each row of `X` and of `Y`. A group is held out whole, as copies of a row are.
     classifier : scikit-learn classifier, optional
         By default logistic regression on standardised features, which sees a change in the means
         but hardly one in the spread.
@@ -44,6 +48,7 @@ def proxy_a_distance(
     float
     """
     clip = check_flag("clip", clip)
+    units = None if groups is None else check_paired_groups(groups, X, Y, ("X", "Y"))
     if classifier is None:
         X, Y = check_pair(X, Y, min_rows=2)
     X, Y = as_rows(X), as_rows(Y, "Y")
@@ -52,6 +57,7 @@ def proxy_a_distance(
         join_rows(X, Y, ("X", "Y")),
         is_target,
         classifier,
+        groups=units,
         n_folds=n_folds,
         random_state=0 if random_state is None else random_state,
     )

@@ -15,12 +15,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import Tags, get_tags
 
-from domainshift._fitting.base import accepts
+from domainshift._fitting.base import DomainEstimator, accepts
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Name
+from domainshift._models.fitting import fit_clone
 from domainshift.evaluation._metrics import UndefinedMetric
-from domainshift.evaluation._models import fit_clone
 from domainshift.evaluation._trials import names_label_free_scorer
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.pipeline import LabelledOnly
@@ -66,8 +66,7 @@ class Baseline(BaseEstimator):
                 estimator = DummyClassifier(strategy="constant", constant=taught[:1].tolist())
             else:
                 rows = rows.take(rows.labelled & is_target)
-        # No domain among the rows is special to a baseline, so its target is none of them.
-        self.estimator_ = fit_clone(estimator, rows, None, f"not {rows.domains.names}")
+        self.estimator_ = fit_clone(estimator, rows)
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -104,6 +103,25 @@ def adapts(model: Any) -> bool:
         return adapts(model.step)
     fit = getattr(model, "fit", None)
     return fit is not None and (accepts(fit, "domains") or accepts(fit, "X_target"))
+
+
+def withheld_from(model: Any, shows_target: bool) -> str | None:
+    """What a part of the model that adapts is not given, and why."""
+    if isinstance(model, FrozenEstimator) or not hasattr(model, "get_params"):
+        return None
+    routes = adapts(model)
+    for part in (model, *model.get_params(deep=True).values()):
+        if not isinstance(part, DomainEstimator):
+            continue
+        name, uses_target = type(part).__name__, hasattr(part, "target_domain")
+        if not routes and (uses_target or part.uses_domains):
+            return (
+                f"{name} got no {'target rows' if uses_target else 'domains'}, since "
+                f"{type(model).__name__} passes none on; use make_pipeline and DomainSearchCV"
+            )
+        if uses_target and not shows_target:
+            return f'{name} got no target rows under protocol="unseen"; use protocol="unlabelled"'
+    return None
 
 
 def without_adaptation(model: Any) -> Any:

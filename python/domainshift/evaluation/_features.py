@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from domainshift._inputs.frames import is_frame
 from domainshift._inputs.matrices import check_matrix
-from domainshift._inputs.mixed_tables import encode, read_features
+from domainshift._inputs.mixed_tables import encode, read_table
 from domainshift._inputs.rows import count_rows, take_rows
 from domainshift._inputs.types import Data, Matrix
 
@@ -25,5 +25,5 @@ def plain_features(X: Data, n_source: int | None = None) -> Matrix:
             pass  # It has text or gaps.
     n_rows = count_rows(X)
     cut = n_rows // 2 if n_source is None else n_source
-    features, _ = read_features(take_rows(X, slice(0, cut)), take_rows(X, slice(cut, n_rows)))
-    return encode(features, np.arange(n_rows))
+    table = read_table(take_rows(X, slice(0, cut)), take_rows(X, slice(cut, n_rows)))
+    return encode(table.features, np.arange(n_rows))

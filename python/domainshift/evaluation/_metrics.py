@@ -1,12 +1,18 @@
 """Metrics by name: scikit-learn's, and sensitivity, specificity and AUC."""
 
 import functools
+import re
+import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import (
+    accuracy_score,
     average_precision_score,
     f1_score,
     get_scorer,
@@ -14,11 +20,13 @@ from sklearn.metrics import (
     jaccard_score,
     make_scorer,
     precision_score,
+    recall_score,
     roc_auc_score,
 )
 
-from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import factorize
+from domainshift._inputs.names import listing
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Data, Floats
 
 Scorer = Callable[..., float]
@@ -32,8 +40,67 @@ _OF_ONE_CLASS = {
 }
 
 
+_OVER_CLASSES = {
+    "precision": precision_score,
+    "recall": recall_score,
+    "f1": f1_score,
+    "jaccard": jaccard_score,
+}
+
+
 class UndefinedMetric(ValueError):
-    """The rows do not determine the metric, whatever the model."""
+    """The rows do not determine the metric."""
+
+
+@dataclass(frozen=True)
+class OutputScorer:
+    """A scorer that only hands `X` to the model, and that raises rather than make up a value."""
+
+    score: Scorer
+
+    def __call__(self, model: Any, X: Data, y: Array, sample_weight: Floats | None = None) -> float:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", UndefinedMetricWarning)
+            try:
+                if (y == y[0]).all():
+                    self._require_some_meaning(model, y)
+                return self._with_every_class(model, X, y, sample_weight)
+            except UndefinedMetricWarning as warning:
+                reason = re.sub(r" and being set to \S+|\. Use .*", "", str(warning))
+                raise UndefinedMetric(reason) from None
+
+    def _require_some_meaning(self, model: Any, y: Array) -> None:
+        """On equal labels, a metric that scores a good and a bad constant alike says nothing."""
+        if is_classifier(model):
+            classes = np.union1d(model.classes_, y[:1])
+            constants = y[:1], classes[classes != y[0]][:1]
+            dummies = [DummyClassifier(strategy="constant", constant=c.tolist()) for c in constants]
+        else:
+            classes = y
+            dummies = [DummyRegressor(strategy="constant", constant=y[0] + gap) for gap in (1, 2)]
+        rows = np.zeros((len(y), 1))
+        with warnings.catch_warnings(action="ignore"):
+            good, bad = (
+                self._with_every_class(dummy.fit(np.zeros((len(classes), 1)), classes), rows, y)
+                for dummy in dummies
+            )
+        if not good != bad:
+            raise UndefinedMetric(f"all rows have the label {listing(y[:1])}")
+
+    def _with_every_class(
+        self, model: Any, X: Data, y: Array, sample_weight: Floats | None = None
+    ) -> float:
+        """Metrics of probabilities want a row of each class, so absent ones get one of weight 0."""
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        try:
+            return self.score(model, X, y, **options)
+        except ValueError as error:
+            absent = np.setdiff1d(getattr(model, "classes_", y), y)
+            if isinstance(error, UndefinedMetric) or len(absent) == 0:
+                raise
+        rows = np.append(np.arange(len(y)), np.zeros(len(absent), int))
+        weights = np.append(options.get("sample_weight", np.ones(len(y))), np.zeros(len(absent)))
+        return self.score(model, take_rows(X, rows), np.append(y, absent), sample_weight=weights)
 
 
 def default_metric(estimator: Any) -> str:
@@ -49,14 +116,21 @@ def find_metric(scoring: Any, labels: Array, pos_label: Any = None) -> Scorer:
             raise ValueError(
                 f"scoring got the metric {scoring.__name__}; wrap it with make_scorer, or name it."
             )
-        return scoring
-    if scoring in ("auc", "AUC", "roc_auc"):
+        is_made = type(scoring).__module__.startswith("sklearn.metrics.")
+        return OutputScorer(scoring) if is_made else scoring
+    return own_score if scoring == "score" else OutputScorer(_named(scoring, labels, pos_label))
+
+
+def _named(scoring: Any, labels: Array, pos_label: Any) -> Scorer:
+    if scoring in ("auc", "AUC", "roc_auc", "roc_auc_ovr"):
         return _auc
+    if scoring == "accuracy":
+        return _accuracy
+    if scoring == "balanced_accuracy":
+        return _balanced_accuracy
     if scoring in ("sensitivity", "recall", "specificity"):
         positive = _positive_class(labels, pos_label, scoring)
         return functools.partial(_rate, positive=positive, of_positives=scoring != "specificity")
-    if scoring == "score":
-        return own_score
     if scoring not in get_scorer_names():
         raise ValueError(
             "scoring must be 'sensitivity', 'specificity', 'auc', 'importance_weighted', "
@@ -67,7 +141,31 @@ def find_metric(scoring: Any, labels: Array, pos_label: Any = None) -> Scorer:
         metric, response = _OF_ONE_CLASS[scoring]
         positive = _positive_class(labels, pos_label, scoring)
         return make_scorer(metric, response_method=response, pos_label=positive)
+    stem, _, average = scoring.partition("_")
+    if stem in _OVER_CLASSES and average in ("macro", "weighted"):
+        return functools.partial(_over_present_classes, _OVER_CLASSES[stem], average=average)
     return get_scorer(scoring)
+
+
+def _over_present_classes(
+    metric: Callable[..., float], model: Any, X: Data, y: Array, **options: Any
+) -> float:
+    """A class that no row has would count as 0."""
+    return metric(y, model.predict(X), labels=np.unique(y), zero_division=0, **options)
+
+
+def _accuracy(model: Any, X: Data, y: Array, sample_weight: Floats | None = None) -> float:
+    """The jackknife calls it many times, and scikit-learn's checks would cost more than a fit."""
+    predicted = np.ravel(model.predict(X))
+    if y.dtype.kind == "f" or isinstance(predicted[0], str) != isinstance(y[0], str):
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+    return float(np.average(predicted == y, weights=sample_weight))
+
+
+def _balanced_accuracy(model: Any, X: Data, y: Array, sample_weight: Floats | None = None) -> float:
+    if (y == y[0]).all():
+        raise UndefinedMetric(f"all rows are of class {listing(y[:1])}")
+    return _rate(model, X, y, sample_weight, positive=None, of_positives=True)
 
 
 def own_score(model: Any, X: Data, y: Array, **weights: Any) -> float:

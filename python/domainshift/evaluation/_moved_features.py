@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, kolmogorov, rel_entr
 
-from domainshift._inputs.mixed_tables import Feature
-from domainshift._inputs.types import Array, Floats, Matrix, Name
+from domainshift._inputs.mixed_tables import RARE, Feature
+from domainshift._inputs.types import Array, Floats, Integers, Matrix, Name
 from domainshift.distances.thresholds import Tally, largest_gap, tallies, tally
 
 # One value in this share of the rows, such as a 0 that stands for "unknown", gets its own test.
 _COMMON = 0.05
 # Among findings that are this sure, the largest describes the feature.
 _CERTAIN = 1e-4
-MISSING = "is missing"
+# The share of the chance of a false alarm that goes to each of the two tests which need little.
+_SMALL_SHARE = 0.02
+MISSING, INFINITE, NEW_VALUE = "is missing", "is infinite", "is a new value"
 
 
 class Finding(NamedTuple):
@@ -40,13 +42,42 @@ def compare_sparse(source: Matrix, target: Matrix) -> dict[int, Finding]:
 
 
 def feature_table(names: Iterable[Name], findings: Iterable[Finding], level: float) -> pd.DataFrame:
-    """The findings with Holm's correction: those that moved first, and each group by effect."""
+    """Findings with corrected p-values: those that moved first, and each group by effect."""
     index = pd.Index(list(names), name="feature", tupleize_cols=False)
     table = pd.DataFrame(list(findings), index, Finding._fields)
     table = table.astype({"effect": float, "pvalue": float})
-    table["pvalue"] = holm(table["pvalue"].to_numpy())
     table.insert(2, "moved", table["pvalue"] <= level)
     return table.iloc[np.lexsort((-table["effect"].to_numpy(), ~table["moved"].to_numpy()))]
+
+
+def with_new_values(
+    features: list[Feature], findings: list[Finding], rows: tuple[Integers, Integers]
+) -> list[Finding]:
+    """Add a test that sees into the rare values of categories: whether the source has them.
+
+    Half of the source's independent `rows`, which are in a random order, supply the known values.
+    """
+    known, held_out = np.array_split(rows[0], 2)
+    many = {j: f.keys for j, f in enumerate(features) if f.keys is not None and RARE in f.events}
+    combined = []
+    for j, finding in enumerate(findings):
+        minor = Finding(0, 1, "")
+        if j in many:
+            are_new = [~np.isin(many[j][side], many[j][known]) for side in (held_out, rows[1])]
+            counts = np.array([[new.sum()] for new in are_new])
+            [minor] = _compare_shares([NEW_VALUE], counts, np.array([*map(len, are_new)]))
+        combined.append(_with_minor_test(finding, minor, len(many)) if many else finding)
+    return combined
+
+
+def _with_minor_test(main: Finding, minor: Finding, n_tests: int) -> Finding:
+    """Both as one, by a weighted Bonferroni correction."""
+    main = main._replace(pvalue=min(main.pvalue / (1 - _SMALL_SHARE), 1))
+    minor = minor._replace(pvalue=min(minor.pvalue * n_tests / _SMALL_SHARE, 1))
+    if minor.pvalue < main.pvalue and main.pvalue > _CERTAIN:
+        return minor
+    leads = minor.pvalue <= _CERTAIN and minor.effect > main.effect
+    return (minor if leads else main)._replace(pvalue=min(main.pvalue, minor.pvalue))
 
 
 def holm(pvalues: Floats) -> Floats:
@@ -91,13 +122,16 @@ def _compare_shares(events: Iterable[str], counts: Array, sizes: Array) -> list[
 
 
 def _compare_numbers(first: Tally, second: Tally, kind: str, absent: str = MISSING) -> Finding:
-    """Test the share that is missing, the share at the commonest value, and the distribution."""
+    """Test the distribution, its ends, and the shares of gaps, infinity and the commonest value."""
     all_sizes = np.array([part.counts.sum() for part in (first, second)])
     first, second = _known(first), _known(second)
     sizes = np.array([part.counts.sum() for part in (first, second)])
     findings = []
     if (sizes < all_sizes).any():
         findings += _compare_shares([absent], (all_sizes - sizes)[:, None], all_sizes)
+    infinite = np.array([[part.counts[np.isinf(part.values)].sum()] for part in (first, second)])
+    if infinite.any():
+        findings += _compare_shares([INFINITE], infinite, all_sizes)
     if sizes.all():
         values, codes = np.unique(np.append(first.values, second.values), return_inverse=True)
         pooled = np.bincount(codes, np.append(first.counts, second.counts))
@@ -111,7 +145,30 @@ def _compare_numbers(first: Tally, second: Tally, kind: str, absent: str = MISSI
                 [[part.counts[part.values == value].sum()] for part in (first, second)]
             )
             findings.insert(0, *_compare_shares([f"is {_shown(value, kind)}"], counts, sizes))
+        if len(values) > 2:
+            ends = _compare_ends(first, second, kind)
+            return _with_minor_test(_summary(findings, len(findings)), ends, 4)
     return _summary(findings, len(findings))
+
+
+def _compare_ends(first: Tally, second: Tally, kind: str) -> Finding:
+    """The least likely of the four runs of rows beyond the other sample's range, as of -999s.
+
+    That the k most extreme rows are all of one sample has a known chance, which ties only raise.
+    """
+    found, total = [], int(first.counts.sum() + second.counts.sum())
+    for own, other in ((first, second), (second, first)):
+        size, lowest, highest = int(own.counts.sum()), other.values[0], other.values[-1]
+        for word, limit, beyond in (
+            ("below", lowest, own.values < lowest),
+            ("above", highest, own.values > highest),
+        ):
+            k = int(own.counts[beyond].sum())
+            logs = [math.lgamma(n + 1) - math.lgamma(n - k + 1) for n in (size, total)]
+            found.append((math.exp(logs[0] - logs[1]), k / size, word, limit, own is second))
+    pvalue, share, word, limit, in_target = min(found)
+    shares = f"0.0% -> {share:.1%}" if in_target else f"{share:.1%} -> 0.0%"
+    return Finding(share, pvalue, f"is {word} {_shown(limit, kind)} in {shares}")
 
 
 def _known(part: Tally) -> Tally:

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from pandas.api.types import is_list_like
 
-from domainshift._inputs.frames import listing
+from domainshift._fitting.repeats import first_of_each
+from domainshift._fitting.shuffling import copies_among, deal_in_turn
 from domainshift._inputs.labels import factorize
+from domainshift._inputs.names import listing, plain_name
 from domainshift._inputs.parameters import check_choice, check_count, check_flag, check_seed
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Integers, Name, Seed
 
@@ -60,7 +63,13 @@ def labelled_domains(rows: Stack) -> list[Any]:
 
 
 def domain_splits(
-    rows: Stack, protocol: Protocol, random_state: Seed, *, pairs: bool = False, targets: Any = None
+    rows: Stack,
+    protocol: Protocol,
+    random_state: Seed,
+    *,
+    pairs: bool = False,
+    targets: Any = None,
+    groups: Integers | None = None,
 ) -> list[Split]:
     """Hold out each labelled domain in turn. Domains without labels are only ever trained on."""
     names, labelled = labelled_domains(rows), rows.labelled
@@ -69,8 +78,11 @@ def domain_splits(
             f"domains must name two or more domains with labels; got {listing(names) or 'none'}. "
             "Give one name a row."
         )
+    if tuples := [name for name in names if isinstance(name, tuple)]:
+        raise ValueError(f"domains has names such as {tuples[0]!r}. Join their parts into text.")
     check_flag("pairs", pairs)
     wanted = names if targets is None else list(targets) if is_list_like(targets) else [targets]
+    wanted = list(map(plain_name, wanted))
     if not wanted or any(name not in names for name in wanted):
         raise ValueError(f"targets must be among {listing(names)}; got {targets!r}.")
     splits = []
@@ -79,24 +91,34 @@ def domain_splits(
             continue
         inside = rows.domains.rows_of(name)
         known, unknown = np.flatnonzero(inside & labelled), np.flatnonzero(inside & ~labelled)
-        draws = [_draw(known, unknown, protocol, rng) for _ in range(protocol.n_repeats)]
+        draws = [_draw(known, unknown, protocol, rng, groups) for _ in range(protocol.n_repeats)]
         for source in [other for other in names if other != name] if pairs else [None]:
             train = np.flatnonzero(rows.domains.rows_of(source) if pairs else ~inside)
             splits += [Split(name, i, train, *draw, source) for i, draw in enumerate(draws)]
     if not any(len(split.test) for split in splits):
         raise ValueError(
             f"protocol={protocol.n_labelled} leaves no labelled row to score in any held-out "
-            "domain. Show the models fewer."
+            "domain, outside the groups shown. Show the models fewer."
         )
     return splits
 
 
 def _draw(
-    known: Integers, unknown: Integers, protocol: Protocol, rng: np.random.Generator
+    known: Integers,
+    unknown: Integers,
+    protocol: Protocol,
+    rng: np.random.Generator,
+    groups: Integers | None,
 ) -> tuple[Integers, Integers, Integers]:
     """Not stratified, since that would tell the model the held-out domain's mix of classes."""
     labelled, rest = np.split(rng.permutation(known), [protocol.n_labelled])
     seen, test = np.split(rest, [len(rest) // 2]) if protocol.scores_fresh_rows else (rest, rest)
+    if groups is not None:  # No row is scored whose group the model was shown as something else.
+        if protocol.scores_fresh_rows:
+            firsts = first_of_each(rest, groups)
+            is_seen = np.isin(groups[rest], groups[firsts[: len(firsts) // 2]])
+            seen, test = rest[is_seen], rest[~is_seen]
+        test = test[~np.isin(groups[test], groups[labelled])]
     unlabelled = np.union1d(seen, unknown) if protocol.shows_unlabelled else NO_ROWS
     return np.sort(labelled), unlabelled, np.sort(test)
 
@@ -108,5 +130,8 @@ def row_folds(
     labels: Array = np.asarray(rows.y)[among]
     keys = check_seed(random_state).random(len(among))
     strata = factorize(labels)[1] if classes else np.zeros(len(among))
-    dealt = among[np.lexsort((keys, strata, rows.domains.codes[among]))]
-    return (np.sort(dealt[fold::n_folds]) for fold in range(min(n_folds, len(among))))
+    # Copies of one row stay together, or a model would be scored on what it has seen.
+    records = copies_among(take_rows(rows.X, among))
+    dealt = first_of_each(np.lexsort((keys, strata, rows.domains.codes[among])), records)
+    folds = deal_in_turn(dealt, n_folds, records)
+    return (among[folds == fold] for fold in range(min(n_folds, len(dealt))))

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from domainshift._inputs.frames import listing
+from domainshift._inputs.names import listing
 
 
 def of_metric(scores: pd.DataFrame, metric: str | None) -> tuple[pd.DataFrame, str]:

@@ -4,6 +4,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,26 +15,24 @@ from sklearn.utils.parallel import Parallel, delayed
 from domainshift._fitting.progress import progress
 from domainshift._fitting.threads import inner_fit_threads
 from domainshift._inputs.domains import MissingDomainError
-from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import check_classes, check_responses
+from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_choice
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Array, Data
+from domainshift._inputs.types import Array, Data, Floats, Integers
+from domainshift._models.fitting import copy_rows, fit_clone, plain_labels
+from domainshift._models.outputs import Replay, as_target
 from domainshift.evaluation._metrics import (
+    OutputScorer,
     Scorer,
     UndefinedMetric,
     default_metric,
     find_metric,
     ranking_scores,
 )
-from domainshift.evaluation._models import (
-    as_target,
-    copy_rows,
-    fit_clone,
-    plain_labels,
-    shown_rows,
-)
 from domainshift.evaluation._splits import Split
+from domainshift.evaluation._study import shown_rows
 from domainshift.evaluation.label_free import LABEL_FREE
 
 _UNDEFINED = "undefined"
@@ -45,6 +44,8 @@ class Outcome(NamedTuple):
     scores: dict[str, float]
     problems: dict[str, str]
     predictions: dict[str, Array] | None = None
+    # For each metric, the score without each of the judge's blocks of rows.
+    jackknifed: dict[str, Floats] | None = None
 
 
 def is_label_free(scorer: Scorer) -> bool:
@@ -57,6 +58,8 @@ class Judge(NamedTuple):
     scorers: dict[str, Scorer]
     raises: bool = False
     keeps_predictions: bool = False
+    # The block of each row, for the jackknife.
+    blocks: Integers | None = None
 
     def failure(self, error: Exception) -> Outcome:
         return Outcome({}, dict.fromkeys(self.scorers, self._describe(error, "fit")))
@@ -87,6 +90,13 @@ class Judge(NamedTuple):
                 outcome.scores[metric] = score
             except Exception as error:
                 outcome.problems[metric] = self._describe(error, "scoring")
+        if self.blocks is not None:
+            jackknifed = {
+                metric: _jackknife(self.scorers[metric], model, X, y, self.blocks, split.test)
+                for metric in outcome.scores
+                if not is_label_free(self.scorers[metric])
+            }
+            outcome = outcome._replace(jackknifed=jackknifed)
         works = all(why.startswith(_UNDEFINED) for why in outcome.problems.values())
         if self.keeps_predictions and works:
             return outcome._replace(predictions={"row": split.test, "y": y, **_predict(model, X)})
@@ -101,6 +111,20 @@ class Judge(NamedTuple):
             remedy = 'Use protocol="unlabelled", or a number of labels.'
             return f"{stage} failed: it needs rows from the held-out domain. {remedy}"
         return f"{stage} failed: {type(error).__name__}: {error}"
+
+
+def _jackknife(
+    scorer: Scorer, model: Any, X: Data, y: Array, blocks: Integers, test: Integers
+) -> Floats:
+    """The score without each block in turn; NaN if the rest do not determine it."""
+    if isinstance(scorer, OutputScorer):
+        model, X = Replay(model, X), np.arange(len(y))
+    scores = np.full(blocks.max() + 1, math.nan)
+    for block in range(len(scores)):
+        if len(kept := np.flatnonzero(blocks[test] != block)):
+            with suppress(ValueError):
+                scores[block] = scorer(model, take_rows(X, kept), y[kept])
+    return scores
 
 
 def _score_without_labels(scorer: Scorer, estimator: Any, rows: Stack, split: Split) -> float:

@@ -1,15 +1,23 @@
 """Comparing models on domains that are held out in turn."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from domainshift._fitting.base import accepts
-from domainshift._inputs.frames import listing
-from domainshift._inputs.parameters import check_flag
-from domainshift._inputs.types import Column, Data, Seed
+from domainshift._fitting.repeats import check_groups
+from domainshift._fitting.shuffling import copies_among
+from domainshift._inputs.frames import pop_column, require_same_order
+from domainshift._inputs.names import listing
+from domainshift._inputs.parameters import check_flag, check_seed
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Name, Seed
+from domainshift._models.fitting import fit_clone, part_of
+from domainshift._models.frozen import is_frozen, refuse_training_rows
 from domainshift.evaluation._baselines import (
     FEW_LABELS,
     NO_ADAPTATION,
@@ -17,10 +25,20 @@ from domainshift.evaluation._baselines import (
     adapts,
     choose_baselines,
     identity,
+    withheld_from,
 )
-from domainshift.evaluation._models import check_models, read_rows
+from domainshift.evaluation._gains import jackknife_blocks
+from domainshift.evaluation._metrics import Scorer
 from domainshift.evaluation._splits import Protocol, Split, check_protocol, domain_splits
-from domainshift.evaluation._trials import Outcome, make_judge, run_all, tabulate, warn_of_failures
+from domainshift.evaluation._study import check_models, read_rows
+from domainshift.evaluation._trials import (
+    Outcome,
+    is_label_free,
+    make_judge,
+    run_all,
+    tabulate,
+    warn_of_failures,
+)
 from domainshift.evaluation.comparison import Comparison
 
 
@@ -30,6 +48,7 @@ def compare(
     y: Column,
     *,
     domains: Column,
+    groups: Column = None,
     protocol: str | int = "unseen",
     scoring: Any = None,
     n_jobs: int | None = None,
@@ -42,6 +61,7 @@ def compare(
     pos_label: Any = None,
     keep_predictions: bool = False,
     on_error: str = "report",
+    assume_held_out: bool = False,
     random_state: Seed = 0,
 ) -> Comparison:
     """Hold out each domain in turn, and score every model there beside no adaptation.
@@ -52,12 +72,17 @@ def compare(
     Parameters
     ----------
     models : dict from name to estimator
-        All classifiers or all regressors. Clones are fitted.
+        All classifiers or all regressors. Clones are fitted. One in a `FrozenEstimator` is scored
+        as it is, so it must not have been trained on a held-out domain.
     X : rows of any kind that the models take
     y : array of shape (n,)
         Missing where a row has no label. Such rows are never scored.
     domains : array of shape (n,), or the name of a column of `X`
         A named column is dropped from `X`.
+    groups : array of shape (n,), or the name of a column of `X`, optional
+        Rows that belong together, such as the visits of one patient. They count as one in the
+        interval, and are not scored if one of them was shown with its label. Copies of a row are
+        found without it. A named column is dropped from `X`.
     protocol : "unseen", "unlabelled" or int
         What a model sees of the held-out domain: nothing, its rows without labels, or that many
         labelled rows, drawn at random and never scored.
@@ -88,6 +113,8 @@ def compare(
         Fill the result's `predictions`.
     on_error : "report" or "raise"
         What to do when a fit or a scorer fails. An undefined metric is always just reported.
+    assume_held_out : bool
+        Vouch that no frozen model was trained on the rows that score it, even if they look so.
     random_state : int, generator or None
         For the draws of rows. Models keep their own.
 
@@ -100,10 +127,22 @@ def compare(
         raise ValueError(f"models must be named by text or numbers; got {listing(odd)}.")
     given = {} if baseline is None else check_models({NO_ADAPTATION: baseline}, "baseline")
     rules = check_protocol(protocol, n_repeats, score_on, also_unlabelled)
+    if isinstance(groups, str):
+        X, groups = pop_column(X, groups, "X")
+    require_same_order(X=X, y=y, groups=groups)
     rows = read_rows(X, y, domains)
+    groups = _groups(rows, groups)
     judge = make_judge(scoring, [*models.values(), *given.values()], rows, pos_label, on_error)
     judge = judge._replace(keeps_predictions=check_flag("keep_predictions", keep_predictions))
-    splits = domain_splits(rows, rules, random_state, pairs=pairs, targets=targets)
+    splits = domain_splits(rows, rules, random_state, pairs=pairs, targets=targets, groups=groups)
+    held_out = {split.domain: rows.domains.rows_of(split.domain) for split in splits}
+    if check_flag("assume_held_out", assume_held_out):
+        judge = judge._replace(scorers={k: _vouching(one) for k, one in judge.scorers.items()})
+    else:
+        _refuse_training_domains({**models, **given}, rows, held_out)
+    scored = [rows.labelled & inside for inside in held_out.values()]
+    blocks = jackknife_blocks(scored, groups, check_seed(random_state))
+    judge = judge._replace(blocks=blocks)
 
     plain, references = choose_baselines(models, baseline)
     baselines = {name: Baseline(estimator, "source") for name, estimator in plain.items()}
@@ -133,7 +172,54 @@ def compare(
     predictions = _predictions(outcomes, splits) if keep_predictions else None
     estimators = {name: model.estimator for name, model in baselines.items()}
     n_scored = {split.domain: len(split.test) for split in splits}
-    return Comparison(scores, failures, estimators, references, protocol, predictions, n_scored)
+    withheld = {name: withheld_from(model, rules.shows_target) for name, model in models.items()}
+    return Comparison(
+        scores,
+        failures,
+        estimators,
+        references,
+        protocol,
+        predictions,
+        n_scored,
+        {name: reason for name, reason in withheld.items() if reason},
+        _jackknifed(outcomes, list(judge.scorers), blocks.max() + 1),
+    )
+
+
+def _groups(rows: Stack, given: Column) -> Integers | None:
+    if given is None:
+        return copies_among(rows.X, rows.domains.codes)
+    return check_groups(given, len(rows.labelled))
+
+
+def _vouching(scorer: Scorer) -> Scorer:
+    vouches = is_label_free(scorer) and accepts(scorer, "assume_held_out")
+    return functools.partial(scorer, assume_held_out=True) if vouches else scorer
+
+
+def _refuse_training_domains(
+    models: Mapping[Any, Any], rows: Stack, held_out: Mapping[Name, Mask]
+) -> None:
+    for name, model in models.items():
+        for domain, inside in held_out.items() if is_frozen(model) else ():
+            part = part_of(rows, np.flatnonzero(inside))
+            try:
+                ready = fit_clone(model, part)
+            except Exception:  # which the trials report
+                continue
+            place = f"the domain {domain!r} ({name!r}; targets= can leave that domain out)"
+            refuse_training_rows(ready, part, place)
+
+
+def _jackknifed(
+    outcomes: Mapping[tuple[Any], Sequence[Outcome]], metrics: list[str], n_blocks: int
+) -> dict[tuple[Any, str], Floats]:
+    missing = np.full(n_blocks, np.nan)
+    return {
+        (name, metric): np.array([(one.jackknifed or {}).get(metric, missing) for one in results])
+        for (name,), results in outcomes.items()
+        for metric in metrics
+    }
 
 
 def _twins(

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from scipy.special import stdtrit
 
 from domainshift._fitting.display import visible_lines, without_mathematics
-from domainshift._inputs.frames import listing
+from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_number
+from domainshift._inputs.types import Floats
 from domainshift.evaluation._baselines import FEW_LABELS, NO_ADAPTATION
+from domainshift.evaluation._gains import margin_over_domains, margin_over_rows, paired_gains
 from domainshift.evaluation._tables import mean_table, of_metric, tasks
 from domainshift.evaluation._trials import describe_failures
 
@@ -41,6 +42,10 @@ class Comparison:
         for two classes the `decision` value for the second.
     n_scored : dict
         The number of rows scored in each domain.
+    withheld : dict
+        For each model with a part that got no target rows or no domains, the reason.
+    jackknifed : dict or None
+        For each (model, metric), the score of each split without each block of its rows.
     """
 
     scores: pd.DataFrame
@@ -50,6 +55,8 @@ class Comparison:
     protocol: str | int
     predictions: pd.DataFrame | None = None
     n_scored: dict[Any, int] | None = None
+    withheld: dict[Any, str] | None = None
+    jackknifed: dict[tuple[Any, str], Floats] | None = None
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
         """Models by held-out domains, averaged over repeats. By default for the first metric."""
@@ -72,9 +79,9 @@ class Comparison:
             `mean` and `std` are over domains, each counting once. `worst` is the score on the
             `worst_domain`. `unfavourable` is the lowest of the domains' 20th percentiles over
             repeats. `gain` is the mean paired difference from the `baseline`, and `gain_low` and
-            `gain_high` are Student's interval for it over held-out domains (over repeats, if there
-            is one domain; for accuracy on one split, over its rows). `n_domains` have a score.
-            `verdict` says it in words.
+            `gain_high` are an interval for that mean: over domains like the held-out ones, or with
+            a single one, over rows like its own. `n_domains` have a score. `verdict` says it in
+            words.
         """
         check_number("confidence", confidence, above=0, below=1)
         metrics = list(self.scores["metric"].unique()) if metric is None else [metric]
@@ -100,15 +107,15 @@ class Comparison:
         means = by_task.mean()
         scored = means.dropna()
         reference = self.references.get(model, NO_ADAPTATION if model in FEW_LABELS else model)
-        gain, margin = _paired_gain(scores, model, reference, confidence, self.n_scored)
+        gain, margin = self._gain(scores, model, reference, confidence)
         verdict = "baseline"
         if model in self.references:
             verdict = _verdict(gain, margin, reference) if len(scored) else "no score"
-            rivals = [name for name in ("target only", "pooled") if name in self.baselines]
-            if better := [
-                n for n in rivals if _paired_gain(scores, model, n, confidence)[0] < -_TIE
-            ]:
-                verdict += f"; lost to {' and '.join(better)}"
+            for rival in filter(self.baselines.__contains__, ("target only", "pooled")):
+                lead, doubt = self._gain(scores, model, rival, confidence)
+                verdict += f"; lost to {rival}{_doubt(lead, doubt)}" if lead < -_TIE else ""
+            if len(scored) and model in (self.withheld or {}):
+                verdict += f", but {(self.withheld or {})[model]}"
         if 0 < len(scored) < len(means):
             verdict += f"; no score on {listing(means.index[means.isna()])}"
         if n_missing := int(own["score"][tasks(own).isin(scored.index)].isna().sum()):
@@ -126,6 +133,24 @@ class Comparison:
             "n_domains": len(scored),
             "verdict": verdict,
         }
+
+    def _gain(
+        self, scores: pd.DataFrame, model: Any, reference: Any, confidence: float
+    ) -> tuple[float, float]:
+        """The mean gain on the splits where both have a score, and the interval's half width."""
+        gains = paired_gains(scores, model, reference)
+        by_domain = gains.groupby("domain", sort=False)["gain"].mean()
+        margin, jackknifed = math.nan, None
+        if len(gains) and self.jackknifed:
+            own, other = (self.jackknifed[n, gains["metric"].iloc[0]] for n in (model, reference))
+            jackknifed = own - other
+        if len(by_domain) > 1:
+            margin = margin_over_domains(gains, jackknifed, self.n_scored or {}, confidence)
+        elif jackknifed is not None and self.n_scored:
+            n_shown = 0 if isinstance(self.protocol, str) else self.protocol
+            share = n_shown / (n_shown + self.n_scored[by_domain.index[0]])
+            margin = margin_over_rows(gains, jackknifed, share, confidence)
+        return by_domain.mean(), margin
 
     def _report(self) -> tuple[pd.DataFrame, list[str]]:
         """The numbers, and the sentences to go below them."""
@@ -146,7 +171,7 @@ class Comparison:
             return []
         sizes = [f"{name!r} ({count:,})" for name, count in self.n_scored.items()]
         rest = f" and {len(sizes) - _MOST_SHOWN} more" * (len(sizes) > _MOST_SHOWN)
-        scope = "a further domain" if len(sizes) > 1 else "that domain alone"
+        scope = "the mean over such domains" if len(sizes) > 1 else "that domain alone"
         return [f"Rows scored: {', '.join(sizes[:_MOST_SHOWN])}{rest}. Intervals are for {scope}."]
 
     def __repr__(self) -> str:
@@ -161,50 +186,16 @@ class Comparison:
         return without_mathematics(f"{table}<ul>{items}</ul>")
 
 
-def _paired_gain(
-    scores: pd.DataFrame,
-    model: Any,
-    reference: Any,
-    confidence: float,
-    n_scored: dict[Any, int] | None = None,
-) -> tuple[float, float]:
-    """The mean gain on the splits where both have a score, and the interval's half width."""
-    own, other = (scores[scores["model"] == name] for name in (model, reference))
-    gains = (own["score"] - other["score"].to_numpy()).dropna()
-    # Repeats and pairs with one target share its rows, so the domain is the independent unit.
-    units = gains.groupby(own["domain"], sort=False).mean()
-    least_error = 0.0
-    if n_scored and len(units) > 1 and scores["score"].dropna().between(0, 1).all():
-        # A few domains can agree by chance, but a gain of g takes that share of rows to differ.
-        rows = units.index.map(n_scored).to_numpy(float).clip(1)
-        least_error = math.sqrt((units.abs() * (1 - units.abs()) / rows).sum()) / len(units)
-    if len(units) == 1:
-        units = gains.groupby(own["repeat"]).mean()
-    if len(units) == 1 and n_scored and own["metric"].iloc[0] == "accuracy":
-        first = own["score"][gains.index].mean()
-        n_rows = n_scored[own["domain"][gains.index[0]]]
-        return units.mean(), _margin_over_rows(first, first - units.mean(), n_rows, confidence)
-    if len(units) < 2:
-        return units.mean(), math.nan
-    return units.mean(), stdtrit(len(units) - 1, (1 + confidence) / 2) * max(
-        units.sem(), least_error
-    )
-
-
-def _margin_over_rows(first: float, second: float, n_rows: int, confidence: float) -> float:
-    """For two accuracies on the same rows, if they differ on as many rows as they possibly can."""
-    variance = min(first + second, 2 - first - second) - (first - second) ** 2
-    if n_rows < 2:
-        return math.nan
-    return stdtrit(n_rows - 1, (1 + confidence) / 2) * math.sqrt(max(variance, 0) / (n_rows - 1))
-
-
 def _verdict(gain: float, margin: float, reference: str) -> str:
     if math.isnan(gain):
         return f"{reference} has no score to compare with"
     if abs(gain) <= _TIE:
         return f"same as {reference}"
-    doubt = (
-        " (no interval)" if math.isnan(margin) else " (within noise)" * bool(abs(gain) <= margin)
-    )
-    return f"{'beat' if gain > 0 else 'lost to'} {reference} by {abs(gain):.3g}{doubt}"
+    outcome = "beat" if gain > 0 else "lost to"
+    return f"{outcome} {reference} by {abs(gain):.3g}{_doubt(gain, margin)}"
+
+
+def _doubt(gain: float, margin: float) -> str:
+    if math.isnan(margin):
+        return " (no interval)"
+    return " (within noise)" if abs(gain) <= margin else ""

@@ -9,19 +9,15 @@ from sklearn.metrics import r2_score
 
 from domainshift._fitting.reverse_validation import reverse_predictions
 from domainshift._inputs.labels import require_labels
-from domainshift._inputs.parameters import check_count
-from domainshift._inputs.stacking import Stack, stack
+from domainshift._inputs.parameters import check_count, check_flag
+from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Seed
+from domainshift._models.fitting import copy_of, fit_clone, part_of, split_off_column, target_name
+from domainshift._models.frozen import is_frozen
+from domainshift._models.held_out import NO_FOLD, held_out_models
+from domainshift._models.outputs import ModelInDomain, as_target
 from domainshift.evaluation._features import plain_features
 from domainshift.evaluation._metrics import default_metric, find_metric, ranking_scores
-from domainshift.evaluation._models import (
-    ModelInDomain,
-    as_target,
-    copy_of,
-    fit_clone,
-    part_of,
-    split_off_column,
-)
 from domainshift.evaluation._splits import row_folds
 from domainshift.weighting.importance import ImportanceWeights
 
@@ -39,6 +35,7 @@ def importance_weighted_score(
     pos_label: Any = None,
     weights: Any = None,
     n_folds: int = 3,
+    assume_held_out: bool = False,
     random_state: Seed = 0,
 ) -> float:
     """Cross-validate on the source, weighing most the rows that look like the target's.
@@ -49,7 +46,8 @@ def importance_weighted_score(
     Parameters
     ----------
     estimator : classifier or regressor
-        Clones of it are fitted.
+        Clones of it are fitted. One in a `FrozenEstimator` is scored as it is, and needs source
+        rows that it was not trained on.
     X, y, domains
         The source rows. Texts, text columns and missing values are encoded for the weights.
     X_target : rows like `X`
@@ -60,6 +58,8 @@ def importance_weighted_score(
     weights : estimator with `fit_weights`, optional
         By default `ImportanceWeights()`.
     n_folds : int
+    assume_held_out : bool
+        Vouch that a frozen model was not trained on the source rows, even if they look so.
     random_state : int, generator or None
 
     Returns
@@ -69,13 +69,15 @@ def importance_weighted_score(
     rows, source, target = _read(estimator, X, y, domains, X_target)
     metric = default_metric(estimator) if scoring is None else scoring
     scorer = find_metric(metric, np.asarray(source.y)[source.labelled], pos_label)
-    weigher = clone(ImportanceWeights() if weights is None else weights)
-    sides = np.where(rows.domains.rows_of(_TARGET), _TARGET, "source")
+    # One mean is estimated here, so the weights need not be flattened as for a model's fit.
+    weigher = clone(ImportanceWeights(min_effective_share=0) if weights is None else weights)
+    sides = np.where(np.arange(len(rows.labelled)) < len(source.labelled), "source", _TARGET)
     found = weigher.set_params(target_domain=_TARGET).fit_weights(
         plain_features(rows.X, len(source.labelled)), None, domains=sides
     )
     scores, totals = [], []
-    for model, held_out, test in _cross_fit(estimator, source, target, n_folds, random_state):
+    folds = _cross_fit(estimator, source, target, n_folds, assume_held_out, random_state)
+    for model, held_out, test in folds:
         if found[test].sum() > 0:
             view = ModelInDomain(model, held_out.domains.per_row())
             scores.append(
@@ -112,6 +114,11 @@ def reverse_validation_score(
     float
         The reverse model's accuracy or R².
     """
+    if is_frozen(estimator):
+        raise ValueError(
+            "Reverse validation trains the model on the target, which a frozen one cannot be. Pass "
+            "it without FrozenEstimator, or use 'importance_weighted' or 'confidence'."
+        )
     _, source, target = _read(estimator, X, y, domains, X_target)
     source = source.take(source.labelled)
 
@@ -144,6 +151,7 @@ def confidence_score(
     X_target: Data,
     domains: Column = None,
     n_folds: int = 3,
+    assume_held_out: bool = False,
     random_state: Seed = 0,
 ) -> float:
     """Estimate target accuracy as the share of target rows predicted with enough confidence.
@@ -154,7 +162,7 @@ def confidence_score(
     Parameters
     ----------
     estimator : classifier with `predict_proba` or `decision_function`
-    X, y, X_target, domains, n_folds, random_state
+    X, y, X_target, domains, n_folds, assume_held_out, random_state
         As in `importance_weighted_score`.
 
     Returns
@@ -168,10 +176,11 @@ def confidence_score(
         )
     _, source, target = _read(estimator, X, y, domains, X_target)
     estimates = []
-    for model, held_out, _ in _cross_fit(estimator, source, target, n_folds, random_state):
+    folds = _cross_fit(estimator, source, target, n_folds, assume_held_out, random_state)
+    for model, held_out, _ in folds:
         view = ModelInDomain(model, held_out.domains.per_row())
         n_errors = int(np.sum(view.predict(held_out.X) != np.asarray(held_out.y)))
-        on_target = _confidence(as_target(model, _TARGET), target.X)
+        on_target = _confidence(as_target(model, target.domains.names[0]), target.X)
         estimates.append(
             _share_confident(np.sort(_confidence(view, held_out.X)), n_errors, on_target)
         )
@@ -203,22 +212,30 @@ def _read(
         raise ValueError("X_target is None; this score needs rows from the target.")
     X, domains, X_target, _ = split_off_column(estimator, X, domains, X_target, _TARGET)
     source = stack(X, require_labels(y), domains)
-    # Sources go by number, so that none has the target's name.
-    source = stack(source.X, source.y, source.domains.codes)
-    rows = stack(source.X, source.y, source.domains, X_target, None, _TARGET)
-    return rows, source, rows.take(rows.domains.rows_of(_TARGET))._replace(y=None)
+    name = target_name(source.domains.names)
+    if is_classifier(estimator):
+        refuse_unlikely_classes(source, name)
+    rows = stack(source.X, source.y, source.domains, X_target, None, name)
+    return rows, source, rows.take(rows.domains.rows_of(name))._replace(y=None)
 
 
 def _cross_fit(
-    estimator: Any, source: Stack, target: Stack, n_folds: int, random_state: Seed
+    estimator: Any,
+    source: Stack,
+    target: Stack,
+    n_folds: int,
+    assume_held_out: bool,
+    random_state: Seed,
 ) -> Iterator[tuple[Any, Stack, Integers]]:
     """For each fold of the source: a model adapted without it, its rows, and their numbers."""
     check_count("n_folds", n_folds, at_least=2)
-    everything, labelled = np.arange(len(source.labelled)), np.flatnonzero(source.labelled)
-    for test in row_folds(source, labelled, n_folds, is_classifier(estimator), random_state):
-        train = part_of(source, np.setdiff1d(everything, test))
-        shown = target._replace(X=copy_of(target.X))
-        yield fit_clone(estimator, train, shown, _TARGET), part_of(source, test), test
+    vouched = check_flag("assume_held_out", assume_held_out)
+    labelled, folds = np.flatnonzero(source.labelled), np.full(len(source.labelled), NO_FOLD)
+    tests = list(row_folds(source, labelled, n_folds, is_classifier(estimator), random_state))
+    for fold, test in enumerate(tests):
+        folds[test] = fold
+    for fold, model in held_out_models(estimator, source, folds, target, assume_held_out=vouched):
+        yield model, part_of(source, tests[fold]), tests[fold]
 
 
 LABEL_FREE: dict[str, Any] = {

@@ -14,21 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from domainshift._fitting.base import all_or_nothing, call_with_domains
 from domainshift._inputs.domains import check_domains
-from domainshift._inputs.frames import column_names, match_columns
+from domainshift._inputs.frames import column_names, match_columns, require_same_order
 from domainshift._inputs.labels import as_column, check_responses, require_labels
 from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
-from domainshift._inputs.stacking import Stack, stack
+from domainshift._inputs.slips import refuse_misspelt_target
+from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name, Seed
+from domainshift._models.fitting import fit_clone, split_off_column
+from domainshift._models.outputs import ModelInDomain
 from domainshift._stored_state import VersionedState
 from domainshift.evaluation._metrics import Scorer, own_score
-from domainshift.evaluation._models import (
-    ModelInDomain,
-    check_models,
-    fit_clone,
-    shown_rows,
-    split_off_column,
-)
 from domainshift.evaluation._splits import (
     NO_ROWS,
     Split,
@@ -37,6 +33,7 @@ from domainshift.evaluation._splits import (
     labelled_domains,
     row_folds,
 )
+from domainshift.evaluation._study import check_models, shown_rows
 from domainshift.evaluation._tables import mean_table, of_metric
 from domainshift.evaluation._trials import (
     Judge,
@@ -139,6 +136,9 @@ class DomainSearchCV(VersionedState, MetaEstimatorMixin, BaseEstimator):
             self.estimator, X, domains, X_target, self.target_domain
         )
         rows = stack(X, require_labels(y), domains, X_target, y_target, target)
+        refuse_misspelt_target(rows.domains.names, target)
+        if is_classifier(self):
+            refuse_unlikely_classes(rows, target)
         judge = make_judge(self.scoring, candidates, rows, self.pos_label)
         is_target = rows.domains.rows_of(target)
         seen = (np.flatnonzero(is_target & kind) for kind in (rows.labelled, ~rows.labelled))
@@ -179,6 +179,7 @@ class DomainSearchCV(VersionedState, MetaEstimatorMixin, BaseEstimator):
     ) -> float:
         """The deciding metric on the labelled rows; accuracy or R² if that is label-free."""
         check_is_fitted(self)
+        require_same_order(X=X, y=y, sample_weight=sample_weight, domains=domains)
         labels = as_column(require_labels(y), count_rows(X := as_rows(X)), "y")
         known = ~np.ma.getmaskarray(labels)
         if domains is not None:
@@ -217,6 +218,7 @@ class DomainSearchCV(VersionedState, MetaEstimatorMixin, BaseEstimator):
 
     def _ask(self, method: str, X: Data, domains: Column) -> Array:
         check_is_fitted(self)
+        require_same_order(X=X, domains=domains)
         best = self.best_estimator_
         if not hasattr(best, "target_domain"):
             X = match_columns(X, self.columns_, "X", "the fitted data")

@@ -11,18 +11,12 @@ from sklearn.base import clone
 from domainshift._fitting.display import visible_lines
 from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import as_rows, join_rows
+from domainshift._inputs.slips import inner_fit
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Seed
-from domainshift.evaluation._models import (
-    check_models,
-    copy_rows,
-    plain_labels,
-    read_rows,
-    shown_rows,
-    target_arguments,
-    with_routing,
-)
+from domainshift._models.fitting import copy_rows, plain_labels, target_arguments, with_routing
 from domainshift.evaluation._splits import Split, check_protocol, domain_splits
+from domainshift.evaluation._study import check_models, read_rows, shown_rows
 from domainshift.evaluation._tables import mean_table, of_metric, tasks
 from domainshift.evaluation._trials import (
     Judge,
@@ -158,9 +152,9 @@ def _embed(rows: Stack, embedding: Any, split: Split) -> tuple[Stack, Split]:
     source, target = shown_rows(rows, split)
     steps = [("embedding", with_routing(clone(embedding)))]
     pipeline = DomainPipeline(steps, target_domain=split.domain)
-    fitted = pipeline.fit_transform(
-        source.X, plain_labels(source), domains=source.domains.per_row(), **target_arguments(target)
-    )
+    options = {"domains": source.domains.per_row(), **target_arguments(target)}
+    with inner_fit():
+        fitted = pipeline.fit_transform(source.X, plain_labels(source), **options)
     scored = pipeline.transform(copy_rows(rows.X, split.test))
     seen = np.union1d(split.labelled, split.unlabelled)
     order, n_train = np.concatenate([split.train, seen, split.test]), len(split.train)

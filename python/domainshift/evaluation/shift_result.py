@@ -1,7 +1,7 @@
 """What `shift_report` returns, and how it is shown in a terminal and in a notebook."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
@@ -54,10 +54,14 @@ class ShiftReport:
     proxy_a_distance : float
     features : DataFrame
         One row for each feature by name, with those that moved most first. `effect` is the gap
-        between two shares of rows, from 0 to 1. `pvalue` has Holm's correction, `moved` says
+        between two shares of rows, from 0 to 1. `pvalue` allows for testing all, `moved` says
         whether it is significant, and `change` describes it.
     left_out : dict
         For each column that was not compared, the reason.
+    untested : list
+        Those of them that may have changed, of which `shifted` says nothing.
+    grouped_by : name or None
+        The column whose values were taken as the groups of rows.
     advice : str
     n_source, n_target : int
     subsampled : bool
@@ -85,6 +89,11 @@ class ShiftReport:
     source_error: float | None = None
     class_mix: pd.DataFrame | None = None
     bound: Bound | None = None
+    grouped_by: Name = None
+
+    @property
+    def untested(self) -> list[Name]:
+        return untested_among(self.left_out)
 
     def __repr__(self) -> str:
         blocks = (
@@ -102,7 +111,16 @@ class ShiftReport:
 
     def _headline(self) -> str:
         verdict = "The target differs from the source" if self.shifted else "No clear shift"
-        return f"{verdict} ({self.n_source:,} source rows, {self.n_target:,} target rows)."
+        if self.untested and not self.shifted:
+            verdict = (
+                "Nothing could be tested" if self.features.empty else f"{verdict} where tested"
+            )
+        parts = [f"{verdict} ({self.n_source:,} source rows, {self.n_target:,} target rows)."]
+        if self.untested:
+            parts.append(f"Not tested: {named(self.untested, _MOST_SHOWN)}.")
+        if self.grouped_by is not None:
+            parts.append(f"Rows are grouped by {named([self.grouped_by])}.")
+        return " ".join(parts)
 
     def _blocks(self) -> Iterator[str | _Table]:
         yield self._overview()
@@ -138,10 +156,24 @@ class ShiftReport:
         ]
         if self.bound is not None:
             sure = f"{1 - (self.bound.delta or 0):.10g}"
-            meaning = "vacuous" if self.bound.vacuous else f"by disagreement, at confidence {sure}"
+            meaning = "vacuous" if self.bound.vacuous else f"at confidence {sure}"
             rows.append(("source error", f"{self.source_error:.1%}", "out of fold"))
             rows.append(("target error at most", f"{min(self.bound.value, 1):.1%}", meaning))
         return _Table(rows, "<><")
+
+
+def untested_among(left_out: dict[Name, str]) -> list[Name]:
+    """A column that is the same in all rows is known not to have changed."""
+    return [name for name, reason in left_out.items() if reason not in ("constant", "all missing")]
+
+
+def named(columns: Sequence[Name], most: int = 3) -> str:
+    shown = [
+        repr(printable(name)) if isinstance(name, str) else f"column {printable(name)}"
+        for name in columns[:most]
+    ]
+    rest = len(columns) - len(shown)
+    return ", ".join(shown) + (f" and {rest} more" if rest else "")
 
 
 def printable(name: object) -> str:

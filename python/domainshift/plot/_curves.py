@@ -10,8 +10,8 @@ from scipy.ndimage import gaussian_filter1d
 from sklearn.metrics import auc, roc_curve
 
 from domainshift._inputs.domains import check_domains
-from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import check_classes, check_responses
+from domainshift._inputs.names import listing
 from domainshift._inputs.types import Column, Floats
 from domainshift.plot import _style as style
 

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
+from domainshift._inputs.containers import is_dask, refuse_lazy_frame
 from domainshift._inputs.domains import Domains, is_single_name
-from domainshift._inputs.matrices import FLOAT_TYPES, check_matrix, is_dask
+from domainshift._inputs.matrices import FLOAT_TYPES, check_matrix
 from domainshift._inputs.rows import count_rows, row_slices, take_rows
 from domainshift._inputs.types import Column, Data
 
@@ -61,6 +62,7 @@ def reduce_blocks(
 
 def require_one_per_row(columns: dict[str, Column], n_rows: int) -> None:
     for name, column in columns.items():
+        refuse_lazy_frame(column, name)
         if not is_single_name(column) and count_rows(column) != n_rows:
             raise ValueError(
                 f"{name} has {count_rows(column)} values for {n_rows} rows; give one a row."
@@ -82,6 +84,7 @@ def _combine_present(combine: Callable[[Any, Any], Any], first: Any, second: Any
 
 def _rows_per_block(X: Data) -> int | None:
     """Few enough for labels and converted copies to stay small; None if all fit in one block."""
+    refuse_lazy_frame(X, "X")
     shape: Sequence[int] = getattr(X, "shape", [])
     if len(shape) != 2 or shape[0] <= _FEWEST_ROWS:
         return None

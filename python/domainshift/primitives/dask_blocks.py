@@ -12,14 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from dask.array.utils import meta_from_array
 
+from domainshift._inputs.containers import is_dask
 from domainshift._inputs.domains import is_single_name
-from domainshift._inputs.matrices import (
-    check_matrix,
-    check_pair,
-    is_dask,
-    require_same_width,
-    to_dense,
-)
+from domainshift._inputs.matrices import check_matrix, check_pair, require_same_width, to_dense
 from domainshift._inputs.types import Column, Data, Floats, Integers
 from domainshift.primitives.blocks import block_name, part_of, require_one_per_row
 from domainshift.primitives.kernels import Kernel

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from domainshift._inputs.matrices import check_matrix, check_pair, is_dask, to_dense
+from domainshift._inputs.containers import from_tensor, is_dask, refuse_lazy_frame
+from domainshift._inputs.frames import require_same_order
+from domainshift._inputs.matrices import check_matrix, check_pair, to_dense
 from domainshift._inputs.types import Data, Floats, Matrix
 from domainshift.primitives.blocks import check_rows
 from domainshift.primitives.kernels import make_kernel
@@ -74,6 +76,8 @@ def gram_dot(
         In the dtype of `gram(X, Y)`. A lazy Dask array if `X` is one.
     """
     Y = X if Y is None else Y
+    refuse_lazy_frame(V := from_tensor(V), "V")
+    require_same_order(Y=Y, V=V)
     if is_vector := np.ndim(V) == 1:
         V = (V if is_dask(V) else np.asanyarray(V))[:, None]
     if in_chunks := is_dask(X) or is_dask(Y):

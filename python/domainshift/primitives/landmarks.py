@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from domainshift._inputs.containers import is_dask
 from domainshift._inputs.labels import factorize
-from domainshift._inputs.matrices import check_new_matrix, float_type, is_dask
+from domainshift._inputs.matrices import check_new_matrix, float_type
 from domainshift._inputs.parameters import check_count, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix

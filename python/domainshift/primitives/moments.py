@@ -4,14 +4,16 @@ import operator
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
-from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_column_name
-from domainshift._inputs.frames import column_names, column_order, listing
+from domainshift._inputs.domains import SOURCE, Domains, check_beside_rows, check_domains
+from domainshift._inputs.frames import column_names, column_order
 from domainshift._inputs.labels import Classes, factorize, read_classes
 from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.names import listing, sorted_names
+from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift._stored_state import VersionedState
@@ -25,6 +27,8 @@ from domainshift.primitives.native import core, native
 # the diagonal of each (g, d).
 Detail: TypeAlias = Literal["full", "pooled", "diagonal"]
 Cell: TypeAlias = tuple[Any, Any]
+# The mean and scatter of two rows determine both.
+_FEWEST_SHARED_ROWS = 3
 
 
 @dataclass(eq=False, repr=False)
@@ -129,8 +133,18 @@ class Moments(VersionedState):
             f"domains {listing(self.domains)})"
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a versioned file without pickle. An existing file is replaced only on success."""
+    def save(self, path: str | os.PathLike[str], *, allow_identifiable: bool = False) -> None:
+        """Write a versioned file without pickle. An existing file is replaced only on success.
+
+        Parameters
+        ----------
+        path : str or path
+        allow_identifiable : bool, default=False
+            Save even if the file gives a row away: through a cell of under 3 rows, or a 0/1
+            feature that singles out one row of a cell. Otherwise that raises `ValueError`.
+        """
+        if not check_flag("allow_identifiable", allow_identifiable):
+            _refuse_identifiable(self)
         write_moments(path, vars(self))
 
     @classmethod
@@ -155,10 +169,33 @@ class Moments(VersionedState):
         return self
 
 
+def _refuse_identifiable(moments: Moments) -> None:
+    def refuse(cell: Cell, cause: str, remedy: str) -> NoReturn:
+        place = f"domain {cell[0]!r}" + ("" if cell[1] is None else f", class {cell[1]!r}")
+        raise ValueError(
+            f"The file would give a row away: in {'all rows' if cell[0] is None else place}, "
+            f"{cause}. {remedy}, or pass allow_identifiable=True if the file stays with you."
+        )
+
+    if moments.counts.min() < _FEWEST_SHARED_ROWS:
+        cell = moments.cells[moments.counts.argmin()]
+        refuse(cell, f"there are only {moments.counts.min()} row(s)", "Merge or drop that cell")
+    if moments.detail == "diagonal":  # which ties no feature to another
+        return
+    cells = moments.overall() if moments.detail == "pooled" else moments
+    counts, squares = cells.counts[:, None], np.einsum("gjj->gj", cells.scatters)
+    sums = cells.means * counts
+    # Exactly one 1 among 0s, or one 0 among 1s: its covariances with the rest spell out that row.
+    has_one = np.minimum(np.abs(sums - 1), np.abs(counts - sums - 1)) < 1e-4
+    for k, j in np.argwhere(has_one & (np.abs(squares - 1 + 1 / counts) < 1e-4))[:1].tolist():
+        feature = moments.feature_names[j] if moments.feature_names else j
+        refuse(cells.cells[k], f"the 0/1 feature {feature!r} singles out one row", "Drop it")
+
+
 def _merge(parts: Sequence[Moments], cells: Sequence[Cell]) -> Moments:
     """Merge the cells of all parts, each into the cell named at its position in `cells`."""
     first = parts[0]
-    merged = sorted(set(cells), key=lambda cell: tuple(map(_sort_key, cell)))
+    merged = _sorted_cells(set(cells))
     position = {cell: k for k, cell in enumerate(merged)}
     into = np.array([position[cell] for cell in cells])
     counts = np.concatenate([part.counts for part in parts])
@@ -186,8 +223,13 @@ def _merge(parts: Sequence[Moments], cells: Sequence[Cell]) -> Moments:
     return Moments(merged, totals, centres, scatters, names, first.detail, single)
 
 
-def _sort_key(name: Any) -> tuple[bool, bool, Any]:
-    return name is None, isinstance(name, str), 0 if name is None else name
+def _sorted_cells(cells: set[Cell]) -> list[Cell]:
+    """By domain and then by class, with None last."""
+    domains, labels = (
+        {name: rank for rank, name in enumerate([*sorted_names(set(names) - {None}), None])}
+        for names in zip(*cells, strict=True)
+    )
+    return sorted(cells, key=lambda cell: (domains[cell[0]], labels[cell[1]]))
 
 
 def find_cells(domains: Domains, classes: Classes | None) -> tuple[list[Cell], Integers]:
@@ -268,8 +310,8 @@ def read_in_blocks(
 ) -> Moments:
     """Check a user's rows a block at a time, `measure` each block's cells, and merge."""
 
-    if domains is not None:
-        refuse_column_name(X, domains)
+    if y is not None or domains is not None:
+        check_beside_rows(X, y, domains)
 
     def measure_block(start: int, rows: Data, labels: Column, names: Column) -> Moments:
         matrix = check_matrix(rows, block_name(start))

@@ -18,6 +18,8 @@ _SETTINGS = ("cells", "feature_names", "detail", "single_precision")
 
 def write_moments(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
     header = {"format": FORMAT, "version": VERSION} | {name: fields[name] for name in _SETTINGS}
+    if names := fields["feature_names"]:  # other labels are matched by how they are spelt
+        header["feature_names"] = [n if isinstance(n, str | int | float) else str(n) for n in names]
     text = json.dumps(header, default=_plain_name)
     with tempfile.TemporaryDirectory(dir=Path(path).resolve().parent) as folder:
         draft = Path(folder, "moments.npz")

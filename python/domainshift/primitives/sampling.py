@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from domainshift._inputs.matrices import check_matrix, is_dask
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix
 from domainshift.primitives.blocks import block_name, reduce_blocks
 from domainshift.primitives.native import core, native

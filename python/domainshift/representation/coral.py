@@ -8,12 +8,10 @@ from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.streaming import check_batch, check_moments, lazy_on_dask
-from domainshift._inputs.domains import check_domains, find_target, fitted_groups, name_array
-from domainshift._inputs.matrices import (
-    check_fit_matrix,
-    check_new_matrix,
-    is_dask,
-)
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.domains import check_domains, find_target, fitted_groups
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
+from domainshift._inputs.names import name_array
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift.primitives.algebra import IN_BATCHES, affine, copy_dense

@@ -12,14 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.progress import progress
 from domainshift._fitting.streaming import check_batch, check_fit_rows, check_moments, lazy_on_dask
-from domainshift._inputs.domains import refuse_column_name
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.domains import check_beside_rows
 from domainshift._inputs.labels import require_labels, require_two_classes
-from domainshift._inputs.matrices import (
-    check_matrix,
-    check_new_matrix,
-    is_dask,
-)
-from domainshift._inputs.parameters import check_count, check_number, is_option
+from domainshift._inputs.matrices import check_matrix, check_new_matrix
+from domainshift._inputs.parameters import check_count, check_flag, check_number, is_option
 from domainshift._inputs.stacking import labelled_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import affine, rescale
@@ -60,6 +57,10 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         The penalty on gaps between one class's means in different domains.
     balance : float in [0, 1]
         The weight of the gaps between pairs of classes, against the between-class scatter.
+    unit_variance : bool
+        Scale the output by one factor, so that its columns' variances on the labelled rows average
+        1, which a penalised model after it expects. False gives the paper's wᵀDw = 1, which is
+        about 1 / √compactness as large.
     n_landmarks : int, array of rows, "auto" or None
         The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
         10,000 rows and takes 2,000 landmarks above.
@@ -92,6 +93,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         compactness: float = 100.0,
         invariance: float = 100.0,
         balance: float = 0.5,
+        unit_variance: bool = True,
         n_landmarks: Data = "auto",
     ) -> None:
         self.n_components = n_components
@@ -102,17 +104,18 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         self.compactness = compactness
         self.invariance = invariance
         self.balance = balance
+        self.unit_variance = unit_variance
         self.n_landmarks = n_landmarks
 
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Find the directions."""
         self._check_parameters()
-        refuse_column_name(X, domains)
+        check_beside_rows(X, y, domains)
         X = check_fit_rows(self, X)
         if is_dask(X):
             return self._fit_in_chunks(X, require_labels(y), domains)
-        X, cells, codes = _rows_and_cells(X, y, domains)
+        X, cells, codes = _rows_and_cells(X, y, domains, is_batch=False)
         require_two_classes({label for _, label in cells})
         self._choose_features(X, streaming=False)
         with serial_blas:
@@ -150,7 +153,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         The first batch gives the `"median"` bandwidth and, for a number, the landmarks.
         """
         self._check_parameters()
-        if (batch := check_batch(self, X)) is None:
+        if (batch := check_batch(self, X, y, domains)) is None:
             return self
         batch, cells, codes = _rows_and_cells(batch, y, domains)
         if not cells:
@@ -195,6 +198,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         check_number("compactness", self.compactness, at_least=0)
         check_number("invariance", self.invariance, at_least=0)
         check_number("balance", self.balance, at_least=0, at_most=1)
+        check_flag("unit_variance", self.unit_variance)
         check_number("coef0", self.coef0, at_least=0)
 
     def _choose_features(self, X: Matrix, streaming: bool) -> None:
@@ -269,13 +273,17 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         weights = weights @ (vectors[:, kept] / np.sqrt(values[kept]))
         weights *= _signs(cells.contrasts.between @ reduced.cell_means @ weights)
 
+        products, spread = space.spread(reduced, weights)
+        # The cells' means are centred, so this is the variance of all rows.
+        variance = spread + cells.counts @ products.diagonal() / cells.counts.sum()
+        gain = len(kept) / variance if self.unit_variance else 1.0
         self.eigenvalues_ = values[kept]
         self.domain_counts_ = cells.domain_counts
-        self.coef_ = reduced.basis @ weights
+        self.coef_ = reduced.basis @ (weights * np.sqrt(gain))
         self.feature_mean_ = space.feature_mean
         self.measures_ = {
             "before": before,
-            "after": _measures(cells, *space.spread(reduced, weights)),
+            "after": _measures(cells, gain * products, gain * spread),
         }
 
     @property
@@ -288,8 +296,10 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         return tags
 
 
-def _rows_and_cells(X: Matrix, y: Column, domains: Column) -> tuple[Matrix, list[Cell], Integers]:
-    X, classes, names = labelled_rows(X, y, domains)
+def _rows_and_cells(
+    X: Matrix, y: Column, domains: Column, is_batch: bool = True
+) -> tuple[Matrix, list[Cell], Integers]:
+    X, classes, names = labelled_rows(X, y, domains, is_batch=is_batch)
     return X, *find_cells(names, classes)
 
 

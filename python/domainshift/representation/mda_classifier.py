@@ -93,7 +93,7 @@ class MDAClassifier(TargetClassifier):
         bandwidths = check_numbers("bandwidths", self.bandwidths, above=0)
         compactness = check_numbers("compactness", self.compactness, above=0)
         ratios = check_numbers("invariance", self.invariance, at_least=0)
-        X, classes, names = labelled_rows(check_fit_matrix(self, X, domains), y, domains)
+        X, classes, names = labelled_rows(check_fit_matrix(self, X, domains, y=y), y, domains)
         require_two_classes(classes.names)
         self.classes_ = classes.names
         labels, n_classes = classes.codes, len(classes.names)

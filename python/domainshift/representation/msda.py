@@ -9,11 +9,8 @@ from sklearn.base import OneToOneFeatureMixin
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.progress import progress
 from domainshift._fitting.streaming import check_fit_rows, lazy_on_dask
-from domainshift._inputs.matrices import (
-    check_new_matrix,
-    float_type,
-    is_dask,
-)
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.matrices import check_new_matrix, float_type
 from domainshift._inputs.parameters import check_count, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers, Matrix

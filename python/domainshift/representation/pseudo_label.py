@@ -107,7 +107,7 @@ class PseudoLabelClassifier(TargetClassifier):
         return self
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        X = check_new_matrix(self, X)
+        X = check_new_matrix(self, X, domains=domains)
         codes = check_fitted_domains(
             self, domains, X.shape[0], default=self.domains_[self._target_code]
         )

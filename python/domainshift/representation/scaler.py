@@ -8,10 +8,11 @@ from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.streaming import check_batch, check_moments, lazy_on_dask
-from domainshift._inputs.domains import SOURCE, check_fitted_domains, name_array
+from domainshift._inputs.domains import SOURCE, check_fitted_domains
 from domainshift._inputs.matrices import (
     check_new_matrix,
 )
+from domainshift._inputs.names import name_array
 from domainshift._inputs.types import Column, Data, Floats
 from domainshift.primitives.algebra import rescale
 from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
@@ -32,6 +33,7 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
     """
 
     takes_unlabelled_rows = True
+    serves_frozen_models = True
 
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
@@ -41,7 +43,7 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
     @all_or_nothing
     def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Add a batch of rows from any domains."""
-        if (batch := check_batch(self, X)) is None:
+        if (batch := check_batch(self, X, y, domains)) is None:
             return self
         moments = _measure(batch, domains)
         if hasattr(self, "domains_"):
@@ -59,7 +61,7 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Standardise each row as its domain, which must be one seen in `fit`."""
-        X = check_new_matrix(self, X)
+        X = check_new_matrix(self, X, domains=domains)
         unnamed = SOURCE if list(self.domains_) == [SOURCE] else None
         codes = check_fitted_domains(self, domains, X.shape[0], default=unnamed)
         if self.counts_.min() < 2 and (lone := self.counts_[codes] < 2).any():

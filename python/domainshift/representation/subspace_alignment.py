@@ -8,8 +8,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
 from domainshift._fitting.streaming import check_moments
-from domainshift._inputs.domains import check_domains, find_target, fitted_groups, name_array
+from domainshift._inputs.domains import check_domains, find_target, fitted_groups
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
+from domainshift._inputs.names import name_array
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Name
 from domainshift.primitives.algebra import IN_BATCHES, affine, multiply

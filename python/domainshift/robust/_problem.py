@@ -15,9 +15,10 @@ from domainshift._fitting.linear import (
     loss_terms,
 )
 from domainshift._fitting.losses import class_logits
-from domainshift._inputs.domains import Domains, name_array
+from domainshift._inputs.domains import Domains
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import to_dense
+from domainshift._inputs.names import name_array
 from domainshift._inputs.parameters import check_number, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Array, Column, Floats, Integers, Mask, Matrix

@@ -11,8 +11,8 @@ from domainshift._fitting.base import all_or_nothing
 from domainshift._fitting.linear import Design, loss_terms
 from domainshift._fitting.losses import class_logits
 from domainshift._fitting.progress import progress
-from domainshift._inputs.frames import listing
 from domainshift._inputs.labels import read_classes
+from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_count, check_flag, check_number, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target

@@ -9,9 +9,10 @@ from domainshift._fitting.base import DomainEstimator, all_or_nothing
 from domainshift._fitting.linear import class_loss
 from domainshift._fitting.losses import class_logits
 from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
-from domainshift._inputs.domains import Domains, fitted_groups, name_array
+from domainshift._inputs.domains import Domains, fitted_groups
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import check_new_matrix
+from domainshift._inputs.names import name_array
 from domainshift._inputs.parameters import check_count, check_flag, check_number
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target

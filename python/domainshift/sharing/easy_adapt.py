@@ -7,9 +7,10 @@ import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
-from domainshift._inputs.domains import SOURCE, Domains, check_domains, name_array
-from domainshift._inputs.frames import listing
+from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_misspelt_domains
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, check_pair
+from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.algebra import copy_dense
@@ -52,6 +53,7 @@ class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
                 f"{listing(fitted)}, or with one name a row."
             )
         given = check_domains(domains, X.shape[0])
+        refuse_misspelt_domains(given, fitted)
         positions = _positions(given, fitted)
         if isinstance(X, np.ndarray):
             return _augment_dense(X, given, positions, len(fitted) + 1)
@@ -98,6 +100,8 @@ def easy_adapt_gram(
         raise ValueError("domains is None; give the domain of each row of X, or one name for all.")
     if (Y is None) != (Y_domains is None):
         raise ValueError("Y and Y_domains go together; pass both, or neither.")
+    require_same_order(X=X, domains=domains)
+    require_same_order(Y=Y, Y_domains=Y_domains)
     X, other = check_pair(X, X if Y is None else Y)
     own = check_domains(domains, X.shape[0])
     theirs = own if Y is None else check_domains(Y_domains, other.shape[0], name="Y_domains")

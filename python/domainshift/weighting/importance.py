@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from domainshift._fitting.base import DomainEstimator, all_or_nothing
-from domainshift._fitting.domain_classifier import balanced_weights, domain_logits, linear_logits
+from domainshift._fitting.class_mix import calibrate
 from domainshift._inputs.parameters import (
     check_choice,
     check_count,
@@ -19,12 +19,15 @@ from domainshift._inputs.parameters import (
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Mask, Matrix, Name, Seed
+from domainshift.distances.domain_classifier import balanced_weights, domain_logits, linear_logits
 from domainshift.primitives.kernels import Kernel, make_kernel
 from domainshift.primitives.landmarks import choose_landmarks
 from domainshift.primitives.native import serial_blas
 from domainshift.weighting import _ulsif
 
 _LEAST_OVERLAP = 0.05
+# The usual rule for how many rows a regression needs.
+_ROWS_PER_COEFFICIENT = 10
 
 
 class ImportanceWeights(DomainEstimator):
@@ -37,8 +40,8 @@ class ImportanceWeights(DomainEstimator):
     Parameters
     ----------
     method : "classifier" or "ulsif"
-        The odds of a classifier that tells the domains apart, or a least-squares fit of the ratio
-        by RBF kernels (Kanamori et al. 2009).
+        The calibrated odds of a classifier that tells the domains apart, or a least-squares fit of
+        the ratio by RBF kernels (Kanamori et al. 2009).
     classifier : classifier, optional
         For `"classifier"`. By default, logistic regression on standardised features.
     gamma, ridge : float, sequence of floats or "auto"
@@ -53,9 +56,10 @@ class ImportanceWeights(DomainEstimator):
     cv : int or None
         The number of folds: the classifier's odds are out of fold, and uLSIF is tuned on them.
         None fits the default classifier once on all rows, which suits many rows of few features.
-    min_effective_share : float in [0, 1]
+    min_effective_share : float in [0, 1] or "auto"
         If the effective sample size is below this share of the source rows, the weights are raised
-        to the power below 1 that restores it. That trades their variance for bias.
+        to the power below 1 that restores it. That trades their variance for bias. `"auto"` keeps
+        ten effective rows for each feature and an intercept, but at most half of all rows.
     target_domain : str or int
     random_state : int, generator or None
         For the classifier's folds.
@@ -88,7 +92,7 @@ class ImportanceWeights(DomainEstimator):
         clip: str = "auto",
         n_landmarks: Data = 100,
         cv: int | None = 5,
-        min_effective_share: float = 0.0,
+        min_effective_share: float | str = "auto",
         target_domain: Name = "target",
         random_state: Seed = 0,
     ) -> None:
@@ -109,8 +113,8 @@ class ImportanceWeights(DomainEstimator):
     ) -> Self:
         """Estimate the weights from stacked rows, or from `X` and `X_target`. `y` is not used."""
         method = check_choice("method", self.method, ("classifier", "ulsif"))
-        least = check_number("min_effective_share", self.min_effective_share, at_least=0, at_most=1)
         rows, is_target = check_source_and_target(self, X, None, domains, X_target)
+        least = self._least_share(int((~is_target).sum()), rows.X.shape[1])
         estimate = self._fit_classifier if method == "classifier" else self._fit_ulsif
         logs = estimate(rows.X, is_target).astype(np.float64, copy=False)
 
@@ -136,6 +140,11 @@ class ImportanceWeights(DomainEstimator):
         """Fit, and return `weights_`."""
         return self.fit(X, y, domains=domains, X_target=X_target).weights_
 
+    def _least_share(self, n_source: int, n_features: int) -> float:
+        if is_option(share := self.min_effective_share, "auto"):
+            return min(_ROWS_PER_COEFFICIENT * (n_features + 1) / n_source, 0.5)
+        return check_number("min_effective_share", share, at_least=0, at_most=1, otherwise='"auto"')
+
     def _fit_classifier(self, X: Matrix, is_target: Mask) -> Floats:
         if self.cv is None and self.classifier is None:
             sides = is_target.astype(np.int64)
@@ -143,9 +152,13 @@ class ImportanceWeights(DomainEstimator):
         n_folds = check_count(
             "cv", self.cv, at_least=2, otherwise="None for the default classifier"
         )
-        return domain_logits(
+        logits = domain_logits(
             X, is_target, self.classifier, n_folds=n_folds, random_state=self.random_state
         )
+        # A classifier's scores rank the rows, but their scale need not be that of log-odds.
+        # The farthest are pulled in, or one outlying row would set that scale.
+        scores = np.outer(logits.clip(*np.quantile(logits, [0.01, 0.99])), [0, 1])
+        return calibrate(scores, is_target.astype(np.int64)).slope * logits
 
     def _fit_ulsif(self, X: Matrix, is_target: Mask) -> Floats:
         n_folds = check_count("cv", self.cv, at_least=2)

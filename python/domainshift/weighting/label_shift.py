@@ -1,29 +1,25 @@
 """Correcting a classifier for another mix of classes."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import all_or_nothing, call_with_domains
+from domainshift._fitting.base import all_or_nothing
 from domainshift._fitting.class_mix import (
     calibrate,
-    class_mix_by_confusion,
-    class_mix_by_em,
-    class_scores,
     class_shares,
 )
 from domainshift._fitting.predictors import TargetClassifier
-from domainshift._fitting.progress import progress
-from domainshift._fitting.shuffling import shuffled_folds
-from domainshift._fitting.threads import inner_fit_threads
-from domainshift._inputs.domains import check_fitted_domains, find_target, name_array
-from domainshift._inputs.frames import column_names
+from domainshift._inputs.domains import check_fitted_domains, find_target
+from domainshift._inputs.frames import column_names, require_same_order
 from domainshift._inputs.labels import check_classes
 from domainshift._inputs.matrices import match_fitted_columns, record_columns
+from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.parameters import (
     check_choice,
     check_classifier,
@@ -32,30 +28,38 @@ from domainshift._inputs.parameters import (
     check_seed,
     is_a_classifier,
 )
-from domainshift._inputs.rows import as_rows, count_rows
-from domainshift._inputs.stacking import Stack, stack
+from domainshift._inputs.rows import as_rows, count_rows, take_rows
+from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name, Seed
+from domainshift._models.fitting import fit_clone, part_of
+from domainshift._models.held_out import NO_FOLD, class_folds, held_out_outputs
+from domainshift._models.outputs import ModelInDomain, scores_of_classes
+from domainshift.weighting.target_mix import estimate_target_mix
 
 
 class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
     """Estimate the target's mix of classes from unlabelled rows, and predict for that mix.
 
     This corrects label shift: each class looks the same everywhere, but is more or less common.
-    If the classes also look different in the target, the estimate can be far off.
+    The correction shrinks as far as no mix of the source's classes explains the target's scores,
+    and as far as it overshoots on sources that are held out in turn.
 
     Parameters
     ----------
     estimator : classifier
         Cloned, and fitted on all labelled rows, which may be of any kind that it takes. Its scores
-        are calibrated out of fold, so it needs no `predict_proba`.
+        are calibrated out of fold, so it needs no `predict_proba`. One in a `FrozenEstimator` is
+        not fitted again, and needs labelled rows that it was not trained on.
     method : "em" or "confusion"
         The likeliest mix under the calibrated probabilities (Saerens et al. 2002; Alexandari et
         al. 2020), or the one that the confusion matrix implies (Lipton et al. 2018).
     shrink : bool
-        Move the estimate towards the source's mix by as much of the evidence for a shift as chance
-        would give. This guards against few target rows and weak classifiers.
+        Move the estimate towards the source's mix by what chance would give, by what a class mix
+        fails to explain, and by its overshoot on held-out sources. False gives the papers' methods.
     cv : int
         The number of folds.
+    assume_held_out : bool
+        Vouch that a frozen model was not trained on the labelled rows, even if they look so.
     target_domain : str or int
     random_state : int, generator or None
         For the folds.
@@ -64,7 +68,10 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
     ----------
     classes_ : ndarray
     class_mix_ : ndarray of shape (n_classes,)
-        The target's estimated share of each class. Its labelled rows count as they are.
+        The target's estimated share of each class: the mean of its corrected probabilities. Its
+        labelled rows count as they are.
+    trusted_ : float in [0, 1]
+        The share of the correction that is applied, after the tests of `shrink`.
     source_mix_ : ndarray of shape (n_classes,)
         The shares among all labelled rows.
     estimator_ : classifier
@@ -79,6 +86,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         method: str = "em",
         shrink: bool = True,
         cv: int = 5,
+        assume_held_out: bool = False,
         target_domain: Name = "target",
         random_state: Seed = 0,
     ) -> None:
@@ -86,6 +94,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         self.method = method
         self.shrink = shrink
         self.cv = cv
+        self.assume_held_out = assume_held_out
         self.target_domain = target_domain
         self.random_state = random_state
 
@@ -104,27 +113,34 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         rows = stack(X, y, domains, X_target, y_target, self.target_domain)
         self.classes_, codes = check_classes(rows.y, None)
         target = find_target(rows.domains.names, self.target_domain)
-        n_classes, rng = len(self.classes_), check_seed(self.random_state)
-
-        known = rows.labelled
-        labelled, codes = rows.take(known), codes[known]
-        self.estimator_ = self._fit_clone(labelled)
-        held_out = self._held_out_scores(labelled, codes, rng)
-        calibration = calibrate(held_out, codes)
-        self.slope_, self.biases_ = calibration
-        self.source_mix_ = class_shares(codes, n_classes)
-
+        refuse_unlikely_classes(rows, self.target_domain)
+        known, is_target = rows.labelled, rows.domains.codes == target
+        rng, used = check_seed(self.random_state), part_of(rows, np.flatnonzero(known | is_target))
+        self.estimator_ = fit_clone(self.estimator, used, None, self.target_domain)
+        if len(unseen := np.setdiff1d(self.estimator_.classes_, self.classes_)):
+            raise ValueError(
+                f"The frozen model predicts {listing(unseen)}, but no row of y has that class, so "
+                "its scores cannot be calibrated. Pass labelled rows of every class."
+            )
+        scores = self._held_out_scores(rows.take(known | is_target), codes[known | is_target], rng)
+        held_out, scores = (scores[part[known | is_target]] for part in (known, ~known))
+        self.source_mix_ = class_shares(codes[known], len(self.classes_))
         # One row's worth of the pooled mix keeps every class possible in every domain.
         counts = np.tile(self.source_mix_, (len(rows.domains.names), 1))
-        np.add.at(counts, (rows.domains.codes[known], codes), 1)
-        if (unknown := (rows.domains.codes == target) & ~rows.labelled).any():
-            scores = _scores(self.estimator_, rows.take(unknown))
-            probabilities = calibration.probabilities(scores)
-            mix = self._estimate_mix(probabilities, calibration.probabilities(held_out), codes)
-            counts[target] += len(scores) * mix
+        np.add.at(counts, (rows.domains.codes[known], codes[known]), 1)
+        shares, self.trusted_ = counts[target].copy(), 1.0
+        if len(scores):
+            found = estimate_target_mix(held_out, codes[known], scores, self.method, self.shrink)
+            if self.shrink:
+                found = found.tested(self.estimator, rows.take(known & ~is_target), rng)
+            counts[target] += len(scores) * found.prior
+            shares += len(scores) * found.shares
+            (self.slope_, self.biases_), self.trusted_ = found.calibration, found.trusted
+        else:
+            self.slope_, self.biases_ = calibrate(held_out, codes[known])
         self.domains_ = name_array(rows.domains.names)
         self.domain_mixes_ = counts / counts.sum(axis=1, keepdims=True)
-        self.class_mix_ = self.domain_mixes_[target]
+        self.class_mix_ = shares / shares.sum()
         record_columns(self, getattr(self.estimator_, "n_features_in_", 0), column_names(rows.X))
         if not self.n_features_in_:  # as for texts
             del self.n_features_in_
@@ -132,9 +148,11 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
 
     def _logits(self, X: Data, domains: Column) -> Floats:
         check_is_fitted(self)
+        require_same_order(X=X, domains=domains)
         X = match_fitted_columns(self, as_rows(X))
         codes = check_fitted_domains(self, domains, count_rows(X), default=self.target_domain)
-        logits = self.slope_ * class_scores(self.estimator_, X, self.domains_[codes])
+        view = ModelInDomain(self.estimator_, self.domains_[codes])
+        logits = self.slope_ * scores_of_classes(view, X, self.classes_)
         logits += (self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)).take(codes, axis=0)
         is_single = np.all(getattr(X, "dtypes", getattr(X, "dtype", None)) == np.float32)
         return log_softmax(logits, axis=1).astype(np.float32) if is_single else logits
@@ -143,45 +161,36 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         check_classifier("estimator", self.estimator)
         check_choice("method", self.method, ("em", "confusion"))
         check_flag("shrink", self.shrink)
+        check_flag("assume_held_out", self.assume_held_out)
         check_count("cv", self.cv, at_least=2)
 
-    def _fit_clone(self, rows: Stack) -> Any:
-        model = clone(self.estimator)
-        with inner_fit_threads(rows.X):
-            call_with_domains(model.fit, rows.X, np.asarray(rows.y), domains=rows.domains.per_row())
-        return model
-
     def _held_out_scores(self, rows: Stack, codes: Integers, rng: np.random.Generator) -> Floats:
-        folds = shuffled_folds(rows.X, codes, self.cv, rng)
+        """To `shrink`, the same clones score the unlabelled rows, so that the scores compare."""
+        folds = np.empty(len(codes), np.int64)
+        for part in filter(np.any, (rows.labelled, ~rows.labelled)):
+            folds[part] = class_folds(take_rows(rows.X, part), codes[part], self.cv, rng)
         # The only row of a class cannot be held out, or a model would lack that class.
-        folds[np.bincount(codes)[codes] == 1] = -1
+        is_lone = rows.labelled & (np.bincount(codes[rows.labelled])[codes] == 1)
+        in_folds = ~is_lone & (rows.labelled | self.shrink)
+        folds[~in_folds] = NO_FOLD
         scores = np.empty((len(codes), len(self.classes_)))
-        for fold in progress(np.unique(folds), "Calibration"):
-            model = self.estimator_ if fold < 0 else self._fit_clone(rows.take(folds != fold))
-            scores[folds == fold] = _scores(model, rows.take(folds == fold))
+        if not in_folds.all():
+            rest = rows.take(~in_folds)
+            view = ModelInDomain(self.estimator_, rest.domains.per_row())
+            scores[~in_folds] = scores_of_classes(view, rest.X, self.classes_)
+        if in_folds.any():
+            scores[in_folds] = held_out_outputs(
+                functools.partial(scores_of_classes, classes=self.classes_),
+                self.estimator,
+                rows,
+                folds,
+                name=self.target_domain,
+                assume_held_out=self.assume_held_out,
+            )
         return scores
-
-    def _estimate_mix(self, target: Floats, source: Floats, codes: Integers) -> Floats:
-        """From the calibrated probabilities of unlabelled target rows and of held-out rows."""
-        prior, n_classes = self.source_mix_, len(self.classes_)
-        mix = likeliest = class_mix_by_em(target, prior)
-        if self.method == "confusion":
-            # Under equal shares, so that a rare class is predicted at all.
-            seen, predicted = ((rows / prior).argmax(axis=1) for rows in (source, target))
-            mix = class_mix_by_confusion(seen, codes, predicted, n_classes)
-        if not self.shrink:
-            return mix
-        # The likelihood-ratio statistic, and its mean without a shift, from noise in both samples.
-        evidence = 2 * np.log((target * (likeliest / prior)).sum(axis=1)).sum()
-        by_chance = (n_classes - 1) * (1 + len(target) / len(source))
-        return mix + (prior - mix) * by_chance / max(evidence, by_chance)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if is_a_classifier(self.estimator):
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-
-def _scores(model: Any, rows: Stack) -> Floats:
-    return class_scores(model, rows.X, rows.domains.per_row())

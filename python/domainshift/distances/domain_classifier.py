@@ -3,17 +3,18 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from domainshift._fitting.class_mix import class_scores
 from domainshift._fitting.linear import Design, fit_linear
 from domainshift._fitting.progress import progress
-from domainshift._fitting.shuffling import shuffled_folds, shuffled_order
-from domainshift._fitting.threads import inner_fit_threads
+from domainshift._fitting.repeats import first_of_each
+from domainshift._fitting.shuffling import copies_among, shuffled_folds, shuffled_order
 from domainshift._inputs.parameters import check_classifier, check_count, check_seed
 from domainshift._inputs.rows import take_rows
+from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
+from domainshift._models.held_out import held_out_outputs
+from domainshift._models.outputs import class_scores
 from domainshift.primitives.algebra import rescale
 from domainshift.primitives.moments import means_and_variances, standardising_scales
 
@@ -22,7 +23,13 @@ LOGIT_VARIANCE = 10.0
 
 
 def domain_logits(
-    X: Data, is_target: Mask, classifier: Any = None, *, n_folds: int = 5, random_state: Seed = 0
+    X: Data,
+    is_target: Mask,
+    classifier: Any = None,
+    *,
+    groups: Integers | None = None,
+    n_folds: int = 5,
+    random_state: Seed = 0,
 ) -> Floats:
     """Each row's out-of-fold log-odds of being the target's: the log of the ratio of densities.
 
@@ -32,23 +39,24 @@ def domain_logits(
     if classifier is not None:
         check_classifier("classifier", classifier)
     codes = is_target.astype(np.int64)
-    fewest = int(np.bincount(codes, minlength=2).min())
+    # A copy among the training rows would give a held-out row's domain away.
+    groups = copies_among(X, codes) if groups is None else groups
+    fewest = int(
+        np.bincount(codes[first_of_each(np.arange(len(codes)), groups)], minlength=2).min()
+    )
     if fewest < 2:
         raise ValueError(f"One domain has {fewest} sample(s); a domain classifier needs 2 of each.")
     n_folds = min(check_count("n_folds", n_folds, at_least=2), fewest)
     rng = check_seed(random_state)
-    folds = shuffled_folds(X, codes, n_folds, rng)
+    folds = shuffled_folds(X, codes, n_folds, rng, groups)
+    if classifier is not None:
+        return _own_classifier_logits(classifier, X, codes, folds, shuffled_order(X, rng, codes))
     logits = np.empty(len(codes))
     for fold in progress(range(n_folds), "Domain classifier"):
         held_out = folds == fold
         train, test = take_rows(X, ~held_out), take_rows(X, held_out)
-        if classifier is None:
-            weights = balanced_weights(codes[~held_out])
-            logits[held_out] = linear_logits(train, codes[~held_out], weights, test)
-        else:
-            with inner_fit_threads(train):
-                scores = class_scores(_fit_balanced(classifier, train, codes[~held_out], rng), test)
-            logits[held_out] = scores[:, 1] - scores[:, 0]
+        weights = balanced_weights(codes[~held_out])
+        logits[held_out] = linear_logits(train, codes[~held_out], weights, test)
     return logits
 
 
@@ -89,13 +97,19 @@ def linear_logits(train: Matrix, codes: Integers, weights: Floats, test: Matrix)
     return model.decide(test)[:, 0]
 
 
-def _fit_balanced(classifier: Any, X: Data, codes: Integers, rng: np.random.Generator) -> Any:
-    model = clone(classifier)
-    order = shuffled_order(X, rng, codes)
+def _own_classifier_logits(
+    classifier: Any, X: Data, codes: Integers, folds: Integers, order: Integers
+) -> Floats:
+    codes, folds, weights = codes[order], folds[order], None
+    is_surplus = np.zeros(len(codes), bool)
     # A classifier that balances the classes by itself would do so twice.
-    if has_fit_parameter(model, "sample_weight") and getattr(model, "class_weight", None) is None:
-        weights = balanced_weights(codes[order])
-        return model.fit(take_rows(X, order), codes[order], sample_weight=weights / weights.mean())
-    fewest = np.bincount(codes).min()
-    kept = np.column_stack([order[codes[order] == code][:fewest] for code in (0, 1)]).ravel()
-    return model.fit(take_rows(X, kept), codes[kept])
+    balances = getattr(classifier, "class_weight", None) is not None
+    if has_fit_parameter(classifier, "sample_weight") and not balances:
+        weights = balanced_weights(codes) / balanced_weights(codes).mean()
+    else:
+        for fold in np.unique(folds):
+            sides = [np.flatnonzero((folds == fold) & (codes == code)) for code in (0, 1)]
+            is_surplus[np.concatenate([side[min(map(len, sides)) :] for side in sides])] = True
+    rows = stack(take_rows(X, order), np.ma.MaskedArray(codes, is_surplus), None)
+    scores = held_out_outputs(class_scores, classifier, rows, folds, sample_weight=weights)
+    return (scores[:, 1] - scores[:, 0])[np.argsort(order)]

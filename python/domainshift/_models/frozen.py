@@ -1,0 +1,127 @@
+"""Seeing whether a fitted model is being judged on the rows that it was trained on."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from domainshift._fitting.base import call_with_domains
+from domainshift._fitting.shuffling import shuffled_order
+from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Data, Floats, Integers
+from domainshift._models.fitting import fit_clone, part_of
+from domainshift._models.outputs import predictions
+from domainshift.primitives.sampling import row_keys
+
+# Fewer rows give no strong evidence, and more than the most add nothing to it.
+_FEWEST_ROWS, _MOST_ROWS = 20, 2000
+_N_FOLDS = 3
+# A loss is near zero if it is under this share of what the rows can teach a clone.
+_NEAR_ZERO = 0.25
+_STANDARD_ERRORS = 3
+
+
+def is_frozen(model: Any) -> bool:
+    """Whether fitting leaves the predictor as it is, alone or at the end of a pipeline."""
+    return is_frozen(model[-1]) if isinstance(model, Pipeline) else type(model) is FrozenEstimator
+
+
+def refuse_training_rows(model: Any, rows: Stack, place: str = "these rows") -> None:
+    """Raise on strong evidence that the fitted model was trained on the labelled rows."""
+    labelled = np.flatnonzero(rows.labelled)
+    if len(labelled) < _FEWEST_ROWS:
+        return
+    rows = part_of(rows, labelled)
+    if evidence := _stored_rows(model, rows) or _unmatched_error(model, rows):
+        raise ValueError(
+            f"The fitted model seems to have been trained on {place}: {evidence}. Its results "
+            "there say nothing about new rows. Pass labelled rows that it was not trained on, or "
+            "an unfitted model to be cross-fitted. If it never saw them, set assume_held_out=True."
+        )
+
+
+def _stored_rows(model: Any, rows: Stack) -> str | None:
+    """Neighbours, kernel machines and Gaussian processes keep their training rows."""
+    predictor, X = _predictor_and_input(model, part_of(rows, np.arange(len(rows.labelled))))
+    try:
+        X = check_matrix(X)
+    except ValueError:  # no such model takes these
+        return None
+    keys, counts = np.unique(_keys(X), return_counts=True)
+    lone = keys[counts == 1]
+    # Discrete rows coincide by chance: as often as this for each stored row, by Good and Turing.
+    chance = 2 * (np.sum(counts == 2) + 1) / X.shape[0]
+    for value in vars(predictor).values():
+        is_matrix = (isinstance(value, np.ndarray) or sp.issparse(value)) and value.ndim == 2
+        if is_matrix and value.dtype.kind in "biuf" and value.shape[1] == X.shape[1]:
+            n_stored, n_found = value.shape[0], int(np.isin(lone, _keys(value)).sum())
+            if n_found > max(min(n_stored, X.shape[0]) / 2, 5 * chance * n_stored, _FEWEST_ROWS):
+                return f"it stores {n_found:,} of them"
+    return None
+
+
+def _predictor_and_input(model: Any, rows: Stack) -> tuple[Any, Data]:
+    X, domains = rows.X, rows.domains.per_row()
+    while isinstance(model, FrozenEstimator | Pipeline):
+        if isinstance(model, FrozenEstimator):
+            model = model.estimator
+            continue
+        if len(model) > 1 and hasattr(steps := model[:-1], "transform"):
+            X = call_with_domains(steps.transform, X, domains=domains)
+        model = model[-1]
+    return model, X
+
+
+def _keys(X: Any) -> Floats:
+    return row_keys(sp.csr_array(X, dtype=float) if sp.issparse(X) else X.astype(float))
+
+
+def _unmatched_error(model: Any, rows: Stack) -> str | None:
+    """An error near zero that clones reach on their own training rows, and on no others."""
+    rows = part_of(rows, shuffled_order(rows.X, np.random.default_rng(0))[:_MOST_ROWS])
+    everything, y = np.arange(len(rows.labelled)), np.asarray(rows.y)
+    classifies = is_classifier(model)
+
+    def losses(fitted: Any, numbers: Integers) -> Floats:
+        part = part_of(rows, numbers)
+        predicted = predictions(fitted, part.X, part.domains.per_row())
+        return 1.0 * (predicted != y[numbers]) if classifies else (predicted - y[numbers]) ** 2
+
+    own = losses(model, everything)
+    guessing = 1 - np.unique(y, return_counts=True)[1].max() / len(y) if classifies else y.var()
+    if not own.mean() < _NEAR_ZERO * guessing:
+        return None
+    full, quarter, trained_on = np.empty(len(y)), np.empty(len(y)), []
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            for fold in range(_N_FOLDS):
+                test, train = everything[fold::_N_FOLDS], everything[everything % _N_FOLDS != fold]
+                fitted = fit_clone(_thawed(model), part_of(rows, train))
+                full[test] = losses(fitted, test)
+                trained_on.append(losses(fitted, train).mean())
+                quarter[test] = losses(fit_clone(_thawed(model), part_of(rows, train[::4])), test)
+    except Exception:  # a model that cannot be fitted again on these rows gives no evidence
+        return None
+    # A model trained on more rows may well beat the clones. An error of a + b / √n tends to this.
+    limit = full.mean() - max(quarter.mean() - full.mean(), 0)
+    noise = np.std(2 * full - quarter - own) / math.sqrt(len(y))
+    is_unmatched = own.mean() < _NEAR_ZERO * limit and np.mean(trained_on) < limit / 2
+    if is_unmatched and limit - own.mean() > _STANDARD_ERRORS * noise:
+        loss = "error rate" if classifies else "squared error"
+        return f"its {loss} on them is {own.mean():.3g}, and that of its clones {full.mean():.3g}"
+    return None
+
+
+def _thawed(model: Any) -> Any:
+    if isinstance(model, FrozenEstimator):
+        return _thawed(model.estimator)
+    if isinstance(model, Pipeline):
+        *steps, (name, last) = model.steps
+        return clone(model).set_params(steps=[*steps, (name, _thawed(last))])
+    return model

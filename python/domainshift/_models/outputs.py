@@ -1,0 +1,118 @@
+"""Asking a fitted model of any kind about rows: its predictions, and its scores for each class."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, get_tags
+
+from domainshift._fitting.base import call_with_domains
+from domainshift._inputs.types import Array, Column, Data, Floats, Name
+from domainshift._models.fitting import copy_of
+
+RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
+# A probability of 0, as from a tree, would be a score that no calibration can move.
+_SMALLEST_PROBABILITY = 1e-6
+# How far below its worst class a model scores one that was absent from its training rows.
+_ABSENT = 10.0
+
+
+def predictions(model: Any, X: Data, domains: Column = None) -> Array:
+    return np.asarray(call_with_domains(model.predict, X, domains=domains))
+
+
+def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
+    """Any fitted classifier's log-probabilities or decision values, by `model.classes_`."""
+    if hasattr(model, "predict_proba"):
+        probabilities = call_with_domains(model.predict_proba, X, domains=domains)
+        return np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY, dtype=np.float64))
+    if hasattr(model, "decision_function"):
+        values = np.asarray(call_with_domains(model.decision_function, X, domains=domains), float)
+        if values.ndim == 1:
+            return np.column_stack([-values, values]) / 2
+        if values.shape[1] == len(model.classes_) and not _scores_pairs(model):
+            return values
+    predicted = np.asarray(call_with_domains(model.predict, X, domains=domains))
+    return (predicted[:, None] == np.asarray(model.classes_)).astype(np.float64)
+
+
+def _scores_pairs(model: Any) -> bool:
+    """A one-against-one SVM has a column for each pair, and three classes make three pairs."""
+    return any(
+        _scores_pairs(part.estimator)  # a frozen model hides its parameters
+        if isinstance(part, FrozenEstimator)
+        else getattr(part, "decision_function_shape", None) == "ovo"
+        for part in (model, *model.get_params().values())
+    )
+
+
+def scores_of_classes(model: Any, X: Data, classes: Array) -> Floats:
+    """`class_scores` with a column for each of `classes`, which the model need not all know."""
+    scores = class_scores(model, X)
+    if np.array_equal(model.classes_, classes):
+        return scores
+    padded = np.column_stack([scores, scores.min(axis=1) - _ABSENT])
+    return padded[:, pd.Index(model.classes_).get_indexer(classes)]
+
+
+def target_of(model: Any, name: Name) -> Name:
+    """A frozen model, or one that reads a domain column, has its own name for the target."""
+    return getattr(model, "target_domain_", getattr(model, "target_domain", name))
+
+
+def as_target(model: Any, name: Name) -> "ModelInDomain":
+    return ModelInDomain(model, target_of(model, name))
+
+
+class ModelInDomain:
+    """A fitted model as a scorer needs it: told the rows' domains, and predicting only once."""
+
+    def __init__(self, model: Any, domains: Column) -> None:
+        self._model, self._domains = model, domains
+        self._answers: dict[str, tuple[Data, Array]] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_model", "_domains", "_answers"):  # not yet set, as while being copied
+            raise AttributeError(name)
+        found = getattr(self._model, name)
+        if name not in RESPONSES:
+            return found
+
+        def respond(X: Data, *others: Any, **options: Any) -> Any:
+            def ask() -> Any:
+                return call_with_domains(
+                    found, copy_of(X), *others, domains=self._domains, **options
+                )
+
+            if others or options:
+                return ask()
+            if name not in self._answers or self._answers[name][0] is not X:
+                self._answers[name] = X, ask()
+            return self._answers[name][1]
+
+        respond.__name__ = name  # scikit-learn's scorers read it
+        return respond
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._model[index]
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self._model)
+
+
+class Replay:
+    """A model's answers for some rows `X`, given again for the row numbers that it is asked."""
+
+    def __init__(self, model: ModelInDomain, X: Data) -> None:
+        self._model, self._X = model, X
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._model, name)
+        if name not in RESPONSES:
+            return found
+        return functools.wraps(found)(lambda numbers: np.asarray(found(self._X))[numbers])
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self._model)

@@ -1,0 +1,60 @@
+"""Which features differ between source and target, where rows come in groups.
+
+Each group is summed up by its means of a few scores for each feature, and whole groups change sides
+at random. The largest statistic of each split sets the level for all (Westfall and Young 1993).
+"""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.stats import rankdata
+
+from domainshift._inputs.mixed_tables import Feature
+from domainshift._inputs.rows import row_slices
+from domainshift._inputs.types import Floats, Integers, Mask, Matrix
+from domainshift.distances.permutation import random_splits
+
+_N_SPLITS = 2000
+_SCORES_AT_ONCE = 512
+
+
+def feature_scores(feature: Feature, rows: Integers) -> Matrix:
+    """For each row, bounded numbers whose means show a change of level, spread, tails or gaps."""
+    values = feature.values[rows]
+    if feature.events:
+        return values
+    missing = np.isnan(values)
+    ranks = np.full(len(values), 0.5)
+    ranks[~missing] = (rankdata(values[~missing]) - 0.5) / max(np.sum(~missing), 1)
+    distinct, counts = np.unique(values, return_counts=True)
+    common = values == distinct[counts.argmax()] if counts.max() > 1 else missing
+    tails = ranks < 0.02, ranks > 0.98
+    return np.column_stack([ranks, np.abs(ranks - 0.5), *tails, common, missing, np.isinf(values)])
+
+
+def group_means(scores: Matrix, groups: Integers) -> Matrix:
+    shares = 1 / np.bincount(groups)[groups]
+    return sp.csc_array(sp.csr_array((shares, (groups, np.arange(len(groups))))) @ scores)
+
+
+def pvalues_by_groups(means: Matrix, is_target: Mask, rng: np.random.Generator) -> Floats:
+    """For each column of the groups' mean scores, a p-value that allows for all the others."""
+    splits = random_splits(_N_SPLITS, len(is_target), int(is_target.sum()), rng)
+    splits[0] = is_target
+    members, largest, real = splits.astype(float), np.zeros(_N_SPLITS), []
+    for columns in row_slices(means.shape[1], _SCORES_AT_ONCE):
+        statistics = _squared_t(members, means[:, columns].toarray())
+        largest = np.maximum(largest, statistics.max(axis=1))
+        real.append(statistics[0])
+    ties = np.concatenate(real) * (1 - 1e-9)
+    return 1 - np.searchsorted(np.sort(largest), ties) / _N_SPLITS
+
+
+def _squared_t(members: Floats, values: Floats) -> Floats:
+    """With the larger of Student's and Welch's variances, since groups may differ in size."""
+    values = values - values.mean(axis=0)
+    m, n = members[0].sum(), len(values) - members[0].sum()
+    sums, squares, total = members @ values, members @ values**2, np.sum(values**2, axis=0)
+    own, other = squares - sums**2 / m, total - squares - sums**2 / n
+    student = (own + other) / (m + n - 2) * (1 / m + 1 / n)
+    welch = own / (m * (m - 1)) + other / (n * (n - 1))
+    return (sums * (1 / m + 1 / n)) ** 2 / (np.maximum(student, welch) + 1e-9 * total + 1e-20)
