@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from matplotlib.text import Text
 from scipy.stats import gaussian_kde
 from sklearn import config_context
 from sklearn.cluster import KMeans
@@ -212,3 +213,27 @@ def test_names_stay_text_in_figures_terminals_and_notebooks():
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         result.plot().figure.savefig(svg := io.BytesIO(), format="svg")
     assert "<b>$x^$\\x1b[2J" in ElementTree.fromstring(svg.getvalue()).itertext()
+
+
+NAME = "R&D #1, 50%"
+NAMED = np.char.add(NAME, DOMAINS)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: comparison(NAMED).plot(),
+        lambda: plot.distances(ds.domain_distances(X, domains=NAMED), label=NAME),
+        lambda: plot.densities(pd.Series(X[:, 0], name=NAME), domains=NAMED),
+        lambda: plot.cumulative_curves(pd.Series(X[:, 0], name=NAME), domains=NAMED),
+        lambda: plot.bound_terms(Bound(NAME, {NAME: 0.5})),
+        lambda: plot.decision_regions(
+            GaussianNB().fit(frame := pd.DataFrame(X[:, :2]).add_prefix(NAME), Y), frame, Y
+        ),
+    ],
+    ids=["scores", "distances", "densities", "cumulative", "bound", "regions"],
+)
+def test_names_never_go_to_tex(draw):
+    with matplotlib.rc_context({"text.usetex": True}):
+        names = [text for text in draw().figure.findobj(Text) if NAME in text.get_text()]
+    assert {text.get_usetex() for text in names} == {False}

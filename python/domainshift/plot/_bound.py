@@ -35,5 +35,5 @@ def bound_terms(bound: Bound, *, ax: Axes | None = None) -> Axes:
         ax.set_xlabel(f"right of the dashed line at {bound.limit:g}, a bound says nothing")
         reach = max(reach, bound.limit)
     ax.set_xlim(min(np.cumsum(lengths).min(), 0), 1.15 * reach)
-    ax.set_title(style.label(bound.name, 60))
+    ax.set_title(style.label(bound.name, 60), **style.PLAIN)
     return ax

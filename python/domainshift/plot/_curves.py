@@ -48,7 +48,7 @@ def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axe
                 continue
             heights = row + 0.4 - 0.85 * curve[1] / curve[1].max()
             ax.fill_between(curve[0], row + 0.4, heights, color=style.colour(0), alpha=0.7, lw=0.5)
-    ax.set_xlabel(_name_of(values))
+    ax.set_xlabel(_name_of(values), **style.PLAIN)
     return ax
 
 
@@ -60,7 +60,8 @@ def cumulative_curves(values: Column, *, domains: Column, ax: Axes | None = None
     names, samples = _samples(values, domains)
     curves = [_staircase(sample) if len(sample) else None for sample in samples]
     ax = _lines(curves, style.labels(names), "no values", ax, drawstyle="steps-post")
-    ax.set(xlabel=_name_of(values), ylabel="share of rows at or below")
+    ax.set_xlabel(_name_of(values), **style.PLAIN)
+    ax.set_ylabel("share of rows at or below")
     return ax
 
 

@@ -54,15 +54,15 @@ def _cells(table: pd.DataFrame, quantity: str, ax: Axes | None) -> Axes:
     height = 1 + len(rows) * min(cell, 0.55) + below * is_turned
     ax = style.axes(ax, 2 + left + len(columns) * cell, max(height, 2.5))
     image = ax.imshow(np.ma.masked_invalid(values), cmap=style.SCALE, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label=style.label(quantity))
+    ax.figure.colorbar(image, ax=ax).set_label(style.label(quantity), **style.PLAIN)
     turn: dict[str, Any] = {
         "rotation": 40 if is_numbered else 90,
         "ha": "right",
         "rotation_mode": "anchor",
     }
     turn |= {} if is_numbered else {"va": "center"}
-    ax.set_xticks(range(len(columns)), columns, **(turn if is_turned else {}))
-    ax.set_yticks(range(len(rows)), rows)
+    ax.set_xticks(range(len(columns)), columns, **(turn if is_turned else {}), **style.PLAIN)
+    ax.set_yticks(range(len(rows)), rows, **style.PLAIN)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     if is_numbered:

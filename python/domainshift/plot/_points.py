@@ -166,7 +166,8 @@ def decision_regions(
     )
     ax.set(xlim=across[0, [0, -1]], ylim=up[[0, -1], 0])
     shown = style.labels(names or ["feature 1", "feature 2"])
-    ax.set(xlabel=shown[0], ylabel=shown[1])
+    ax.set_xlabel(shown[0], **style.PLAIN)
+    ax.set_ylabel(shown[1], **style.PLAIN)
     return ax
 
 

@@ -44,7 +44,8 @@ def scores(result: Comparison, metric: str | None = None, *, ax: Axes | None = N
     for row, gaps in enumerate(table.loc[shown].isna().to_numpy().T):
         if gaps.any():
             style.mark_row(ax, row, "no score" if gaps.all() else f"no score for {gaps.sum()}")
-    ax.set_xlabel(style.label(f"{of_metric(result.scores, metric)[1]} on the held-out domain", 60))
+    metric = of_metric(result.scores, metric)[1]
+    ax.set_xlabel(style.label(f"{metric} on the held-out domain", 60), **style.PLAIN)
     style.legend(ax, [style.key(style.GREY, "|"), *handles], texts)
     return ax
 
@@ -78,6 +79,6 @@ def boxes(
         else:
             style.mark_row(ax, row, "no score")
     ax.use_sticky_edges = False
-    ax.set_xlabel(style.label(f"{metric}, one dot for each {other} and domain", 70))
+    ax.set_xlabel(style.label(f"{metric}, one dot for each {other} and domain", 70), **style.PLAIN)
     ax.set_ylabel(by)
     return ax

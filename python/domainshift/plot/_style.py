@@ -15,6 +15,8 @@ from domainshift._fitting.display import visible
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 GREY, FAINT = "#555555", "#DDDDDD"
 SCALE = "cividis"
+# For text that holds a name. TeX would take some of its characters as commands, and refuse others.
+PLAIN: dict[str, Any] = {"usetex": False}
 _MARKERS = "o^sDvPX*<>"
 _DASHES = ("-", "--", ":", "-.")
 _LEGEND_LINES = 26
@@ -81,7 +83,7 @@ def row_axes(
     texts = labels(names)
     height = 1.1 + len(texts) * max(inches_a_row, 0.19 * count_lines(texts))
     ax = axes(ax, 5 + text_width(texts) + beside, max(height, 2.4))
-    ax.set_yticks(range(len(texts)), texts)
+    ax.set_yticks(range(len(texts)), texts, **PLAIN)
     ax.set_ylim(len(texts) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     return ax
@@ -101,7 +103,10 @@ def _n_columns(texts: Sequence[str]) -> int:
 def legend(ax: Axes, handles: Sequence[Any], texts: Sequence[str]) -> None:
     """At the side, where it hides no data."""
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
-    ax.legend(handles, texts, frameon=False, fontsize="small", ncols=_n_columns(texts), **place)
+    box = ax.legend(
+        handles, texts, frameon=False, fontsize="small", ncols=_n_columns(texts), **place
+    )
+    plt.setp(box.get_texts(), **PLAIN)
 
 
 def key(color: str, shape: str) -> Line2D:
