@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import mutual_info_score
+from sklearn.preprocessing import OneHotEncoder
 
 import domainshift as ds
 from conventions import Conventions
@@ -133,10 +134,38 @@ def test_carries_sentiment_to_words_that_the_source_lacks(rng):
     assert (model.predict_proba(["leaks item", "sturdy item"]).diagonal() > 0.8).all()
 
 
+def coded_categories(rng, drop=None):
+    """Six shared fields say little of the class, ten nothing, and three of each domain's much."""
+    y, in_target = rng.integers(2, size=2000), np.arange(2000) >= 1000
+    agreements = np.repeat([0.62, 0.5, 0.9], [6, 10, 3])
+    levels = np.where(rng.random((2000, 19)) < agreements, y[:, None], 1 - y[:, None])
+    levels += 2 * rng.integers(2, size=levels.shape)
+    levels[in_target, 16:] += 100
+    encoder = OneHotEncoder(drop=drop).fit(levels)
+    fields = [name.split("_")[0] for name in encoder.get_feature_names_out()]
+    return encoder.transform(levels), y, fields
+
+
+@pytest.mark.parametrize("drop", [None, "first"])
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_the_default_mask_finds_one_hot_columns(rng, drop, is_dense):
+    X, _, fields = coded_categories(rng, drop)
+    X, domains = X.toarray() if is_dense else X, np.repeat(["source", "target"], 1000)
+    found, told = (ds.SCL(5, mask=mask).fit(X, domains=domains) for mask in ("auto", fields))
+    assert_close(fitted_projector(found), fitted_projector(told))
+
+
+def test_carries_the_class_to_levels_that_the_source_lacks(rng):
+    X, y, _ = coded_categories(rng)
+    model = ds.make_pipeline(ds.SCL(10), LogisticRegression(max_iter=500))
+    assert model.fit(X[:1000], y[:1000], X_target=X[1000:]).score(X[1000:], y[1000:]) > 0.9
+
+
 def test_named_pivots_and_a_low_rank():
-    frame = pd.DataFrame(np.column_stack([ROWS, ROWS[:, 0]]), columns=list("abcdef"))
+    frame = pd.DataFrame(np.column_stack([ROWS[:, 0], ROWS[:, 2:4], ROWS[:, 0]]))
+    frame.columns = list("abcf")
     model = ds.SCL(2, pivots=["f", "a"]).fit(frame, domains=halves(ROWS))
-    assert list(model.pivots_) == [5, 0]
+    assert list(model.pivots_) == [3, 0]
     assert_close(np.linalg.norm(model.components_, axis=1), [1, 0])
 
 

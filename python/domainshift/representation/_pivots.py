@@ -68,19 +68,42 @@ def read_columns(name: str, given: Any, n_features: int, names: Any = None) -> I
     return values.astype(np.int64)
 
 
-def hidden_features(mask: Any, pivots: Integers, together: Matrix, totals: Integers) -> Matrix:
+def hidden_features(
+    mask: Any, pivots: Integers, present: Matrix, together: Matrix, totals: Integers
+) -> Matrix:
     """A sparse (pivots, features) table of what each pivot's predictor may not see.
 
     `together` counts the rows that have both a pivot and a feature, and `totals` the feature.
     """
-    if is_option(mask, "auto"):
-        places, columns = _implications(together, totals, totals[pivots])
-    else:
-        revealing = _read_mask(mask, len(totals))
-        lists = [revealing(pivot) for pivot in pivots.tolist()]
-        places, columns = np.repeat(np.arange(len(pivots)), list(map(len, lists))), np.hstack(lists)
-    entries = np.append(places, np.arange(len(pivots))), np.append(columns, pivots)
+    is_automatic = is_option(mask, "auto")
+    if is_automatic:
+        meets_all = isinstance(together, np.ndarray) and together.all()
+        mask = None if meets_all else _one_hot_groups(present, totals)
+    revealing = _read_mask(mask, len(totals))
+    lists = [np.append(revealing(pivot), pivot) for pivot in pivots.tolist()]
+    entries = np.repeat(np.arange(len(pivots)), list(map(len, lists))), np.hstack(lists)
+    if is_automatic:
+        entries = tuple(np.hstack([entries, _implications(together, totals, totals[pivots])]))
     return sp.csr_array((np.ones(len(entries[0]), bool), entries), together.shape)
+
+
+def _one_hot_groups(present: Matrix, totals: Integers) -> Integers:
+    """A group for each feature, shared by a run of columns that code one category.
+
+    No row has two of those, and most have one: not all, since a level may be dropped or missing.
+    """
+    rows, columns = sp.csr_array(present).sorted_indices().nonzero()
+    follows = rows[1:] == rows[:-1]
+    # For each column, the nearest earlier one with which it shares a row.
+    nearest = np.full(len(totals), -1, columns.dtype)
+    np.maximum.at(nearest, columns[1:][follows], columns[:-1][follows])
+    starts = [0]
+    for column in np.flatnonzero(nearest >= 0).tolist():
+        if nearest[column] >= starts[-1]:
+            starts.append(column)
+    sizes = np.diff([*starts, len(totals)])
+    is_category = 2 * np.add.reduceat(totals, starts) > present.shape[0]
+    return np.where(np.repeat(is_category, sizes), np.repeat(starts, sizes), np.arange(len(totals)))
 
 
 def _implications(together: Matrix, totals: Integers, of_pivots: Integers) -> tuple[Array, ...]:

@@ -74,8 +74,9 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
     mask : "auto", None, array of shape (n_features,) or callable
         What a pivot's predictor may not see, beside the pivot. `"auto"` hides each feature that
         never occurs without the pivot, such as a bigram that contains it, or that the pivot never
-        occurs without. An array gives each feature a group, and hides the pivot's. A function maps
-        the pivot's position to those to hide.
+        occurs without. It also hides the pivot's fellow one-hot columns, if they are adjacent. An
+        array gives each feature a group, and hides the pivot's. A function maps the pivot's
+        position to those to hide.
     positive : bool
         Whether to set negative weights to zero, as the 2006 paper does.
     scale : float
@@ -244,7 +245,7 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
         else:
             where = present[:, self.pivots_].T.tocsr()
             together = where @ present
-        hidden = hidden_features(self.mask, self.pivots_, together, totals)
+        hidden = hidden_features(self.mask, self.pivots_, present, together, totals)
         tasks = predictors.PivotTasks(X, where, hidden)
         if self.predictor == "cooccurrence":
             return predictors.cooccurrence(tasks, together)
