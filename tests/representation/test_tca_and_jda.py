@@ -9,6 +9,7 @@ from sklearn.decomposition import KernelPCA
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import scale
 
 import domainshift as ds
 import oracles
@@ -151,6 +152,37 @@ class TestBoth:
             for Z in (X, 1000 * X + 1e6)
         ]
         assert_close(*results, 1e-7)
+
+    @pytest.mark.parametrize("kernel", ["rbf", None])
+    def test_a_column_in_a_large_unit_does_not_hide_the_others(self, method, kernel, rng):
+        X, y, domains = site_data()
+        X, source = np.column_stack([X, rng.normal(5e4, 1e4, len(X))]), domains != "target"
+        model, labels = method(kernel=kernel), hide_target(y, domains)
+
+        def accuracy(rows):
+            Z = model.fit_transform(rows, labels, domains=domains)
+            assert_close(model.transform(sp.csr_array(rows)), Z)
+            return KNeighborsClassifier(1).fit(Z[source], y[source]).score(Z[~source], y[~source])
+
+        assert accuracy(X) > accuracy(scale(X)) - 0.05 > 0.6
+
+    def test_given_landmarks_are_rescaled_with_the_rows(self, method):
+        X, y, domains = site_data()
+        X[:, 0] *= 1e4
+        exact, other = (
+            method(4, n_landmarks=rows).fit_transform(X, y, domains=domains) for rows in (None, X)
+        )
+        assert_close_up_to_sign(other, exact)
+
+    @pytest.mark.parametrize("setting", [{"gamma": 1e-8}, {"mu": 1.0}])
+    def test_given_numbers_apply_to_the_columns_as_given(self, method, setting):
+        X, y, domains = site_data()
+        X[:, 0] *= 1e4
+        found, want = (
+            method(2, rescale=option, **setting).fit_transform(X, y, domains=domains)
+            for option in ("auto", False)
+        )
+        assert_close(found, want)
 
     @pytest.mark.parametrize("kernel", ["rbf", None])
     def test_defaults_on_wide_sparse_rows(self, method, kernel, dtype):

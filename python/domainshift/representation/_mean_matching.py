@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._fitting.column_units import choose_scales, scale_columns
 from domainshift._fitting.progress import progress
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.parameters import check_choice, check_flag, check_number, is_option
@@ -75,6 +76,7 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
     coef0: float
     mu: float | str
     whiten: bool
+    rescale: bool | str
     target_domain: Name
     kernel_: tuple[Any, ...] | None
     support_: Matrix
@@ -96,7 +98,7 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
 
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Project rows from any domain; `domains` is not needed."""
-        X = check_new_matrix(self, X)
+        X = scale_columns(check_new_matrix(self, X), self.scales_)
         if self.kernel_ is None:
             return self._project(X)
         projected = Kernel(*self.kernel_).dot(X, self.support_, self.coef_)
@@ -110,19 +112,23 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
     def _project(self, features: Matrix) -> Floats:
         return affine(features, self.coef_, centre=self.feature_mean_)
 
-    def _choose_features(self, X: Matrix) -> Features:
+    def _choose_features(self, given: Matrix) -> Features:
         check_components(self.n_components)
         check_flag("whiten", self.whiten)
         if not is_option(self.mu, "auto"):
             check_number("mu", self.mu, above=0, otherwise='"auto"')
+        has_gamma = self.kernel is not None and not is_option(self.gamma, "median")
+        has_units = has_gamma or not is_option(self.mu, "auto")
+        self.scales_ = choose_scales(given, self.rescale, units_are_given=has_units)
+        X = scale_columns(given, self.scales_)
         if self.kernel is None:
             self.kernel_ = self.support_ = self.gamma_ = None
             return Features(X, X.shape[1])
         name = check_choice("kernel", self.kernel, KERNELS)
         kernel = make_kernel(X, name, self.gamma, self.degree, self.coef0).up_to_a_constant()
         self.kernel_, self.gamma_ = tuple(kernel), kernel.gamma
-        landmarks = choose_landmarks(self, X)
-        support = X.copy() if landmarks is None else landmarks
+        landmarks = choose_landmarks(self, given)
+        support = X.copy() if landmarks is None else scale_columns(landmarks, self.scales_)
         self.support_ = support.astype(X.dtype if kernel.decays else np.float64, copy=False)
         width = support.shape[0]
         if landmarks is not None:

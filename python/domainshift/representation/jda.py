@@ -31,7 +31,7 @@ class JDA(MeanMatching):
         The most components; by default 30. Directions without variance are dropped.
     kernel, gamma, degree, coef0
         As in `gram`. `kernel=None` projects the features themselves.
-    mu, whiten, n_landmarks
+    mu, whiten, rescale, n_landmarks
         As in `TCA`, but `mu="auto"` is 3% of the total variance.
     classifier : classifier, optional
         Labels the target rows; by default, by the nearest labelled row. It is fitted on at most
@@ -49,6 +49,8 @@ class JDA(MeanMatching):
     n_iter_ : int
     eigenvalues_ : ndarray of shape (n_components,)
         Descending.
+    scales_ : ndarray of shape (n_features,) or None
+        The columns' factors, if they were rescaled.
     gamma_, mu_ : float
     """
 
@@ -64,6 +66,7 @@ class JDA(MeanMatching):
         coef0: float = 1.0,
         mu: float | str = "auto",
         whiten: bool = False,
+        rescale: bool | str = "auto",
         n_landmarks: Data = "auto",
         classifier: Any = None,
         max_iter: int = 10,
@@ -76,6 +79,7 @@ class JDA(MeanMatching):
         self.coef0 = coef0
         self.mu = mu
         self.whiten = whiten
+        self.rescale = rescale
         self.n_landmarks = n_landmarks
         self.classifier = classifier
         self.max_iter = max_iter

@@ -24,6 +24,9 @@ class TCA(MeanMatching):
     whiten : bool
         Give each component variance 1, as the paper's constraint does. Otherwise the leading ones
         are the larger, as in PCA, and the variances average 1, counting dropped ones as 0.
+    rescale : "auto" or bool
+        Whether to put the columns on one scale first. `"auto"` does so if their units plainly
+        differ, unless `gamma` or `mu` is given.
     n_landmarks : int, array of rows, "auto" or None
         The rows that give K its columns. None uses all, which is exact. `"auto"` is exact up to
         10,000 rows and takes 2,000 landmarks above.
@@ -34,6 +37,8 @@ class TCA(MeanMatching):
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
         Descending.
+    scales_ : ndarray of shape (n_features,) or None
+        The columns' factors, if they were rescaled.
     gamma_, mu_ : float
     """
 
@@ -49,6 +54,7 @@ class TCA(MeanMatching):
         coef0: float = 1.0,
         mu: float | str = "auto",
         whiten: bool = False,
+        rescale: bool | str = "auto",
         n_landmarks: Data = "auto",
         target_domain: Name = "target",
     ) -> None:
@@ -59,6 +65,7 @@ class TCA(MeanMatching):
         self.coef0 = coef0
         self.mu = mu
         self.whiten = whiten
+        self.rescale = rescale
         self.n_landmarks = n_landmarks
         self.target_domain = target_domain
 
