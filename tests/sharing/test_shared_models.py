@@ -271,3 +271,72 @@ def test_a_timestamp_does_not_drown_the_other_columns_of_wide_rows(rng, source_p
     shift = 1.7e9 * (np.arange(150) == 0)
     want = clone(model).fit(X, y, domains=domains).predict(X)
     assert_close(model.fit(X + shift, y, domains=domains).predict(X + shift), want, 1e-3)
+
+
+UNITS = np.array([1e5, 1, 1e-4, 30, 1, 0.01])
+
+
+def answers(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS + REGRESSORS)
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_columns_in_different_units_give_one_model(make, kernel):
+    X, y, domains = site_data(n_rows=60, n_classes=2)
+    want = answers(make(kernel=kernel, cv=2, rescale=True).fit(X, y, domains=domains), X)
+    model = make(kernel=kernel, cv=2).fit(X * UNITS, y, domains=domains)
+    assert_close(answers(model, X * UNITS), want, 1e-5)
+    again = make(kernel=kernel, **model.best_params_).fit(X * UNITS, y, domains=domains)
+    assert_close(answers(again, sp.csr_array(X * UNITS)), want, 1e-4)
+
+
+def test_given_penalties_apply_to_the_columns_as_given():
+    X, y, domains = site_data()
+    X, source = X * UNITS, domains != "target"
+    model = ds.PriorRegressor(source_penalty=0.1).fit(X, y, domains=domains)
+    assert_close(model.domain_coef_[0, 0], Ridge(0.1 * 80).fit(X[source], y[source]).coef_)
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+def test_the_bound_is_that_of_columns_scaled_by_the_source_alone(make):
+    X, y, domains = site_data()
+    X, source = X * UNITS, domains != "target"
+    gaps = X[source] - X[source].mean(axis=0)
+    scaled = X * np.abs(gaps).mean(axis=0) / (2 * gaps.var(axis=0))
+    found, want = (
+        ds.bounds.fitted_rademacher(make(cv=2, rescale=option).fit(rows, y, domains=domains))
+        for rows, option in ((X, "auto"), (scaled, False))
+    )
+    for term in ("training error", "complexity"):
+        assert found.terms[term] == pytest.approx(want.terms[term], rel=1e-5)
+    assert found.details["n_candidates"] == 2 * want.details["n_candidates"]
+
+
+@pytest.mark.parametrize("make", REGRESSORS)
+def test_columns_that_vary_only_in_the_target_are_not_blown_up(rng, make):
+    X = rng.normal(size=(400, 45))
+    y = X[:, -5:].sum(axis=1) + rng.normal(size=400)
+    X[:200, :20] *= 1e-6
+    model = make().fit(X[:200], y[:200], X_target=X[200:210], y_target=y[200:210])
+    assert model.score(X[210:], y[210:]) > 0.6
+    model.set_params(rescale=True).fit(X[:200], y[:200], X_target=X[200:210], y_target=y[200:210])
+    assert model.score(X[210:], y[210:]) < 0.3
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS + REGRESSORS)
+def test_copies_of_rows_are_no_further_evidence(make):
+    X, y, domains = site_data(n_rows=45, n_features=12, n_classes=2)
+    once = make(cv=3).fit(X, y, domains=domains)
+    rows = np.repeat(np.arange(45), np.where(domains == "target", 5, 2))
+    repeated = make(cv=3).fit(X[rows], y[rows], domains=domains[rows])
+    assert_close(answers(repeated, X), answers(once, X), 1e-5)
+    assert repeated.n_candidates_ == once.n_candidates_ * 61 * 62 / 2
+
+
+@pytest.mark.parametrize("make", REGRESSORS)
+def test_rows_that_are_equal_by_chance_all_count(rng, make):
+    levels, effects = rng.integers(8, size=800), rng.normal(size=(2, 8))
+    X, y = np.eye(8)[levels], effects[np.arange(800) // 400, levels] + rng.normal(0, 0.3, 800)
+    model = make().fit(X[:400], y[:400], X_target=X[400:], y_target=y[400:])
+    np.testing.assert_allclose(model.predict(np.eye(8)), effects[1], atol=0.15)

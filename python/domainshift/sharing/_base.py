@@ -6,19 +6,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from domainshift._fitting.base import DomainEstimator, all_or_nothing
+from domainshift._fitting.column_units import choose_scales, scale_columns
 from domainshift._fitting.linear import class_loss
 from domainshift._fitting.losses import class_logits
 from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
 from domainshift._inputs.domains import Domains, fitted_groups, name_array
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import check_new_matrix
-from domainshift._inputs.parameters import check_count, check_flag, check_number
+from domainshift._inputs.parameters import check_count, check_flag, check_number, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift.primitives.algebra import affine
 from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.landmarks import EXACT_ROWS
+from domainshift.primitives.landmarks import EXACT_ROWS, choose_landmarks
 from domainshift.primitives.moments import means_and_variances
 from domainshift.sharing._features import Basis, kernel_features, spanning_features
 from domainshift.sharing._problem import Labels, Problem
@@ -49,13 +50,30 @@ class Solution(NamedTuple):
     penalty: float
 
 
+class _Attempt(NamedTuple):
+    """A search and a fit, on the columns times `scales`."""
+
+    scales: Floats | None
+    kernel: Kernel
+    basis: Basis | None
+    problem: Problem
+    solution: Solution
+
+    @property
+    def held_out_loss(self) -> float:
+        return float(self.solution.tried["loss"].min(initial=np.inf))
+
+
 class SharedModel(DomainEstimator, ABC):
     """One linear or kernel function for each domain."""
 
     _defaults: Defaults
+    source_penalty: Any
+    target_penalty: Any
     coupling: Any
     intercept_coupling: Any
     fit_intercept: bool
+    rescale: bool | str
     kernel: str
     gamma: float | str
     degree: int
@@ -86,7 +104,7 @@ class SharedModel(DomainEstimator, ABC):
     ) -> Self:
         """Fit to labelled source rows and target rows, of which at least one has a label."""
         check_count("cv", self.cv, at_least=2)
-        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
+        check_flag("fit_intercept", self.fit_intercept)
         rows, is_target = check_source_and_target(self, X, y, domains, X_target, y_target)
         labels, labelled = self._read_labels(rows.y, len(is_target))
         order, sizes = self._arrange(rows.domains, is_target, labelled)
@@ -96,20 +114,52 @@ class SharedModel(DomainEstimator, ABC):
             order = np.concatenate([order, unlabelled])
         X = take_rows(rows.X, order)
 
-        source = take_rows(X, slice(0, int(sizes[:-1].sum())))
-        coef0 = check_number("coef0", self.coef0, at_least=0)
-        kernel = make_kernel(source, self.kernel, self.gamma, self.degree, coef0)
+        scales = self._choose_scales(take_rows(X, slice(0, int(sizes[:-1].sum()))))
+        best = self._attempt(X, scales, labels, sizes, axes)
         self.n_candidates_ = count_settings(axes)
-        features, basis = X, None
-        if kernel.name != "linear":
-            features, basis = kernel_features(self, kernel, X)
-        elif (self.n_candidates_ > 1 or labels.loss == "squared") and _is_wide(X) and _is_even(X):
-            features, basis = spanning_features(kernel, X)
-        problem = Problem(X, features, labels, sizes, fit_intercept)
-        solution = self._solve(problem, axes)
+        if scales is not None and is_option(self.rescale, "auto"):
+            # A column that hardly varies in the source may be blown up in the target.
+            as_given = self._attempt(X, None, labels, sizes, axes)
+            if as_given.held_out_loss + self._defaults.toll < best.held_out_loss:
+                best = as_given
+            self.n_candidates_ *= 2
+        self.scales_, kernel, basis, problem, solution = best
+        if any(axis.is_automatic for axis in axes.values()):
+            # Automatic values depend on the number r of repeats. 1 / ((r + 1)(r + 2)) sums to 1.
+            n_repeats = problem.n_target - problem.n_distinct_target
+            self.n_candidates_ *= (n_repeats + 1) * (n_repeats + 2)
         self._keep_functions(problem, solution.parameters, kernel, basis)
         self._keep_record(problem, solution, kernel)
         return self
+
+    def _attempt(
+        self,
+        given: Matrix,
+        scales: Floats | None,
+        labels: Labels,
+        sizes: Integers,
+        axes: dict[str, Axis],
+    ) -> _Attempt:
+        X = scale_columns(given, scales)
+        source = take_rows(X, slice(0, int(sizes[:-1].sum())))
+        coef0 = check_number("coef0", self.coef0, at_least=0)
+        kernel = make_kernel(source, self.kernel, self.gamma, self.degree, coef0)
+        features, basis, is_search = X, None, count_settings(axes) > 1
+        if kernel.name != "linear":
+            landmarks = choose_landmarks(self, given.astype(np.float64, copy=False))
+            landmarks = None if landmarks is None else scale_columns(landmarks, scales)
+            features, basis = kernel_features(kernel, X, landmarks)
+        elif (is_search or labels.loss == "squared") and _is_wide(X) and _is_even(X):
+            features, basis = spanning_features(kernel, X)
+        problem = Problem(X, features, labels, sizes, bool(self.fit_intercept))
+        return _Attempt(scales, kernel, basis, problem, self._solve(problem, axes))
+
+    def _choose_scales(self, source: Matrix) -> Floats | None:
+        """From the source rows alone, as in `Problem`."""
+        penalties = (self.source_penalty, self.target_penalty, self.coupling)
+        is_automatic = all(is_option(penalty, "auto") for penalty in penalties)
+        has_gamma = self.kernel != "linear" and not is_option(self.gamma, "median")
+        return choose_scales(source, self.rescale, units_are_given=has_gamma or not is_automatic)
 
     def _intercept_axis(self, coupling: Axis) -> dict[str, Axis]:
         """No axis if the intercepts simply follow a given `coupling`."""
@@ -150,10 +200,13 @@ class SharedModel(DomainEstimator, ABC):
             is_linear = kernel.name == "linear"
             self.support_ = None if is_linear else basis.support
             coef = np.array([basis.primal(w) if is_linear else basis.dual(w) for w in coef])
+        if self.support_ is None and self.scales_ is not None:
+            coef = coef * self.scales_[:, None]
         self.domain_coef_ = np.ascontiguousarray(coef.transpose(0, 2, 1))
 
     def _keep_record(self, problem: Problem, solution: Solution, kernel: Kernel) -> None:
-        self.best_params_, self.cv_results_ = solution.setting, solution.tried
+        self.best_params_ = {**solution.setting, "rescale": self.scales_ is not None}
+        self.cv_results_ = solution.tried
         self.objective_, self.penalty_value_ = solution.objective, solution.penalty
         target, labels = problem.target, problem.labels.take(problem.target_rows)
         self.target_fit_ = self._measure_fit(target.decide(solution.parameters[-1]), labels.y)
@@ -170,6 +223,8 @@ class SharedModel(DomainEstimator, ABC):
 
     def _decide(self, X: Data, domains: Column) -> Floats:
         X = check_new_matrix(self, X)
+        if self.support_ is not None:
+            X = scale_columns(X, self.scales_)
         out = np.empty((X.shape[0], self.domain_coef_.shape[1]), X.dtype)
         for code, rows in fitted_groups(self, domains, X.shape[0], default=self.domains_[-1]):
             coef, offset = self.domain_coef_[code].T, self.domain_intercept_[code]

@@ -1,6 +1,6 @@
 """Explicit features on which a linear model is a kernel model, or a wide one in fewer columns."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.algebra import multiply, pivoted_cholesky, solve_triangular
 from domainshift.primitives.kernels import Kernel
-from domainshift.primitives.landmarks import choose_landmarks
 from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, require_memory
 
 
@@ -27,10 +26,9 @@ class Basis(NamedTuple):
         return multiply(self.dual(coef).T, self.support).T
 
 
-def kernel_features(estimator: Any, kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
+def kernel_features(kernel: Kernel, X: Matrix, landmarks: Matrix | None) -> tuple[Floats, Basis]:
     """Features whose inner products are the kernel's, as far as the landmarks reach."""
     X = X.astype(np.float64, copy=False)
-    landmarks = choose_landmarks(estimator, X)
     if landmarks is None:
         return spanning_features(kernel, X)
     basis = spanning_features(kernel, landmarks)[1]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.folds import deal_folds
 from domainshift._fitting.linear import TOLERANCE, Design, Penalty, loss_terms, solve_linear
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
 from domainshift.primitives.moments import group_means
+from domainshift.sharing._repeats import deal_together, label_copies
 from domainshift.sharing._search import Axis, Setting, half_decades, search
 
 SEARCH_TOLERANCE = 1e-5
@@ -59,6 +59,23 @@ class Problem:
         """All sources pooled."""
         return self.design(self.source_rows)
 
+    @cached_property
+    def source_copies(self) -> Integers:
+        return label_copies(take_rows(self.X, self.source_rows))
+
+    @cached_property
+    def target_copies(self) -> Integers:
+        return label_copies(take_rows(self.X, self.target_rows))
+
+    @property
+    def n_distinct_source(self) -> int:
+        """The rows' worth of evidence, to which a copy adds nothing."""
+        return int(self.source_copies.max()) + 1
+
+    @property
+    def n_distinct_target(self) -> int:
+        return int(self.target_copies.max()) + 1
+
     def zeros(self, n_groups: int) -> Floats:
         return np.zeros((n_groups, self.target.width, self.labels.n_outputs))
 
@@ -85,7 +102,7 @@ class Problem:
             return given.values[0]
         # At the default, the prior gives decision values a variance of 1.5.
         spread = float(self.source.mean_squares.sum()) or 1.0
-        unit = spread / (3 * self.n_source) if given is None else 1.0
+        unit = spread / (3 * self.n_distinct_source) if given is None else 1.0
 
         def fit(setting: Setting, kept: Floats, start: Floats) -> Floats:
             weights = kept / self.n_source
@@ -109,7 +126,7 @@ class Problem:
         decide: Callable[[Setting, Floats], Floats],
         start: Floats,
     ) -> Callable[[Setting], float]:
-        """A setting's negative log-likelihood over folds of some rows, up to a constant.
+        """A setting's negative log-likelihood over folds of one side's rows, up to a constant.
 
         `fit(setting, kept, start)` gives parameters from the rows where `kept` is 1, and
         `decide(setting, parameters)` the decision values of all the rows.
@@ -117,10 +134,16 @@ class Problem:
         labels, everyone = self.labels.take(rows), self.labels.y[: rows.stop]
         is_squared = labels.loss == "squared"
         starts: dict[int, Floats] = {}
-        deal = cache(lambda: _folds(take_rows(self.X, rows), labels, n_folds))
+
+        @cache
+        def deal() -> tuple[Integers, int]:
+            copies = self.source_copies if rows == self.source_rows else self.target_copies
+            strata = np.zeros(len(copies), np.int64) if is_squared else labels.y
+            folds = deal_together(take_rows(self.X, rows), copies, strata, n_folds)
+            return folds, int(copies.max()) + 1
 
         def loss(setting: Setting) -> float:
-            folds, total = deal(), 0.0
+            (folds, n_distinct), total = deal(), 0.0
             for fold in range(folds.max() + 1):
                 scored = held = folds == fold
                 if not is_squared:
@@ -136,12 +159,7 @@ class Problem:
                 total += loss_terms(labels.loss, decisions, labels.y[scored]).values.sum()
             if is_squared:
                 rounding = 1e-12 * len(folds) * everyone.var() + np.finfo(float).tiny
-                return len(folds) / 2 * float(np.log(total + rounding))
-            return float(total)
+                return n_distinct / 2 * float(np.log(total + rounding))
+            return float(total) * n_distinct / len(folds)
 
         return loss
-
-
-def _folds(X: Matrix, labels: Labels, n_folds: int) -> Integers:
-    is_squared = labels.loss == "squared"
-    return deal_folds(X, np.zeros(len(labels.y), np.int64) if is_squared else labels.y, n_folds)

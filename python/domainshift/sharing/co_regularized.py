@@ -27,6 +27,7 @@ class _CoRegularized(SharedModel):
         unlabelled_penalty: Any = "auto",
         intercept_coupling: Any = "auto",
         fit_intercept: bool = True,
+        rescale: bool | str = "auto",
         kernel: str = "linear",
         gamma: float | str = "median",
         degree: int = 3,
@@ -42,6 +43,7 @@ class _CoRegularized(SharedModel):
         self.unlabelled_penalty = unlabelled_penalty
         self.intercept_coupling = intercept_coupling
         self.fit_intercept = fit_intercept
+        self.rescale = rescale
         self.kernel = kernel
         self.gamma = gamma
         self.degree = degree
@@ -107,10 +109,10 @@ def _resolve(
     point: Setting, axes: dict[str, Axis], problem: Problem, scale: float, usual_coupling: float
 ) -> Setting:
     """The cost's constants at a point of the grid. `scale` is the sources' own best penalty."""
-    weight = point["source_weight"]
+    weight, n_source = point["source_weight"], problem.n_distinct_source
     if axes["source_weight"].is_automatic:
-        weight = problem.n_source / (problem.n_source + weight * problem.n_target)
-    strength, row = weight * scale * point.get("strength", 1) / 2, weight / problem.n_source
+        weight = n_source / (n_source + weight * problem.n_distinct_target)
+    strength, row = weight * scale * point.get("strength", 1) / 2, weight / n_source
     units = {
         "coupling": usual_coupling * strength,
         "intercept_coupling": row,
@@ -197,6 +199,10 @@ class CoRegularizedClassifier(_CoRegularized, SharedClassifier):
         The weight of the squared gap between h_s and h_t at the mean source row. Intercepts have no
         other penalty. `"auto"` equals `coupling` if that is given.
     fit_intercept : bool
+    rescale : "auto" or bool
+        Whether to put the columns on one scale, measured on the source rows. `"auto"` does so if
+        their units plainly differ, unless λ1, λ2, λ or `gamma` is given, or the columns as given
+        do clearly better on held-out target rows.
     kernel, gamma, degree, coef0
         As in `gram`. `"median"` is taken from the source rows.
     n_landmarks : int, array, "auto" or None
@@ -215,8 +221,11 @@ class CoRegularizedClassifier(_CoRegularized, SharedClassifier):
         The sources that have labels, and then the target.
     domain_coef_ : ndarray of shape (n_domains, n_outputs, n_features or n_support)
     domain_intercept_ : ndarray of shape (n_domains, n_outputs)
+    scales_ : ndarray of shape (n_features,) or None
+        The columns' factors, if they were rescaled. `coef_` is for the columns as given.
     support_ : array or None
-        The rows on whose kernel values `domain_coef_` acts; None for the linear kernel.
+        The rows, times `scales_`, on whose kernel values `domain_coef_` acts; None for the linear
+        kernel.
     best_params_ : dict
         The constants used. As arguments they give the same model without a search.
     cv_results_ : dict of ndarray
@@ -224,7 +233,8 @@ class CoRegularizedClassifier(_CoRegularized, SharedClassifier):
     objective_ : float
         The minimum of the cost.
     n_candidates_ : int
-        How many settings the search could have reached.
+        How many settings a bound pays for: those that the search could have reached, times a
+        factor for the number of repeated target rows, on which automatic settings depend.
     penalty_value_ : float
         The terms in λ1, λ2 and λ at the minimum.
     target_fit_ : ndarray

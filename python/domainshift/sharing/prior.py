@@ -23,6 +23,7 @@ class _Prior(SharedModel):
         coupling: Any = "auto",
         intercept_coupling: Any = "auto",
         fit_intercept: bool = True,
+        rescale: bool | str = "auto",
         kernel: str = "linear",
         gamma: float | str = "median",
         degree: int = 3,
@@ -36,6 +37,7 @@ class _Prior(SharedModel):
         self.coupling = coupling
         self.intercept_coupling = intercept_coupling
         self.fit_intercept = fit_intercept
+        self.rescale = rescale
         self.kernel = kernel
         self.gamma = gamma
         self.degree = degree
@@ -55,14 +57,15 @@ class _Prior(SharedModel):
         given = read_axis("source_penalty", self.source_penalty, Axis([], 0), above=0)
         source_penalty = problem.best_source_penalty(None if given.is_automatic else given)
         cost = _Cost(problem, problem.fit_source(source_penalty, problem.zeros(1)))
+        n_source, n_target = problem.n_distinct_source, problem.n_distinct_target
 
         def resolve(point: Setting) -> Setting:
             def value(name: str, unit: float) -> float:
                 return point[name] * (unit if axes[name].is_automatic else 1)
 
-            coupling = value("coupling", source_penalty * problem.n_source / problem.n_target)
+            coupling = value("coupling", source_penalty * n_source / n_target)
             tie = (
-                value("intercept_coupling", 1 / problem.n_target)
+                value("intercept_coupling", 1 / n_target)
                 if "intercept_coupling" in point
                 else coupling
             )
@@ -134,7 +137,8 @@ class PriorClassifier(_Prior, SharedClassifier):
     ----------
     source_penalty, target_penalty, coupling : float, list or "auto"
         λs, λ2 and λ.
-    intercept_coupling, fit_intercept, kernel, gamma, degree, coef0, n_landmarks, cv, target_domain
+    intercept_coupling, fit_intercept, rescale, cv, target_domain
+    kernel, gamma, degree, coef0, n_landmarks
         As in `CoRegularizedClassifier`.
 
     Attributes
