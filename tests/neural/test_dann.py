@@ -62,6 +62,25 @@ def test_reverse_validation_declines_to_adapt_when_only_the_class_mix_moved():
     assert model.score(X[target], y[target]) > 0.95
 
 
+def test_the_search_rejects_a_network_that_gives_the_target_one_class(rng):
+    y = np.arange(400) % 2
+    X, X_target = rng.normal(size=(2, 400, 10)) + (y[:, None] - 0.5)
+    X_target[:, :3] += 3
+    model = DANNClassifier(strength=(0.01, 1)).fit(X, y, X_target=X_target)
+    assert model.strength_ == 1
+    assert model.score(X_target, y) > 0.8
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_columns_in_different_units_give_one_network(convert):
+    X, y, domains = site_data()
+    mixed = convert(X * [1e5, 1, 1e-4, 30, 1, 0.01])
+    expected = quick(rescale=True).fit(X, y, domains=domains).predict_proba(X)
+    model = quick().fit(mixed, y, domains=domains)
+    assert_close(model.predict_proba(mixed), expected, 1e-8)
+    assert model.score(mixed, y) > 0.9
+
+
 def test_the_chosen_strength_is_refitted_on_all_rows():
     X, y, X_target = offset_task(60)
     chosen = quick(strength="auto").fit(X, y, X_target=X_target)

@@ -79,6 +79,21 @@ def test_sparsity_silences_units(rng):
     assert (sparse > 0).mean() < (free > 0).mean() / 2
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_the_unit_and_origin_of_each_column_do_not_matter(convert):
+    X = site_data()[0]
+    mixed = convert(X * [1e5, 1, 1e-4, 30, 1, 0.01] + [0, 2000, 0, 0, 273, 0])
+    expected = SDA((8, 4), n_steps=20, rescale=True).fit_transform(X)
+    assert_close(SDA((8, 4), n_steps=20).fit_transform(mixed), expected, 1e-8)
+
+
+def test_small_shares_are_stretched_for_the_cross_entropy(rng):
+    X, model = reviews(40, rng)[0], SDA(6, n_steps=20)
+    expected = model.fit_transform(X)
+    assert_close(model.fit_transform(X * np.where(np.arange(20) < 3, 1e-3, 1)), expected, 1e-8)
+    assert model.loss_ == "cross_entropy"
+
+
 def test_the_unit_of_real_values_does_not_matter():
     X = site_data()[0]
     model = SDA((8, 4), n_steps=20)

@@ -79,16 +79,22 @@ class Trainer:
     def reverse_losses(
         self, source: Integers, classes: Integers, target: Integers, strengths: Floats, seed: int
     ) -> Floats:
-        """For each strength, the Brier score of the reverse model on held-out source rows."""
+        """For each strength, the reverse model's Brier score plus the forward one's squared bias.
+
+        A network that puts nearly all target rows in one class can be reversed perfectly. With the
+        same mix of classes on both sides, the mix that it predicts shows its error instead.
+        """
         held_out = hold_out(classes, _HELD_OUT, np.random.default_rng(seed))
         kept = source[~held_out]
         forward = self.fit(Task(kept, classes[None, ~held_out], kept, target), strengths, seed)
-        guessed = self.probabilities(forward, target).argmax(-1)
+        predicted = self.probabilities(forward, target)
+        guessed = predicted.argmax(-1)
+        bias = predicted.mean(1, np.float64) - self.probabilities(forward, kept).mean(1, np.float64)
         del forward
         reverse = self.fit(Task(target, guessed, target, kept), strengths, seed)
         errors = self.probabilities(reverse, source[held_out]).astype(np.float64)
         errors[:, np.arange(held_out.sum()), classes[held_out]] -= 1
-        return np.square(errors).sum(-1).mean(-1)
+        return np.square(errors).sum(-1).mean(-1) + np.square(bias).sum(-1)
 
     def _start(self, task: Task, n_networks: int, rng: np.random.Generator) -> Networks:
         features = self.make_features(n_networks, np.concatenate([task.source, task.target]), rng)

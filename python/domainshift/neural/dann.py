@@ -9,6 +9,7 @@ import torch
 from scipy.special import expit
 
 from domainshift._fitting.base import all_or_nothing
+from domainshift._fitting.column_units import choose_scales, scale_columns
 from domainshift._fitting.predictors import TargetClassifier
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.labels import check_classes
@@ -47,8 +48,7 @@ class DANNClassifier(TargetClassifier):
     """A network whose features predict the class but hide the domain (Ganin et al. 2016).
 
     One head learns the classes. Another learns to tell the target from the pooled sources, and the
-    features are trained to defeat it. This assumes the same mix of classes on both sides. Give the
-    features comparable scales; their common scale and their offsets do not matter.
+    features are trained to defeat it. This assumes the same mix of classes on both sides.
 
     Parameters
     ----------
@@ -63,6 +63,9 @@ class DANNClassifier(TargetClassifier):
     module : torch.nn.Module, optional
         A feature extractor to use instead of the hidden layers. It maps a dense batch of the rows,
         unscaled, to shape (n, k). Training starts from its weights and works on a copy.
+    rescale : "auto" or bool
+        Whether to put the columns on one scale. `"auto"` does so if their units plainly differ.
+        Their offsets and their common scale never matter. Not used with a module.
     n_steps : int or "auto"
         `"auto"` is ten passes over the labelled rows, and at least 400 steps.
     batch_size : int
@@ -85,7 +88,8 @@ class DANNClassifier(TargetClassifier):
     strengths_ : ndarray
         The candidates.
     reverse_losses_ : ndarray or None
-        For each candidate, the Brier score of the reverse model on held-out source rows. None if
+        For each candidate, the Brier score of the reverse model on held-out source rows, plus the
+        squared gap between the mixes of classes predicted for the source and the target. None if
         there was only one.
     n_steps_ : int
     coefs_, intercepts_ : list of ndarray
@@ -102,6 +106,7 @@ class DANNClassifier(TargetClassifier):
         activation: str = "sigmoid",
         domain_layer_sizes: int | Sequence[int] = (),
         module: torch.nn.Module | None = None,
+        rescale: bool | str = "auto",
         n_steps: int | str = "auto",
         batch_size: int = 64,
         learning_rate: float | str = "auto",
@@ -115,6 +120,7 @@ class DANNClassifier(TargetClassifier):
         self.activation = activation
         self.domain_layer_sizes = domain_layer_sizes
         self.module = module
+        self.rescale = rescale
         self.n_steps = n_steps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -150,7 +156,8 @@ class DANNClassifier(TargetClassifier):
                 f"{len(teachers)} sample(s). Label more, or set strength to one number."
             )
         seed = int(check_seed(self.random_state).integers(2**63))
-        trainer = self._trainer(rows.X, len(labelled), len(strengths))
+        scales = choose_scales(rows.X, self.rescale) if self.module is None else None
+        trainer = self._trainer(scale_columns(rows.X, scales), len(labelled), len(strengths))
 
         losses, best = None, 0
         if len(strengths) > 1:
@@ -159,6 +166,8 @@ class DANNClassifier(TargetClassifier):
             best = int(losses.argmin())
         task = Task(labelled, classes.codes[None, labelled], source, target)
         self._keep(trainer.fit(task, strengths[[best]], seed))
+        if scales is not None:
+            self.coefs_[0] *= scales[:, None]
         self.strength_, self.strengths_ = float(strengths[best]), strengths
         self.reverse_losses_, self.n_steps_ = losses, trainer.n_steps
         return self

@@ -19,6 +19,7 @@ from domainshift.neural._autoencoder import (
     Schedule,
 )
 from domainshift.neural._backend import Device, check_device
+from domainshift.neural._input_units import choose_input_units
 from domainshift.neural._parameters import check_rate, check_sizes, check_steps
 from domainshift.primitives.algebra import affine
 
@@ -46,6 +47,9 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     loss : {"auto", "cross_entropy", "squared"}
         How the first layer's reconstruction is scored. `"auto"` is the cross-entropy if all values
         lie in [0, 1].
+    rescale : "auto" or bool
+        Whether to put the columns on one scale. `"auto"` does so if their units plainly differ.
+        Unless it is False, the squared loss also centres the columns that are never zero.
     n_steps : int or "auto"
         For each layer. `"auto"` is 15 passes over the rows, and at least 300 steps.
     batch_size : int
@@ -74,6 +78,7 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         hidden_noise: float = 0.5,
         sparsity: float = 1e-3,
         loss: str = "auto",
+        rescale: bool | str = "auto",
         n_steps: int | str = "auto",
         batch_size: int = 128,
         learning_rate: float | str = "auto",
@@ -85,6 +90,7 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         self.hidden_noise = hidden_noise
         self.sparsity = sparsity
         self.loss = loss
+        self.rescale = rescale
         self.n_steps = n_steps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -101,6 +107,8 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         hidden_noise = check_number("hidden_noise", self.hidden_noise, at_least=0)
         schedule, rng = self._schedule(X), check_seed(self.random_state)
         self.loss_ = self._choose_loss(X)
+        units = choose_input_units(X, self.rescale, self.loss_)
+        X = units.apply(X)
 
         first = BinaryDenoiser if self.loss_ == "cross_entropy" else RealDenoiser
         denoiser: Denoiser = first(X, noise)
@@ -115,6 +123,9 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             if depth < len(sizes):
                 denoiser = CodeDenoiser(affine(X, weights, offset=bias), hidden_noise)
                 X = np.maximum(denoiser.rows, 0)
+        self.coefs_[0], self.intercepts_[0] = units.for_raw_rows(
+            self.coefs_[0], self.intercepts_[0]
+        )
         return self
 
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
