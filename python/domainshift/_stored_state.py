@@ -30,6 +30,12 @@ def _vouch_for_no_rows(state: State) -> None:
     state["assume_held_out"] = False
 
 
+def _note_that_nothing_was_rescaled(state: State) -> None:
+    state["rescale"] = "auto"
+    if "kernel_" in state:
+        state["scales_"] = None
+
+
 # Entry k turns the state of version k into that of version k + 1, by the name of a class or of one
 # of its bases. Version 0 is a pickle without a version. A released entry never changes.
 MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
@@ -37,6 +43,10 @@ MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
         "DomainEstimator": _name_dates_as_pandas_does,
         "MDA": _keep_the_scale_of_the_paper,
         "LabelShiftClassifier": _vouch_for_no_rows,
+        **dict.fromkeys(
+            ("SharedModel", "MeanMatching", "DANNClassifier", "SDA"),
+            _note_that_nothing_was_rescaled,
+        ),
         "PosteriorClassifier": _keep_answering_predict_std,
         "PosteriorRegressor": _keep_answering_predict_std,
     },
