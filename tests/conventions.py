@@ -202,6 +202,25 @@ class Conventions:
         for same in (frame.iloc[:, ::-1], frame.set_axis(range(1, 7), axis=1)):
             assert_close(self.output(model, same, domains), self.output(model, X, domains), 1e-12)
 
+    def test_a_column_with_the_index_in_another_order_is_refused_or_not_used(self):
+        X, y, domains = self.data()
+        frame, expected = pd.DataFrame(X, np.arange(len(X))[::-1]), self.result(X, y, domains)
+        fitted = self.fit(frame, y, domains)
+        calls = [
+            lambda: self.output(fitted, frame, pd.Series(domains)),
+            lambda: self.output(self.fit(frame, y, pd.Series(domains)), X, domains),
+        ]
+        if self.supervised:
+            calls.append(lambda: clone(self.estimator).fit(frame, pd.Series(y), domains=domains))
+        for call in calls:
+            try:
+                found = call()
+            except ValueError as error:
+                assert "another order" in str(error)  # noqa: PT017
+            else:  # which is right only if the names play no part
+                assert_close(found, expected, self.tolerance)
+                assert_close(self.output(fitted, X, "a"), expected, self.tolerance)
+
     def test_labels_are_used_as_given(self):
         X, y, domains = self.data()
         expected = self.result(X, y, domains)

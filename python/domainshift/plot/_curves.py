@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from sklearn.metrics import auc, roc_curve
 
 from domainshift._inputs.domains import check_domains
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.names import listing
 from domainshift._inputs.types import Column, Floats
@@ -80,6 +81,7 @@ def roc_curves(
         By default the second of two classes, as in `decision_function`.
     ax : Axes, optional
     """
+    require_same_order(y=y, decision=decision, domains=domains)
     decision = check_responses(decision, None, "decision")
     classes, sites = check_classes(y, len(decision)), check_domains(domains, len(decision))
     names = classes.names.tolist()
@@ -107,6 +109,7 @@ def roc_curves(
 
 
 def _samples(values: Column, domains: Column) -> tuple[list[Any], list[Floats]]:
+    require_same_order(values=values, domains=domains)
     numbers = check_responses(values, None, "values")
     if np.isnan(numbers).all():
         raise ValueError("values has no numbers to plot; all are missing.")

@@ -13,7 +13,7 @@ from sklearn.manifold import TSNE
 
 from domainshift._fitting.base import call_with_domains
 from domainshift._inputs.domains import check_domains
-from domainshift._inputs.frames import column_names
+from domainshift._inputs.frames import column_names, require_same_order
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.matrices import check_matrix, to_dense
 from domainshift._inputs.parameters import check_choice, check_count, check_seed
@@ -142,6 +142,7 @@ def decision_regions(
     as_domain : name, optional
         The domain whose regions are shown, if the model tells them apart. By default the target.
     """
+    require_same_order(X=X, y=y, domains=domains)
     matrix, names = check_matrix(X), column_names(X)
     if matrix.shape[1] != 2:
         raise ValueError(f"X must have two columns; got {matrix.shape[1]}. Fit on a projection.")
@@ -172,6 +173,7 @@ def decision_regions(
 
 
 def _sample(X: Data, y: Column, domains: Column, max_rows: int, random_state: Seed) -> Stack:
+    require_same_order(X=X, y=y, domains=domains)
     rows = stack(X, y, check_domains(domains, count_rows(X := as_rows(X))))
     check_count("max_rows", max_rows, at_least=3)
     chosen = np.sort(check_seed(random_state).permutation(count_rows(X))[:max_rows])

@@ -85,13 +85,13 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Find the components from the stacked rows of all domains."""
         with serial_blas:
-            self._fit(check_fit_matrix(self, X, min_rows=2), y, domains)
+            self._fit(check_fit_matrix(self, X, domains, y=y, min_rows=2), y, domains)
         return self
 
     @all_or_nothing
     def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Floats:
         """Fit, and project the same rows without computing their Gram matrix again."""
-        X = check_fit_matrix(self, X, min_rows=2)
+        X = check_fit_matrix(self, X, domains, y=y, min_rows=2)
         with serial_blas:
             projected = self._fit(X, y, domains).apply(self._project, slice(None))
         return projected.astype(X.dtype, copy=False)

@@ -10,6 +10,7 @@ from domainshift._fitting.progress import progress
 from domainshift._inputs.domains import check_domains, find_target
 from domainshift._inputs.labels import UNLABELLED, check_classes
 from domainshift._inputs.parameters import check_classifier, check_count
+from domainshift._inputs.slips import refuse_foreign_target_labels
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift.primitives.kernels import nearest_rows
 from domainshift.primitives.landmarks import EXACT_ROWS
@@ -90,6 +91,7 @@ class JDA(MeanMatching):
         n_rows = X.shape[0]
         classes, (names, codes) = check_classes(y, n_rows), check_domains(domains, n_rows)
         target = find_target(names, self.target_domain)
+        refuse_foreign_target_labels(*classes, codes == target)
         teachers, pupils = _spread_rows(X, classes.codes), (codes == target) & ~classes.labelled
         self.classes_, known = classes.names, classes.names[classes.codes[teachers]]
         labels, shape = classes.codes.copy(), (len(names), len(classes.names) + 1)

@@ -131,7 +131,7 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Fit on the rows of all domains. The target's labels are never used."""
         self._check_parameters()
-        X = check_fit_matrix(self, X, min_rows=2)
+        X = check_fit_matrix(self, X, domains, y=y, min_rows=2)
         found = check_domains(domains, X.shape[0])
         is_source = found.codes != find_target(found.names, self.target_domain)
         labels = None if y is None else as_column(y, X.shape[0], "y")

@@ -55,7 +55,7 @@ class SubspaceAlignment(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Learn a map for each domain from the stacked rows of all domains."""
-        X = check_fit_matrix(self, X, min_rows=2)
+        X = check_fit_matrix(self, X, domains, min_rows=2)
         found = check_domains(domains, X.shape[0])
         covariances = (Covariance.of_rows(take_rows(X, rows)) for rows in found.groups())
         return self._fit_domains(found.names, covariances)
@@ -68,7 +68,7 @@ class SubspaceAlignment(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
         """Project each row by the map of its domain, which must be one seen in `fit`."""
-        X = check_new_matrix(self, X)
+        X = check_new_matrix(self, X, domains=domains)
         groups = fitted_groups(self, domains, X.shape[0])
         out = allocate((X.shape[0], self._n_features_out), X.dtype, "The output", IN_BATCHES)
         for code, rows in groups:

@@ -223,7 +223,7 @@ class SharedModel(DomainEstimator, ABC):
         """How well each row is fitted."""
 
     def _decide(self, X: Data, domains: Column) -> Floats:
-        X = check_new_matrix(self, X)
+        X = check_new_matrix(self, X, domains=domains)
         if self.support_ is not None:
             X = scale_columns(X, self.scales_)
         out = np.empty((X.shape[0], self.domain_coef_.shape[1]), X.dtype)

@@ -46,7 +46,7 @@ class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
 
     def transform(self, X: Data, *, domains: Column = None) -> Data:
         """The augmented rows, `len(domains_) + 1` times as wide."""
-        X, fitted = check_new_matrix(self, X), list(self.domains_)
+        X, fitted = check_new_matrix(self, X, domains=domains), list(self.domains_)
         if domains is None and fitted != [SOURCE]:
             raise ValueError(
                 f"EasyAdapt treats each domain differently, so pass domains= with one of "
