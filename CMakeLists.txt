@@ -40,7 +40,13 @@ endfunction()
 
 include(CheckCXXSourceCompiles)
 add_instruction_set(baseline)
-check_cxx_source_compiles("int main() { return __builtin_cpu_supports(\"avx512f\"); }" HAS_X86_DISPATCH)
+# Clang has the builtin on other processors too, and only warns about x86's names.
+check_cxx_source_compiles([[
+  #if !defined(__x86_64__) && !defined(__i386__)
+  #error not x86
+  #endif
+  int main() { return __builtin_cpu_supports("avx512f"); }
+]] HAS_X86_DISPATCH)
 if(HAS_X86_DISPATCH)
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
