@@ -2,9 +2,10 @@ import socket
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
-import pooch
 import pytest
+from requests.adapters import HTTPAdapter
 
 from domainshift.datasets import _cache
 
@@ -16,6 +17,9 @@ class Mirror:
         self.folder = folder
         self.port = port
         self.requested = []
+        # The status and headers of the next answers, and the seconds that retries would have slept.
+        self.failures = []
+        self.waits = []
 
     def publish(self, url, content):
         path = self.folder / url.removeprefix("https://")
@@ -23,31 +27,44 @@ class Mirror:
         path.write_bytes(content)
 
 
+class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.server.failures:
+            return super().do_GET()
+        status, headers = self.server.failures.pop(0)
+        if status is not None:  # or else hang up
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+
+
 @pytest.fixture(scope="session")
 def file_server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
-    ) as server:
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield folder, server.server_port
+        yield folder, server
         server.shutdown()
 
 
 @pytest.fixture(autouse=True)
 def mirror(file_server, tmp_path, monkeypatch):
     """Used by every test, so that none can reach a real address or the user's own cache."""
-    served, port = file_server
-    mirror = Mirror(served / tmp_path.name, port)
-    download = pooch.HTTPDownloader.__call__
+    served, server = file_server
+    mirror = Mirror(served / tmp_path.name, server.server_port)
+    server.failures = mirror.failures
+    send = HTTPAdapter.send
 
-    def download_from_mirror(self, url, *args):
-        mirror.requested.append(url)
-        local = f"http://127.0.0.1:{mirror.port}/{tmp_path.name}/{url.removeprefix('https://')}"
-        return download(self, local, *args)
+    def send_to_mirror(self, request, **options):
+        mirror.requested.append(request.url)
+        path = f"{tmp_path.name}/{request.url.removeprefix('https://')}"
+        request.url = f"http://127.0.0.1:{mirror.port}/{path}"
+        return send(self, request, **options | {"proxies": {}})
 
-    monkeypatch.setattr(pooch.HTTPDownloader, "__call__", download_from_mirror)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(HTTPAdapter, "send", send_to_mirror)
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=mirror.waits.append))
+    monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("DOMAINSHIFT_DATA", str(tmp_path))
     return mirror
 

@@ -73,9 +73,53 @@ def test_a_download_with_the_wrong_hash_is_discarded(mirror, tmp_path):
     assert files_in(tmp_path) == []
 
 
-def test_an_http_error_is_reported(tmp_path):
+def test_a_missing_file_is_reported_at_once(mirror, tmp_path):
     with pytest.raises(OSError, match=r"Could not fetch set/rows\.csv: 404"):
         fetch_files([FILE], tmp_path)
+    assert mirror.waits == []
+
+
+@pytest.mark.parametrize(
+    ("failures", "waits"),
+    [
+        ([(429, {"Retry-After": "7"})], [7]),
+        ([(429, {"Retry-After": "86400"})], [60]),
+        ([(429, {}), (502, {}), (503, {})], [2, 4]),
+        ([(None, {})], []),
+    ],
+)
+def test_a_busy_server_is_asked_again(mirror, tmp_path, failures, waits):
+    mirror.publish(FILE.url, b"1,2")
+    mirror.failures += failures
+    assert fetch_files([FILE], tmp_path)[0].read_bytes() == b"1,2"
+    assert (mirror.failures, mirror.waits) == ([], waits)
+
+
+def test_each_of_many_files_has_its_own_retries(mirror, tmp_path, monkeypatch):
+    parts = [RemoteFile(f"set/{k}", f"https://data.invalid/{k}", None) for k in range(8)]
+    for part in parts:
+        mirror.publish(part.url, b"A")
+
+    def busy_before_each(files, _):
+        for file in files:
+            mirror.failures.append((429, {"Retry-After": "1"}))
+            yield file
+
+    monkeypatch.setattr("domainshift.datasets._cache.progress", busy_before_each)
+    assert fetch_concatenation(parts, sha256(8 * b"A"), tmp_path) == 8 * b"A"
+    assert mirror.waits == 8 * [1]
+
+
+@pytest.mark.parametrize(
+    ("failures", "message"),
+    [(6 * [(503, {})], "503"), ([(200, {"Content-Length": "3"})], "IncompleteRead")],
+)
+def test_a_download_that_fails_for_good_leaves_nothing(mirror, tmp_path, failures, message):
+    mirror.publish(FILE.url, b"1,2")
+    mirror.failures += failures
+    with pytest.raises(OSError, match=f"(?s){message}.*DOMAINSHIFT_DATA"):
+        fetch_files([FILE], tmp_path)
+    assert files_in(tmp_path) == []
 
 
 @pytest.mark.usefixtures("offline")

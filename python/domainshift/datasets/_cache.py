@@ -113,19 +113,19 @@ def _hash_mismatch(path: Path, expected: str | None) -> str | None:
 
 
 def _download_all(files: Sequence[RemoteFile], home: Path) -> None:
-    import pooch  # Slow to import, and a full cache never needs it.
+    from domainshift.datasets import _http  # Slow to import, and a full cache never needs it.
 
-    download = pooch.HTTPDownloader(timeout=30)
-    for n_done, file in enumerate(progress(files, "Downloading")):
-        try:
-            with _new_file(home / file.name) as draft:
-                download(file.url, str(draft), None)
-                if mismatch := _hash_mismatch(draft, file.sha256):
-                    raise OSError(f"the download {mismatch}, so it was discarded")
-        except OSError as error:
-            raise OSError(
-                f"Could not fetch {file.name}: {error}\n{_instructions(files[n_done:], home)}"
-            ) from error
+    with _http.retrying_session() as session:
+        for n_done, file in enumerate(progress(files, "Downloading")):
+            try:
+                with _new_file(home / file.name) as draft:
+                    _http.download(session, file.url, draft)
+                    if mismatch := _hash_mismatch(draft, file.sha256):
+                        raise OSError(f"the download {mismatch}, so it was discarded")
+            except OSError as error:
+                raise OSError(
+                    f"Could not fetch {file.name}: {error}\n{_instructions(files[n_done:], home)}"
+                ) from error
 
 
 def _instructions(files: Sequence[RemoteFile], home: Path) -> str:
