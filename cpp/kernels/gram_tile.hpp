@@ -1,5 +1,6 @@
 // One tile of a Gram matrix: products or distances, then the kernel's function while it is hot.
 #pragma once
+#include "kernels/column_index.hpp"
 #include "kernels/products.hpp"
 #include <vector>
 
@@ -92,13 +93,7 @@ private:
   Buffer<T> x_scratch_, y_scratch_, panels_;
   std::vector<T> x_norms_, y_norms_;
   T largest_y_norm_ = 0;
-  // The sparse rows of the held block, listed by column.
-  struct Entry {
-    std::int32_t row;
-    T value;
-  };
-  std::vector<Index> column_starts_;
-  std::vector<Entry> entries_;
+  ColumnIndex<T> y_by_column_;
   std::vector<double> sums_;
 
   View<const T> centred(const Rows<T> &z, Range block, Range part, Buffer<T> &scratch, T *norms) {
@@ -145,19 +140,10 @@ private:
   }
 
   void index_columns(Range block) {
-    const Rows<T> &y = p_.y;
-    column_starts_.assign(y.cols + 2, 0);
-    for (Index e = y.starts[block.begin]; e < y.starts[block.end]; ++e)
-      ++column_starts_[Index(y.columns[e]) + 2];
-    for (Index k = 2; k < y.cols + 2; ++k)
-      column_starts_[k] += column_starts_[k - 1];
-    entries_.resize(column_starts_.back());
+    y_by_column_.assign(p_.y, block);
     y_norms_.resize(block.size());
-    for (Index j = 0; j < block.size(); ++j) {
-      y_norms_[j] = sparse_norm(y, block.begin + j);
-      for (auto [e, end] = y.entries(block.begin + j); e < end; ++e)
-        entries_[column_starts_[Index(y.columns[e]) + 1]++] = {std::int32_t(j), y.values[e]};
-    }
+    for (Index j = 0; j < block.size(); ++j)
+      y_norms_[j] = sparse_norm(p_.y, block.begin + j);
     finish_y_norms();
   }
 
@@ -217,14 +203,13 @@ private:
       sums_.assign(cols.size(), 0);
       for (auto [e, end] = p_.x.entries(i); e < end; ++e) {
         const double v = p_.x.values[e];
-        const Entry *entry = entries_.data() + column_starts_[p_.x.columns[e]];
-        const Entry *last = entries_.data() + column_starts_[Index(p_.x.columns[e]) + 1];
+        const auto entries = y_by_column_[p_.x.columns[e]];
         if (p_.kernel.manhattan())
-          for (; entry < last; ++entry)
-            sums_[entry->row] += overlap(entry->value, v);
+          for (const auto &entry : entries)
+            sums_[entry.row] += overlap(entry.value, v);
         else
-          for (; entry < last; ++entry)
-            sums_[entry->row] += entry->value * v;
+          for (const auto &entry : entries)
+            sums_[entry.row] += entry.value * v;
       }
       std::copy(sums_.begin(), sums_.end(), out.row(i - rows.begin));
       finish_row(i, sparse_norm(p_.x, i), cols, out.row(i - rows.begin));

@@ -40,6 +40,20 @@ def test_sparse_and_mixed_input(rng, dtype, kernel, density):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("spacing", [1, 2**15, 54_321])
+def test_hashed_columns(rng, dtype, kernel, spacing):
+    X, Y = ((rng.random((n, 300)) < 0.03) * rng.normal(size=(n, 300)) for n in (280, 330))
+    Y[:200], Y[:, :40] = 0, 0  # a block with no entries, and columns that only X has
+    V, want = rng.normal(size=(330, 2)), oracles.gram(X, Y, kernel, 0.1)
+    X, Y = (
+        sp.csr_array((Z.data, Z.indices * spacing, Z.indptr), (Z.shape[0], 2**24), dtype)
+        for Z in map(sp.csr_array, (X, Y))
+    )
+    assert_close(ds.gram(X, Y, kernel=kernel, gamma=0.1), want, tolerance_of(dtype))
+    assert_close(ds.gram_dot(X, Y, V, kernel=kernel, gamma=0.1), want @ V, tolerance_of(dtype))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
 def test_one_argument_is_exactly_symmetric_and_as_in_scikit_learn(rng, kernel):
     X = rng.normal(size=(700, 5))
     got = ds.gram(X, kernel=kernel, gamma=0.2)
