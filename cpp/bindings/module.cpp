@@ -58,6 +58,17 @@ void release_blas() {
       error.discard_as_unraisable("restoring the BLAS thread count");
   }
 }
+
+// Each limit is given by the addresses of its two functions.
+void set_threads(py::object guard, int most_threads,
+                 const std::vector<std::pair<std::uintptr_t, std::uintptr_t>> &addresses) {
+  require(most_threads > 0, "expected at least one thread");
+  std::vector<OwnLimit> limits;
+  for (const auto &[get, set] : addresses)
+    limits.push_back({reinterpret_cast<int (*)()>(get), reinterpret_cast<void (*)()>(set)});
+  configure_threads(most_threads, std::move(limits));
+  blas_guard = guard.release();
+}
 } // namespace
 
 PYBIND11_MODULE(_core, module) {
@@ -65,7 +76,7 @@ PYBIND11_MODULE(_core, module) {
   install({throw_if_interrupted, hold_blas, release_blas});
   py::register_exception<NotPositiveDefinite>(module, "NotPositiveDefinite", PyExc_ValueError);
 
-  module.def("set_blas_guard", [](py::object guard) { blas_guard = guard.release(); });
+  module.def("set_threads", set_threads);
   module.def("instruction_sets", instruction_sets);
   module.def("use_instruction_set", use_instruction_set);
   bind_algebra(module);

@@ -1,5 +1,6 @@
 #include "support/threads.hpp"
 #include <chrono>
+#include <limits>
 #ifndef _WIN32
 #include <dlfcn.h>
 #include <pthread.h>
@@ -11,6 +12,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds poll_interval{50};
 
 Host host;
+int most_threads = std::numeric_limits<int>::max();
+std::vector<OwnLimit> own_limits;
+std::atomic<int> threads_in_teams{0};
 thread_local int depth = 0;
 thread_local int team_size = 1;
 thread_local Clock::time_point last_poll;
@@ -30,7 +34,16 @@ void prepare_for_forks() {
     pthread_atfork([] { pause(softly); }, nullptr, nullptr);
   else
     pthread_atfork(nullptr, nullptr, [] { threads_were_lost = true; });
+  pthread_atfork(nullptr, nullptr, [] { threads_in_teams = 0; });
 #endif
+}
+
+int replace(OwnLimit limit, int count) {
+  if (!limit.get)
+    return reinterpret_cast<int (*)(int)>(limit.set)(count);
+  const int previous = limit.get();
+  reinterpret_cast<void (*)(int)>(limit.set)(count);
+  return previous;
 }
 } // namespace
 
@@ -39,12 +52,29 @@ void install(Host given) {
   prepare_for_forks();
 }
 
+void configure_threads(int most, std::vector<OwnLimit> limits) {
+  most_threads = most;
+  own_limits = std::move(limits);
+}
+
+OwnLimitsHeld::OwnLimitsHeld() : previous_(own_limits.size()) {
+  for (std::size_t k = 0; k < previous_.size(); ++k)
+    previous_[k] = replace(own_limits[k], 1);
+}
+
+// Backwards, since two libraries may share a limit.
+OwnLimitsHeld::~OwnLimitsHeld() {
+  for (std::size_t k = previous_.size(); k-- > 0;)
+    replace(own_limits[k], previous_[k]);
+}
+
 SerialBlas::SerialBlas(double work) : active_(work >= parallel_work) {
   if (!active_)
     return;
   if (depth == 0) {
     // Read first: a BLAS built on OpenMP lowers this count along with its own.
-    team_size = omp_get_max_threads();
+    team_size = std::min(omp_get_max_threads(), most_threads);
+    own_limits_.emplace();
     host.hold_blas();
   }
   ++depth;
@@ -56,6 +86,20 @@ SerialBlas::~SerialBlas() {
 }
 
 int SerialBlas::threads() const { return active_ && !threads_were_lost ? team_size : 1; }
+
+Team::Team(int wanted) : size_(1) {
+  if (wanted == 1)
+    return;
+  int taken = threads_in_teams;
+  do
+    size_ = std::clamp(most_threads - taken, 1, wanted);
+  while (size_ > 1 && !threads_in_teams.compare_exchange_weak(taken, taken + size_));
+}
+
+Team::~Team() {
+  if (size_ > 1)
+    threads_in_teams -= size_;
+}
 
 void stop_if_interrupted() {
   if (Clock::now() - last_poll > poll_interval) {

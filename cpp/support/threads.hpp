@@ -4,6 +4,8 @@
 #include <atomic>
 #include <exception>
 #include <omp.h>
+#include <optional>
+#include <vector>
 
 namespace domainshift {
 
@@ -15,6 +17,14 @@ struct Host {
 };
 void install(Host host);
 
+// A BLAS limit that each thread has for itself. Without `get`, `set` returns what it replaces.
+struct OwnLimit {
+  int (*get)();
+  void (*set)();
+};
+// Call before any kernel runs. All loops that run at once share `most_threads`.
+void configure_threads(int most_threads, std::vector<OwnLimit> own_limits);
+
 // Throws on Ctrl-C. Cheap enough to call often, but only on the thread that entered the kernel.
 void stop_if_interrupted();
 
@@ -22,6 +32,18 @@ void stop_if_interrupted();
 inline constexpr double parallel_work = 4e6;
 // The operations that a core does in the time it takes to stream one value through memory.
 inline constexpr double work_per_value = 16;
+
+// Holds this thread's own BLAS limits at one. A BLAS on another OpenMP library than ours cannot
+// tell that it is inside a parallel loop, and would start a team from each of our threads.
+class OwnLimitsHeld {
+public:
+  OwnLimitsHeld();
+  ~OwnLimitsHeld();
+  OwnLimitsHeld(const OwnLimitsHeld &) = delete;
+
+private:
+  std::vector<int> previous_;
+};
 
 // Holds BLAS to one thread while `work` is large. Scopes nest; only the outermost costs anything.
 class SerialBlas {
@@ -33,6 +55,19 @@ public:
 
 private:
   bool active_;
+  std::optional<OwnLimitsHeld> own_limits_;
+};
+
+// The threads of one loop: as many of those wanted as other callers' loops leave, and at least one.
+class Team {
+public:
+  explicit Team(int wanted);
+  ~Team();
+  Team(const Team &) = delete;
+  int size() const { return size_; }
+
+private:
+  int size_;
 };
 
 // One per thread of a loop. Long tasks ask it now and then whether to give up.
@@ -50,12 +85,15 @@ private:
 // scratch memory, and is called as body(task, worker).
 template <class MakeBody> void parallel_with_state(Index count, double work, MakeBody make_body) {
   const SerialBlas scope(work);
-  const int threads = int(std::clamp<Index>(count, 1, scope.threads()));
+  const Team team(int(std::clamp<Index>(count, 1, scope.threads())));
   std::atomic<bool> failed{false};
   std::atomic<Index> next{0};
   std::exception_ptr error;
   const auto run = [&](bool leader) {
     try {
+      std::optional<OwnLimitsHeld> own_limits;
+      if (!leader)
+        own_limits.emplace();
       Worker worker(failed, leader && work >= parallel_work);
       auto body = make_body();
       for (Index task; !worker.cancelled() && (task = next++) < count;)
@@ -65,10 +103,10 @@ template <class MakeBody> void parallel_with_state(Index count, double work, Mak
         error = std::current_exception();
     }
   };
-  if (threads == 1) {
+  if (team.size() == 1) {
     run(true);
   } else {
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(team.size())
     run(omp_get_thread_num() == 0);
   }
   if (error)

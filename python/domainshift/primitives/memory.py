@@ -2,19 +2,18 @@
 
 import math
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from domainshift._inputs.types import Floats
+from domainshift.primitives.cgroups import free_within_limits
 
 # Ctrl-C waits for a NumPy call, and filling a gigabyte of fresh memory can take a second.
 ROWS_BETWEEN_SIGNALS = 512
 # Smaller requests are not worth the look at the system.
 _LARGE = 1 << 28
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
@@ -41,12 +40,11 @@ def _free_bytes() -> float:
     import resource
 
     system, process = _kilobyte_fields("/proc/meminfo"), _kilobyte_fields("/proc/self/status")
-    limits = [system["MemAvailable"] + system["SwapFree"]]
-    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        limits.append(address_space - process["VmSize"])
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()) - process.get("RssAnon", 0))
+    ram, swap = system["MemAvailable"], system["SwapFree"]
+    limits = [free_within_limits(ram, swap, process.get("RssAnon", 0))]
+    for kind, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(cap - process.get(used, 0))
     return min(limits)
 
 
