@@ -89,6 +89,9 @@ def test_swap_counts_as_far_as_the_group_allows(enter):
     swap = {"sys fs/memory.swap.max": 3 * GB, "sys fs/memory.swap.current": GB}
     enter(memberships, mounts, files | swap)
     assert cgroups.free_within_limits(64 * GB, 9 * GB, resident=0) == 5 * GB
+
+
+def test_swap_counts_as_far_as_a_group_of_version_1_allows(enter):
     memberships, mounts, files = LAYOUTS["container, version 1"]
     enter(memberships, mounts, files | {"memory/memory.memsw.limit_in_bytes": 5 * GB})
     assert cgroups.free_within_limits(64 * GB, 9 * GB, resident=0) == 4 * GB

@@ -22,17 +22,20 @@ def test_a_job_too_big_for_memory_names_the_size_and_the_way_out():
             job()
 
 
-def test_a_cap_on_the_address_space_is_respected():
+def test_caps_on_the_address_space_and_on_data_are_respected():
     code = """
         import resource
-        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + 10**9, resource.RLIM_INFINITY))
-        try:
-            ds.MDA(n_landmarks=None).fit(rng.normal(size=(20_000, 2)), np.arange(20_000) % 2)
-        except MemoryError as error:
-            print("3.2 GB" in str(error))
+        X, y = rng.normal(size=(5000, 2)), np.arange(5000) % 2
+        for kind, field in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+            used = int(open("/proc/self/statm").read().split()[field]) * resource.getpagesize()
+            resource.setrlimit(kind, (used + 10**8, resource.RLIM_INFINITY))
+            try:
+                ds.MDA(gamma=1.0).fit(X, y)
+            except MemoryError as error:
+                print("needs 200.0 MB" in str(error))
+            resource.setrlimit(kind, (resource.RLIM_INFINITY,) * 2)
     """
-    assert run(code) == ["True"]
+    assert run(code) == ["True", "True"]
 
 
 def test_memory_follows_the_sparse_columns_in_use():

@@ -1,5 +1,6 @@
 """The limits that a container, SLURM or systemd sets through Linux's control groups."""
 
+import functools
 import math
 import os
 import re
@@ -15,7 +16,7 @@ def cpu_quota() -> float:
     the calling thread.
     """
     cores = [math.inf]
-    for group in _groups("cpu"):
+    for group in _groups(PROCESS, "cpu"):
         files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         match [word for name in files for word in _words(group / name)]:
             case [quota, period] if quota.isdigit():  # and not "max" or -1
@@ -26,10 +27,11 @@ def cpu_quota() -> float:
 def free_within_limits(ram: float, swap: float, resident: int) -> float:
     """How many of the system's free bytes the groups allow a process that holds `resident`."""
     both = math.inf
-    for group in _groups("memory"):
+    for group in _groups(PROCESS, "memory"):
+        if swap:
+            swapped = _number(group / "memory.swap.current", 0)
+            swap = min(swap, max(_number(group / "memory.swap.max", math.inf) - swapped, 0))
         limit = _number(group / "memory.max", _number(group / "memory.limit_in_bytes", math.inf))
-        swapped = _number(group / "memory.swap.current", 0)
-        swap = min(swap, max(_number(group / "memory.swap.max", math.inf) - swapped, 0))
         if limit >= 2**62:  # Version 1 writes "none" as a huge number.
             continue
         words = _words(group / "memory.stat")
@@ -43,15 +45,16 @@ def free_within_limits(ram: float, swap: float, resident: int) -> float:
     return min(ram + swap, both)
 
 
-def _groups(controller: str) -> list[Path]:
+@functools.cache
+def _groups(process: Path, controller: str) -> list[Path]:
     """The folders of this process's group and of those above it, whose limits bind it too."""
-    memberships = (line.split(":", 2) for line in _text(PROCESS / "cgroup").splitlines())
+    memberships = (line.split(":", 2) for line in _text(process / "cgroup").splitlines())
     paths = {name: path for _, names, path in memberships for name in names.split(",")}
     # Version 1 has a tree for each controller; version 2 has one for all, with no name.
     is_first_version = controller in paths
     own = PurePosixPath(paths.get(controller, paths.get("", "/")))
     folders = []
-    for line in _text(PROCESS / "mountinfo").splitlines():
+    for line in _text(process / "mountinfo").splitlines():
         kind, *_, options = line.partition(" - ")[2].split(" ")
         has_controller = kind == "cgroup" and controller in options.split(",")
         if has_controller if is_first_version else kind == "cgroup2":

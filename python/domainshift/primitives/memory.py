@@ -13,16 +13,15 @@ from domainshift.primitives.cgroups import free_within_limits
 # Ctrl-C waits for a NumPy call, and filling a gigabyte of fresh memory can take a second.
 ROWS_BETWEEN_SIGNALS = 512
 # Smaller requests are not worth the look at the system.
-_LARGE = 1 << 28
+_LARGE = 1 << 26
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise a `MemoryError` that names the size and the way out, if `n_bytes` cannot be had."""
     if n_bytes >= _LARGE and n_bytes > (free := _free_bytes()):
-        raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, but {max(free, 0) / 1e9:,.1f} GB are free. "
-            f"{remedy}"
-        )
+        unit, size = ("GB", 1e9) if n_bytes >= 1e9 else ("MB", 1e6)
+        needed, left = (f"{max(count, 0) / size:,.1f} {unit}" for count in (n_bytes, free))
+        raise MemoryError(f"{what} needs {needed}, but {left} are free. {remedy}")
 
 
 def allocate(shape: tuple[int, ...], dtype: Any, what: str, remedy: str) -> Floats:
