@@ -77,6 +77,7 @@ PYBIND11_MODULE(_core, module) {
   py::register_exception<NotPositiveDefinite>(module, "NotPositiveDefinite", PyExc_ValueError);
 
   module.def("set_threads", set_threads);
+  module.def("adapt_blas_to_fork", adapt_blas_to_fork);
   module.def("instruction_sets", instruction_sets);
   module.def("use_instruction_set", use_instruction_set);
   bind_algebra(module);

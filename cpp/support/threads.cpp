@@ -57,6 +57,12 @@ void configure_threads(int most, std::vector<OwnLimit> limits) {
   own_limits = std::move(limits);
 }
 
+void adapt_blas_to_fork() {
+  for (const OwnLimit limit : own_limits)
+    if (threads_were_lost || limit.set != reinterpret_cast<void (*)()>(omp_set_num_threads))
+      replace(limit, 1);
+}
+
 OwnLimitsHeld::OwnLimitsHeld() : previous_(own_limits.size()) {
   for (std::size_t k = 0; k < previous_.size(); ++k)
     previous_[k] = replace(own_limits[k], 1);

@@ -24,6 +24,9 @@ struct OwnLimit {
 };
 // Call before any kernel runs. All loops that run at once share `most_threads`.
 void configure_threads(int most_threads, std::vector<OwnLimit> own_limits);
+// Call in a forked child. A BLAS whose OpenMP threads were lost would wait for them for ever, so
+// this leaves it on one thread.
+void adapt_blas_to_fork();
 
 // Throws on Ctrl-C. Cheap enough to call often, but only on the thread that entered the kernel.
 void stop_if_interrupted();

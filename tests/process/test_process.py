@@ -40,9 +40,10 @@ def test_a_forked_child_can_fit_again():
         import os, signal, threadpoolctl
         threadpoolctl.threadpool_limits(2)
         X, y = rng.normal(size=(800, 30)), rng.integers(3, size=800)
-        before = ds.MDA().fit_transform(X, y)
+        before, square = ds.MDA().fit_transform(X, y), X @ X.T
         if os.fork() == 0:
-            signal.alarm(120)
+            signal.alarm(60)
+            square @ square  # large enough for any BLAS to want its threads
             os._exit(not np.array_equal(ds.MDA().fit_transform(X, y), before))
         print(os.wait()[1], np.array_equal(ds.MDA().fit_transform(X, y), before))
     """

@@ -122,7 +122,8 @@ class SerialBlas:
     def forget_other_threads(self) -> None:
         """In a forked child, they no longer exist to release their hold."""
         self._lock = threading.RLock()
-        self._holds = [hold for hold in self._holds if hold[0] == threading.get_ident()]
+        # This thread's own limits must stay at one; see `adapt_blas_to_fork`.
+        self._holds = [(thread, []) for thread, _ in self._holds if thread == threading.get_ident()]
         self._restore_if_free()
 
     __enter__ = hold

@@ -32,6 +32,7 @@ serial_blas = SerialBlas(_blas)
 core.set_threads(serial_blas, int(min(_blas.most_callers, cpu_quota())), _blas.own_addresses())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
+    os.register_at_fork(after_in_child=core.adapt_blas_to_fork)
 
 
 def one_thread() -> AbstractContextManager[Any]:
