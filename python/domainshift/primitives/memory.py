@@ -2,28 +2,26 @@
 
 import math
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from domainshift._inputs.types import Floats
+from domainshift.primitives.cgroups import free_within_limits
 
 # Ctrl-C waits for a NumPy call, and filling a gigabyte of fresh memory can take a second.
 ROWS_BETWEEN_SIGNALS = 512
 # Smaller requests are not worth the look at the system.
-_LARGE = 1 << 28
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_LARGE = 1 << 26
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise a `MemoryError` that names the size and the way out, if `n_bytes` cannot be had."""
     if n_bytes >= _LARGE and n_bytes > (free := _free_bytes()):
-        raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, but {max(free, 0) / 1e9:,.1f} GB are free. "
-            f"{remedy}"
-        )
+        unit, size = ("GB", 1e9) if n_bytes >= 1e9 else ("MB", 1e6)
+        needed, left = (f"{max(count, 0) / size:,.1f} {unit}" for count in (n_bytes, free))
+        raise MemoryError(f"{what} needs {needed}, but {left} are free. {remedy}")
 
 
 def allocate(shape: tuple[int, ...], dtype: Any, what: str, remedy: str) -> Floats:
@@ -41,12 +39,11 @@ def _free_bytes() -> float:
     import resource
 
     system, process = _kilobyte_fields("/proc/meminfo"), _kilobyte_fields("/proc/self/status")
-    limits = [system["MemAvailable"] + system["SwapFree"]]
-    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        limits.append(address_space - process["VmSize"])
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()) - process.get("RssAnon", 0))
+    ram, swap = system["MemAvailable"], system["SwapFree"]
+    limits = [free_within_limits(ram, swap, process.get("RssAnon", 0))]
+    for kind, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(cap - process.get(used, 0))
     return min(limits)
 
 
