@@ -10,6 +10,8 @@ from sklearn.utils import Tags
 
 from domainshift._inputs.types import Column, Data
 from domainshift._stored_state import VersionedState
+from domainshift.primitives.algebra import IN_BATCHES
+from domainshift.primitives.memory import require_memory
 
 _Arguments = ParamSpec("_Arguments")
 _Estimator = TypeVar("_Estimator")
@@ -37,7 +39,16 @@ class DomainTransformer(TransformerMixin, DomainEstimator):
 
     def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
         """Fit, and transform the same rows."""
+        shape: Any = () if hasattr(X, "__dask_graph__") else getattr(X, "shape", ())
+        if len(shape) == 2:
+            itemsize = 8 if getattr(X, "dtype", None) == "float64" else 4
+            n_bytes = itemsize * shape[0] * self._dense_output_width(shape[1])
+            require_memory(n_bytes, "The output", f"Call fit, then transform. {IN_BATCHES}")
         return self.fit(X, y, domains=domains).transform(X, domains=domains)
+
+    def _dense_output_width(self, n_features: int) -> int:
+        """As far as it is known before the fit."""
+        return 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -18,6 +18,7 @@ from domainshift._fitting.newton_steps import NewtonSteps
 from domainshift._fitting.objective import Objective, Penalty, inner
 from domainshift._inputs.types import Array, Floats, Mask, Matrix
 from domainshift.primitives.algebra import affine
+from domainshift.primitives.memory import require_memory
 from domainshift.primitives.native import serial_blas
 
 __all__ = [
@@ -114,6 +115,12 @@ def solve_linear(
     `y`, the weights and the offsets run through the rows of each design in turn. Parameters that
     are not `free` keep their starting values.
     """
+    # Conjugate gradients keep this many arrays like the parameters, and like the decision values.
+    require_memory(
+        10 * start.nbytes + 6 * len(y) * start[0, 0].nbytes,
+        f"A linear model with {start.size:,} parameters",
+        "Use fewer features or classes.",
+    )
     weights = np.full(len(y), 1 / len(y)) if sample_weight is None else sample_weight
     objective = Objective(designs, weights.astype(start.dtype, copy=False), penalty, free)
     if designs[0].rows.dtype == np.float32:

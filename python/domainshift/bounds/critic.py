@@ -10,12 +10,15 @@ from domainshift._fitting.progress import progress
 from domainshift._fitting.shuffling import shuffled_folds
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 from domainshift.distances.domain_classifier import balanced_weights, standardised
+from domainshift.primitives.memory import require_memory
 from domainshift.primitives.native import serial_blas
 
 N_FOLDS = 2
 # Prior variances of a critic's logits, from cautious to nearly unpenalised.
 _VARIANCES = (1.0, 30.0, 1000.0)
 _MOST_STEPS = 100
+# The arrays like a critic's weights that L-BFGS and the objective hold.
+_COPIES = 36
 
 
 class Outputs(NamedTuple):
@@ -36,6 +39,8 @@ def held_out_disagreement(outputs: Outputs, rng: np.random.Generator) -> tuple[f
 
     Each half of the rows is scored by critics fitted on the other, and the halves are averaged.
     """
+    n_weights = outputs.features.shape[1] * outputs.scores.shape[1]
+    require_memory(8 * _COPIES * n_weights, "Fitting the critics", "Use fewer features.")
     scores = outputs.scores - outputs.scores.mean(axis=1, keepdims=True)
     outputs = outputs._replace(scores=scores)
     strata = outputs.predicted + scores.shape[1] * outputs.is_target

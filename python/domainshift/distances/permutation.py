@@ -17,7 +17,7 @@ from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matr
 from domainshift.distances.mmd import require_finite, with_room_for
 from domainshift.primitives.algebra import rescale
 from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.memory import allocate
+from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import group_means
 
 # Rows times splits in one pass over the kernel; with fewer splits, the kernel would dominate.
@@ -107,6 +107,9 @@ def mmd_test(
         rows = rescale(rows, group_means(rows))
     statistics = np.empty(n_splits)
     batches = list(row_slices(n_splits, max(_ENTRIES_AT_ONCE // len(order), _FEWEST_SPLITS)))
+    # The splits as flags and as numbers, and their product with the Gram matrix.
+    n_bytes = len(order) * batches[0].stop * (1 + 2 * rows.dtype.itemsize)
+    require_memory(n_bytes, "The permutation test", "Use fewer rows or permutations.")
     for batch in progress(batches, "MMD test"):
         splits = random_splits(batch.stop - batch.start, len(real), size, rng)
         if batch.start == 0:

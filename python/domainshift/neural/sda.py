@@ -136,6 +136,9 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             np.maximum(X, 0, out=X)
         return X
 
+    def _dense_output_width(self, n_features: int) -> int:
+        return max(check_sizes("hidden_layer_sizes", self.hidden_layer_sizes))
+
     @property
     def _n_features_out(self) -> int:
         return len(self.intercepts_[-1])

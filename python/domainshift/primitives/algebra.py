@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.memory import allocate
+from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.native import contiguous, core, native
 
 NotPositiveDefinite = core.NotPositiveDefinite
@@ -76,6 +76,8 @@ def solve_cholesky(factor: Floats, b: Floats) -> Floats:
 def eigendecompose(matrices: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
     """Ascending eigenvalues, and eigenvectors as rows, in float64. Overwrites float64 input."""
     vectors = [contiguous(matrix, np.float64) for matrix in matrices]
+    side = max(map(len, matrices), default=0)
+    require_memory(16 * side**2, f"Decomposing a {side:,} x {side:,} matrix", "Use fewer features.")
     values = [np.empty(len(matrix)) for matrix in matrices]
     core.eigendecompose(vectors, values)
     return list(zip(values, vectors, strict=True))

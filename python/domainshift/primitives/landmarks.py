@@ -14,6 +14,7 @@ from domainshift._inputs.parameters import check_count, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.kernels import Kernel
+from domainshift.primitives.memory import require_memory
 from domainshift.primitives.moments import Cell, Moments, cell_moments
 from domainshift.primitives.sampling import sample_rows
 
@@ -53,6 +54,18 @@ def landmark_penalty(kernel: Kernel, landmarks: Matrix) -> Floats:
 def feature_blocks(n_rows: int, width: int) -> list[slice]:
     """Runs of rows whose float64 features take a bounded amount of memory."""
     return list(row_slices(n_rows, min(1 << 18, max(1024, _BLOCK_BYTES // (8 * width)))))
+
+
+def require_feature_memory(n_rows: int, width: int, n_squares: float) -> None:
+    """Room for a block of features and their moments, and then for so many square matrices."""
+    blocks = feature_blocks(n_rows, width)
+    # While a block is measured, `reduce` still holds the last sum and its two terms.
+    n_moments = 4 if len(blocks) > 2 else 1
+    require_memory(
+        8 * width * max(blocks[0].stop + n_moments * width, n_squares * width),
+        f"A fit on {width:,} features or landmarks",
+        "Use fewer.",
+    )
 
 
 def feature_moments(

@@ -12,12 +12,14 @@ import scipy.sparse as sp
 
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix
 from domainshift.primitives.blocks import block_name, reduce_blocks
 from domainshift.primitives.native import core, native
 
 # Above this many rows, ranks are estimated in blocks, so that memory does not grow with them.
 _RANKED_AT_ONCE = 1 << 20
+_DRAWN_AT_ONCE = 1 << 20
 _CANDIDATES_PER_PICK = 32
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -25,7 +27,18 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 def row_keys(X: Matrix) -> Floats:
     """A number for each row that depends on its values alone, and sorts rows in a fixed order."""
     keys = np.empty(X.shape[0])
-    core.project(native(X), np.random.default_rng(0).standard_normal(X.shape[1]), keys)
+    rng = np.random.default_rng(0)
+    if isinstance(X, np.ndarray) or X.shape[1] <= max(X.nnz, _DRAWN_AT_ONCE):
+        core.project(native(X), rng.standard_normal(X.shape[1]), keys)
+        return keys
+    # The same direction, kept only for the columns in use.
+    used, columns = np.unique(X.indices, return_inverse=True)
+    direction = np.zeros(len(used) + 1)
+    for run in row_slices(X.shape[1], _DRAWN_AT_ONCE):
+        inside = slice(*np.searchsorted(used, (run.start, run.stop)))
+        direction[inside] = rng.standard_normal(run.stop - run.start)[used[inside] - run.start]
+    narrow = sp.csr_array((X.data, columns, X.indptr), (X.shape[0], len(direction)))
+    core.project(native(narrow), direction, keys)
     return keys
 
 

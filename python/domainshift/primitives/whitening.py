@@ -1,6 +1,6 @@
 """Whitening, and alignment of one covariance to another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,14 +62,22 @@ def spectra(samples: Sequence[Matrix | Moments], *, precise: bool = False) -> li
     return result
 
 
+def require_spectra_memory(counts: Iterable[int], X: Matrix, n_other_rows: int = 0) -> None:
+    """Room for the spectra and maps of domains with so many rows like `X`'s, and for other rows."""
+    width, itemsize = X.shape[1], X.dtype.itemsize
+    sides = [min(int(count), width) for count in counts]
+    each = (16 * width if side == width else 2 * itemsize * side for side in sides)
+    require_memory(
+        width * sum(each) + max(8 * max(sides) ** 2, itemsize * n_other_rows * width),
+        f"Whitening {width:,} features",
+        "Use fewer features.",
+    )
+
+
 def _decomposable(sample: Matrix | Moments, precise: bool) -> tuple[Floats, Floats, Floats | None]:
     """The mean, and the covariance or else the smaller Gram matrix and the rows that give it."""
     if not isinstance(sample, Moments):
         n_rows, width = sample.shape
-        side = min(n_rows, width)
-        require_memory(
-            24 * side**2, f"Decomposing a {side:,} x {side:,} matrix", "Use fewer features."
-        )
         widen = precise and sample.dtype != np.float64
         if n_rows < width:
             sample = sample.astype(np.float64) if widen else sample
@@ -138,6 +146,8 @@ def whitening_matrix(X: Data, *, ridge: float | str = "auto") -> Floats:
     """
     given = check_ridge(ridge)
     X = check_matrix(X, min_rows=2)
+    n_bytes = 8 * X.shape[1] * (X.shape[1] + 2 * min(X.shape))
+    require_memory(n_bytes, f"Whitening {X.shape[1]:,} features", "Use fewer features.")
     fitted = spectra([X], precise=given is not None)
     return fitted[0].power(choose_ridge(given, fitted), -0.5).astype(X.dtype, copy=False)
 
@@ -158,6 +168,7 @@ def coral(X_source: Data, X_target: Data, *, ridge: float | str = "auto") -> Flo
     """
     given = check_ridge(ridge)
     X_source, X_target = check_pair(X_source, X_target, ("X_source", "X_target"), min_rows=2)
+    require_spectra_memory((X_source.shape[0], X_target.shape[0]), X_source, X_source.shape[0])
     source, target = spectra([X_source, X_target], precise=given is not None)
     chosen = choose_ridge(given, (source, target))
     if (matrix := alignment_matrix(source, target, chosen)) is None:

@@ -12,7 +12,12 @@ from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import multiply
 from domainshift.primitives.kernels import Kernel
-from domainshift.primitives.landmarks import feature_blocks, feature_moments, landmark_penalty
+from domainshift.primitives.landmarks import (
+    feature_blocks,
+    feature_moments,
+    landmark_penalty,
+    require_feature_memory,
+)
 from domainshift.primitives.memory import require_memory
 from domainshift.primitives.moments import Cell, Moments
 from domainshift.representation._discriminant import KernelSpace, MomentSpace
@@ -42,7 +47,7 @@ class ExactSpaces:
     def __init__(self, training: Training) -> None:
         n_rows = training.X.shape[0]
         require_memory(
-            3 * training.X.dtype.itemsize * n_rows**2,
+            n_rows * (3.3 * training.X.dtype.itemsize * n_rows + 32 * len(training.cells)),
             f"The exact search on {n_rows:,} rows",
             "Set n_landmarks to a few thousand.",
         )
@@ -71,6 +76,8 @@ class LandmarkSpaces:
     """Landmarks span the directions. One pass for each bandwidth gives the moments of all folds."""
 
     def __init__(self, training: Training, landmarks: Matrix) -> None:
+        sizes = np.bincount(training.folds)
+        require_feature_memory(sizes.max(), landmarks.shape[0], len(sizes[sizes > 0]) + 6)
         self._training = training
         self.support = training.standardise(landmarks).astype(np.float64, copy=False)  # as in MDA
         self._totals: dict[Kernel, Moments] = {}

@@ -17,8 +17,13 @@ from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift.primitives.algebra import affine
 from domainshift.primitives.kernels import KERNELS, Kernel, make_kernel
-from domainshift.primitives.landmarks import choose_landmarks, feature_blocks, feature_moments
-from domainshift.primitives.memory import allocate, require_memory
+from domainshift.primitives.landmarks import (
+    choose_landmarks,
+    feature_blocks,
+    feature_moments,
+    require_feature_memory,
+)
+from domainshift.primitives.memory import allocate
 from domainshift.primitives.moments import group_means
 from domainshift.primitives.native import serial_blas
 from domainshift.primitives.sampling import row_keys
@@ -132,7 +137,7 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
         self.support_ = support.astype(X.dtype if kernel.decays else np.float64, copy=False)
         width = support.shape[0]
         if landmarks is not None:
-            require_memory(32 * width**2, f"The covariance of {width:,} landmarks", "Use fewer.")
+            require_feature_memory(X.shape[0], width, 4)
             return Features(X, width, partial(kernel.matrix, Y=self.support_))
         remedy = "Set n_landmarks to a few thousand."
         gram = allocate((width, width), self.support_.dtype, "The Gram matrix", remedy)

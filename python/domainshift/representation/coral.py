@@ -24,6 +24,7 @@ from domainshift.primitives.whitening import (
     alignment_matrix,
     check_ridge,
     choose_ridge,
+    require_spectra_memory,
     spectra,
 )
 
@@ -66,7 +67,9 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         found = check_domains(domains, X.shape[0])
         counts = np.bincount(found.codes)
         self._require_enough(found.names, counts)
-        if counts.min() >= X.shape[1]:
+        by_moments = counts.min() >= X.shape[1]
+        require_spectra_memory(counts, X, by_moments * (len(counts) + 1) * X.shape[1])
+        if by_moments:
             return self._fit_to_moments(self._measure(X, *find_cells(found, None)))
         return self._fit_domains(
             found.names, counts, [take_rows(X, rows) for rows in found.groups()]
@@ -108,6 +111,9 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
                 chosen = slice(0, len(out)) if rows is None else rows
                 out[chosen] = align(take_rows(X, chosen), source, target, self.ridge_)
         return out
+
+    def _dense_output_width(self, n_features: int) -> int:
+        return n_features
 
     def _measure(self, X: Matrix, cells: list[Cell], codes: Integers | None) -> Moments:
         # A small ridge would magnify the rounding of float32.

@@ -28,6 +28,7 @@ from domainshift.primitives.landmarks import (
     feature_blocks,
     feature_moments,
     landmark_penalty,
+    require_feature_memory,
 )
 from domainshift.primitives.memory import allocate
 from domainshift.primitives.moments import Cell, Moments, find_cells, group_means
@@ -122,6 +123,10 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             if self.support_ is X:
                 self._fit_exactly(X, cells, codes)
             else:
+                if self.support_ is None:
+                    require_feature_memory(1, X.shape[1], 4)
+                else:
+                    require_feature_memory(X.shape[0], self.support_.shape[0], 6)
                 self._fit_to_moments(self._moments_of(X, cells, codes))
         return self
 

@@ -79,6 +79,8 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         if is_dask(X):
             self._fit_in_chunks(X)
         else:
+            is_tall = X.shape[0] > len(self.hidden_features_)
+            self._require_memory(X, min(self.n_layers - 1, 1 + is_tall))
             self._fit_layers(X, None)
         return self
 
@@ -88,6 +90,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         if is_dask(X):
             return self.fit(X).transform(X)
         X = self._prepare(X, domains)
+        self._require_memory(X, self.n_layers + 1)
         output = JoinedLayers(X, self.n_layers, len(self.hidden_features_))
         self._fit_layers(X, output)
         return output.finish()
@@ -140,10 +143,15 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         )
         return X
 
+    def _require_memory(self, X: Matrix, n_held: int) -> None:
+        """Room for the layers and one factorisation, while the rows of so many are held."""
+        width = len(self.hidden_features_)
+        side = min(X.shape[0], width)
+        values = width * (self.n_layers * side + n_held * X.shape[0]) + side**2
+        require_memory(X.dtype.itemsize * values, "Fitting the layers", REMEDY)
+
     def _fit_layers(self, X: Matrix, output: JoinedLayers | None) -> None:
         shape, everything = (X.shape[0], len(self.hidden_features_)), slice(0, X.shape[0])
-        kept = X.dtype.itemsize * self.n_layers * min(shape) * shape[1]
-        require_memory(kept, "The fitted layers", REMEDY)
         self.layers_ = []
         for depth in progress(range(self.n_layers), "mSDA"):
             hidden = None

@@ -6,6 +6,9 @@ from scipy.optimize import minimize
 
 from domainshift._inputs.types import Floats
 
+# The arrays like the parameters that L-BFGS and an objective hold.
+DESCENT_COPIES = 36
+
 
 def descend(
     objective: Callable[[Floats], tuple[float, Floats]], start: Floats, max_iter: int

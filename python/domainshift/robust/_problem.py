@@ -61,6 +61,16 @@ class Problem:
     def target_design(self) -> Design:
         return Design(self.rows[self.target_rows], fit_intercept=False)
 
+    def require_copies(self, count: float, what: str, remedy: str = "Use fewer features.") -> None:
+        """Room for so many sets of parameters."""
+        require_memory(8 * count * self.n_outputs * self.rows.shape[1], what, remedy)
+
+    def require_squares(self, count: float) -> None:
+        """Room for each group's `second_moments` and so many more matrices of that size."""
+        remedy = "Use fewer features, for example after TruncatedSVD."
+        copies = (len(self.sizes) + count) * self.rows.shape[1]
+        self.require_copies(copies, "The regression's posterior", remedy)
+
     def weights(self, sources: float | Floats, target: float) -> Floats:
         """One weight for each group."""
         return np.append(np.broadcast_to(sources, len(self.sources)), target)
@@ -200,8 +210,6 @@ def _residual_variance(problem: Problem) -> float:
 def second_moments(problem: Problem) -> Floats:
     """For each group, the sum of u u' over its rows, where u is a row and then its response."""
     side = problem.rows.shape[1] + 1
-    remedy = "Use fewer features, for example after TruncatedSVD."
-    require_memory(24.0 * len(problem.sizes) * side**2, "The regression's posterior", remedy)
     moments = np.zeros((len(problem.sizes), side, side))
     for group in np.flatnonzero(problem.sizes):
         members = np.flatnonzero(problem.groups == group)

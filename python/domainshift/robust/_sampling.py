@@ -31,6 +31,12 @@ class Effort(NamedTuple):
     n_draws: int
     rng: np.random.Generator
 
+    def require_memory(self, problem: Problem) -> None:
+        """Room for the draws, and for the copies that turn them into models and diagnose them."""
+        n_kept = min(self.n_draws, (self.n_steps or 2 * self.n_draws) // 2)
+        remedy = "Lower n_draws, or use fewer features."
+        problem.require_copies(3.5 * self.n_chains * n_kept, "Sampling", remedy)
+
     def plan(self, operations: float, limits: tuple[int, int]) -> Plan:
         n_steps = self.n_steps
         if n_steps is None:

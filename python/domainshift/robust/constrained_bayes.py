@@ -126,6 +126,8 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
         with serial_blas:
             problem = classification(self, *rows, in_target)
+            if sampler != "mode":
+                effort.require_memory(problem)
             region, weights = _fit_region(self, problem, risk)
             if sampler == "mode":
                 mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
@@ -236,6 +238,9 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
         with serial_blas:
             problem = regression(self, *rows, in_target, check_noise(self.noise))
+            if sampler != "mode":
+                effort.require_memory(problem)
+                problem.require_squares(3 * len(problem.sources) + 2)
             region, weights = _fit_region(self, problem, "loss")
             mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
             if sampler == "mode":

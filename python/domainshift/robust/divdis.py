@@ -18,7 +18,7 @@ from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name, Seed
 from domainshift.primitives.native import serial_blas
-from domainshift.robust._descent import descend
+from domainshift.robust._descent import DESCENT_COPIES, descend
 from domainshift.robust._heads import LinearClassifier, check_rows, decisions, record_model
 from domainshift.robust._problem import Problem, classification
 
@@ -116,6 +116,7 @@ class DivDisClassifier(LinearClassifier):
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
         with serial_blas:
             problem = classification(self, *rows, in_target)
+            problem.require_copies(n_heads * (DESCENT_COPIES + 2 * n_init), "DivDis")
             target_rows = problem.coordinates.rows(take_rows(rows.X, in_target))
             target = Design(target_rows, fit_intercept=False)
             objective = partial(divdis_objective, problem, target, diversity, balance)

@@ -13,7 +13,7 @@ from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.parameters import check_count, check_number
 from domainshift._inputs.types import Column, Data, Floats
 from domainshift.primitives.native import serial_blas
-from domainshift.robust._descent import descend
+from domainshift.robust._descent import DESCENT_COPIES, descend
 from domainshift.robust._heads import LinearClassifier, LinearRegressor, record_model
 from domainshift.robust._problem import Problem, classification, regression
 
@@ -46,6 +46,7 @@ class _IRM:
         X = check_fit_matrix(self, X, domains)
         with serial_blas:
             problem = self._problem(self, X, y, check_domains(domains, X.shape[0]))
+            problem.require_copies(DESCENT_COPIES, "IRM")
             sizes = problem.sizes[:-1]
             parameters = problem.solve(problem.weights(sizes.mean() / sizes, 0))
             self.n_iter_ = 0

@@ -99,6 +99,8 @@ class ScaledPosteriorClassifier(PosteriorClassifier):
         with serial_blas:
             problem = classification(self, *rows, in_target)
             weights = _weights(problem, self.alpha)
+            if sampler != "mode":
+                effort.require_memory(problem)
             mode = problem.solve(weights)
             found = mode if sampler == "mode" else sample_classifier(problem, weights, mode, effort)
         record_posterior(self, problem, found)
@@ -169,6 +171,7 @@ class ScaledPosteriorRegressor(PosteriorRegressor):
         with serial_blas:
             problem = regression(self, *rows, in_target, check_noise(self.noise))
             weights = _weights(problem, self.alpha)
+            problem.require_squares(2)
             root = normal_root(problem, weights)
             record_model(self, problem, problem.solve(weights))
         self.coef_root_, self.intercept_root_ = problem.coordinates._replace(level=0).model(root)

@@ -20,6 +20,7 @@ from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.algebra import multiply, rescale
 from domainshift.primitives.kernels import Kernel
 from domainshift.primitives.landmarks import feature_blocks
+from domainshift.primitives.memory import require_memory
 from domainshift.primitives.moments import group_means, means_and_variances
 
 N_COMPONENTS, N_LANDMARKS = 128, 500
@@ -75,6 +76,7 @@ def fit_views(
     sample: Sample, units: Units, n_components: int = N_COMPONENTS, mix: Floats | None = None
 ) -> tuple[ViewMap, Views, Floats]:
     """The map, the sample's views, and the target's class mix, at which sources are centred."""
+    _require_memory(sample.X, n_components)
     base = units.apply(sample.X)
     if mix is None:
         pooled = Centred.of(base, group_means(base))
@@ -110,6 +112,19 @@ def fit_views(
         _centres(Centred.plain(kernel), sample, mix),
     )
     return view_map, view_map.finish(wide, metric, kernel, sample.domains), mix
+
+
+def _require_memory(X: Matrix, n_components: int) -> None:
+    """Room for the power iteration, and then for the centred copies of the rows and their views."""
+    (n_rows, width), itemsize = X.shape, X.dtype.itemsize
+    n_axes = min(n_components, width, n_rows)
+    copies = 4 * X.size * itemsize
+    views = itemsize * n_rows * (3 * min(n_components, N_LANDMARKS, n_rows) + n_axes)
+    require_memory(
+        copies + max(3 * 8 * width * n_axes, views),
+        f"Self-training on {n_rows:,} x {width:,} values",
+        "Use fewer rows or features, or float32.",
+    )
 
 
 def _centres(rows: Centred, sample: Sample, mix: Floats) -> Floats:
