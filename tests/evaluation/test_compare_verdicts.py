@@ -107,3 +107,15 @@ def test_the_verdict_says_if_a_model_got_no_target_rows(model, protocol, reason)
         "verdict"
     ]
     assert reason in verdict["m"] if reason else "got no" not in verdict["m"]
+
+
+def test_a_group_that_is_trained_on_in_another_domain_is_not_scored(rng):
+    X, groups = simulations.visits(rng, 120, spread=0.01)
+    y, model = rng.integers(2, size=120)[groups], KNeighborsClassifier(1)
+    periods = np.where(groups < 60, np.arange(len(y)), groups) % 2
+    result = ds.compare({"m": model}, X, y, domains=periods, groups=groups)
+    assert sum(result.n_scored.values()) == np.sum(groups >= 60)
+    with pytest.raises(ValueError, match="no row of it is new"):
+        ds.compare({"m": model}, X, y, domains=np.arange(len(y)) % 2, groups=groups)
+    for score in (ds.importance_weighted_score, ds.confidence_score):
+        assert score(model, X, y, X_target=X, groups=groups) < 0.65

@@ -117,7 +117,7 @@ def test_every_row_twice_gives_the_report_of_the_rows(rng):
     once, twice = ds.shift_report(X, Y), ds.shift_report(np.tile(X, (2, 1)), np.tile(Y, (2, 1)))
     pd.testing.assert_frame_equal(twice.features, once.features)
     assert (twice.pvalue, twice.n_source) == (once.pvalue, 400)
-    assert "350 rows are copies" in str(twice)
+    assert "rests on 350 independent" in str(twice)
 
 
 def test_many_equal_rows_are_a_shift_and_no_copies(rng):
@@ -213,3 +213,28 @@ def test_a_scikit_learn_pipeline_of_our_steps_is_routed(rng):
     assert ds.shift_report(X, 3 * T, y_source=y, model=model).source_error < 0.1
     assert ds.confidence_score(model, X, y, X_target=3 * T) > 0.85
     assert ds.LabelShiftClassifier(model).fit(X, y, X_target=T).class_mix_[1] > 0.4
+
+
+def test_a_shift_made_by_resampling_is_not_counted_away(rng):
+    (X, y), (T, y_target) = (simulations.two_classes(rng, 300, 0.4, gap=1.5) for _ in range(2))
+    chances = np.where(y_target, 5, 1)
+    T = T[rng.choice(300, 1000, p=chances / chances.sum())]
+    assert ds.shift_report(X, T, y_source=y).class_mix["target"][1] > 0.6
+    assert ds.mmd_test(X, T, random_state=0).pvalue < 0.01
+
+
+def test_blank_text_is_missing(rng):
+    wards = rng.choice(["a", "b", ""], 300)
+    frames = beside_noise(rng, wards, np.where(wards == "", None, wards))
+    assert ds.shift_report(*frames).features["effect"]["c"] == 0
+
+
+def test_few_groups_make_a_cautious_class_mix():
+    moves = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        (X, ours), (T, theirs) = (simulations.visits(rng, 40, spread=0.1) for _ in range(2))
+        y = X[:, 0] + 2 * rng.normal(size=40)[ours] > 0
+        mix = ds.shift_report(X, T, y_source=y, groups=(ours, theirs)).class_mix
+        moves.append(abs(mix["target"] - mix["source"]).max())
+    assert np.mean(moves) < 0.08

@@ -1,6 +1,7 @@
 """A frozen model needs rows that it was not trained on, wherever it is used."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -63,7 +64,7 @@ def test_a_regressor_and_a_frozen_end_of_a_pipeline_are_seen_too():
             USES["importance"](model, rows, y)
 
 
-@pytest.mark.parametrize("n_held_out", [40, 100, 400])
+@pytest.mark.parametrize("n_held_out", [30, 100, 300])
 @pytest.mark.parametrize("model", [SVC(), FOREST, KNeighborsClassifier(1)])
 def test_a_good_model_of_many_rows_is_not_refused(model, n_held_out, rng):
     digits, y = load_digits(return_X_y=True)
@@ -101,3 +102,23 @@ def test_a_class_that_only_the_frozen_model_knows():
         USES["label shift"](frozen, X_NEW, Y_NEW)
     with pytest.raises(ValueError, match="Use the labels that it was fitted on"):
         USES["report"](frozen, X_NEW, Y_NEW.astype(str))
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("recode", [lambda y: y + 1, lambda y: 2 * y - 1, lambda y: y.astype(str)])
+def test_labels_in_another_coding_are_refused(use, recode):
+    frozen = FrozenEstimator(LogisticRegression().fit(X, Y))
+    with pytest.raises(ValueError, match="Use the labels that it was fitted on"):
+        USES[use](frozen, X_NEW, recode(Y_NEW))
+
+
+def test_a_forest_of_real_rows_is_told_from_its_training_rows(real_data):
+    frame = pd.read_csv(real_data / "shifts" / "lifting_subject.csv.gz").sample(
+        3000, random_state=0
+    )
+    rows, y = frame.drop(columns=["domain", "target"]).to_numpy(), frame["target"].to_numpy()
+    forest = RandomForestClassifier(40, random_state=0).fit(rows[:2100], y[:2100])
+    with pytest.raises(ValueError, match="seems to have been trained"):
+        USES["binomial"](forest, rows[:2100], y[:2100])
+    for n_rows in (100, 150, 300):
+        assert USES["binomial"](forest, rows[-n_rows:], y[-n_rows:]) > 0.8

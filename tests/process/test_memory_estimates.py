@@ -51,7 +51,7 @@ def disagreement():
     source, target = domains != "target", domains == "target"
     data = {"X_source": X[source], "y_source": y[source], "X_target": X[target]}
     model = LogisticRegression().fit(X[source], y[source])
-    return partial(ds.bounds.disagreement, model=model, **data)
+    return partial(ds.bounds.disagreement, model=model, assume_held_out=True, **data)
 
 
 hashed = partial(fit, is_sparse=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from domainshift._inputs.domains import is_single_name
 from domainshift._inputs.frames import require_same_order
@@ -12,7 +13,7 @@ from domainshift._inputs.types import Array, Column, Data, Integers
 
 # Copies are told from a few common values by there being this many times more values than copies.
 _VALUES_PER_COPY = 5
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS, _MOST = 3, 2 / 3
 
 
 def check_groups(groups: Column, n_rows: int, name: str = "groups") -> Integers:
@@ -81,10 +82,28 @@ def _copies(counts: Integers, totals: Integers) -> Integers:
         chances = (counts.sum() / totals.sum()) ** totals[totals > 1]
         noise = np.sqrt(np.sum(chances * (1 - chances)))
         is_alone = counts.sum() == totals.sum()
-        if is_alone or is_only_here.sum() > chances.sum() + _STANDARD_ERRORS * noise:
+        # A shift of discrete rows keeps some to one side too, but leaves many on both.
+        least = max(chances.sum() + _STANDARD_ERRORS * noise, _MOST * np.sum(counts > 1))
+        if is_alone or is_only_here.sum() > least:
             # A value far commoner than any other, such as a row of defaults, is no one record.
             copies[is_only_here] = np.maximum(copies[is_only_here], most)
     return copies
+
+
+def independent_rows(keys: Array, sides: Integers) -> Integers | None:
+    """One row of some of the `repeated_records`, or None if no record is repeated.
+
+    A record is kept with a chance in proportion to its copies, since their numbers can be the shift
+    itself, as after resampling. A hash of its values stands in for the draw.
+    """
+    if (records := repeated_records(keys, sides)) is None:
+        return None
+    firsts, sizes = first_of_each(np.arange(len(keys)), records), np.bincount(records)
+    usual = np.bincount(sides, sizes[records]) / np.bincount(sides)
+    # Equal rows that are different records need different draws.
+    ranks = pd.Series(firsts).groupby([keys[firsts], sides[firsts]]).cumcount().to_numpy()
+    hashes = pd.util.hash_array(pd.util.hash_array(keys[firsts]) + ranks.astype(np.uint64))
+    return firsts[hashes / 2**64 * usual[sides[firsts]] <= sizes[records[firsts]]]
 
 
 def effective_share(groups: Integers | None) -> float:

@@ -60,7 +60,8 @@ def _pandas_column(column: Any) -> pd.Series:
             return pd.Series(column.to_numpy())
         return pd.Series(column.to_list(), dtype="Int64" if dtype.is_integer() else "boolean")
     values = pd.Series(column.to_list(), dtype=object)
-    return values.astype("category") if dtype in (nw.Categorical, nw.Enum) else values
+    is_category = dtype in (nw.Categorical, nw.Enum) and values.map(pd.api.types.is_scalar).all()
+    return values.astype("category") if is_category else values
 
 
 def column_names(X: Data) -> list[Any] | None:

@@ -146,6 +146,8 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
         refuse_vectors(objects, name)
         objects[known] = [str(value) for value in objects[known]]
     codes, levels = pd.factorize(objects)
+    if (blank := np.array([isinstance(v, str) and not v.strip() for v in levels])).any():
+        codes, levels = pd.factorize(np.append(np.where(blank, np.nan, levels), np.nan)[codes])
     if any(are_numbers) and inferred != "string":  # beside numbers, "True" and "1.0" are both 1
         spelt = [_TRUTHS.get(str(level).lower(), str(level).removesuffix(".0")) for level in levels]
         merged, levels = pd.factorize(np.array(spelt, object))

@@ -12,19 +12,22 @@ from sklearn.pipeline import Pipeline
 
 from domainshift._fitting.base import call_with_domains
 from domainshift._fitting.shuffling import shuffled_order
+from domainshift._inputs.labels import read_codes
 from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.names import listing
 from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Data, Floats, Integers
+from domainshift._inputs.types import Column, Data, Floats, Integers
 from domainshift._models.fitting import fit_clone, part_of
 from domainshift._models.outputs import predictions
 from domainshift.primitives.sampling import row_keys
 
-# Fewer rows give no strong evidence, and more than the most add nothing to it.
-_FEWEST_ROWS, _MOST_ROWS = 20, 2000
+_FEWEST_STORED = 20
+# On fewer rows clones learn too little to judge by, and more than the most add nothing.
+_FEWEST_ROWS, _FEWEST_PER_CLASS, _MOST_ROWS = 100, 25, 2000
 _N_FOLDS = 3
 # A loss is near zero if it is under this share of what the rows can teach a clone.
 _NEAR_ZERO = 0.25
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS, _MANY_MISTAKES, _MOST_GROWTH = 3, 10, 3
 
 
 def is_frozen(model: Any) -> bool:
@@ -32,17 +35,33 @@ def is_frozen(model: Any) -> bool:
     return is_frozen(model[-1]) if isinstance(model, Pipeline) else type(model) is FrozenEstimator
 
 
+def refuse_other_labels(model: Any, y: Column, name: str = "y") -> None:
+    """Labels in another coding than a fitted classifier's would all count as its mistakes."""
+    if not is_classifier(model):
+        return
+    names, codes = read_codes(y, None, name)
+    known = np.asarray(model.classes_)
+    is_new = np.array([label not in known.tolist() for label in names.tolist()])
+    is_recoded = len(names) == len(known) and names.dtype.kind in "iuf" and is_new.any()
+    if is_new.all() or (is_recoded and np.sum(codes >= 0) >= _FEWEST_STORED):
+        raise ValueError(
+            f"{name} has {listing(names) or 'no labels'}, but the model predicts {listing(known)}. "
+            "Use the labels that it was fitted on."
+        )
+
+
 def refuse_training_rows(model: Any, rows: Stack, place: str = "these rows") -> None:
     """Raise on strong evidence that the fitted model was trained on the labelled rows."""
     labelled = np.flatnonzero(rows.labelled)
-    if len(labelled) < _FEWEST_ROWS:
+    if len(labelled) < _FEWEST_STORED:
         return
     rows = part_of(rows, labelled)
     if evidence := _stored_rows(model, rows) or _unmatched_error(model, rows):
         raise ValueError(
             f"The fitted model seems to have been trained on {place}: {evidence}. Its results "
             "there say nothing about new rows. Pass labelled rows that it was not trained on, or "
-            "an unfitted model to be cross-fitted. If it never saw them, set assume_held_out=True."
+            "an unfitted model to be cross-fitted. If it never saw them, and is that good because "
+            "it learnt from far more rows, set assume_held_out=True."
         )
 
 
@@ -61,7 +80,7 @@ def _stored_rows(model: Any, rows: Stack) -> str | None:
         is_matrix = (isinstance(value, np.ndarray) or sp.issparse(value)) and value.ndim == 2
         if is_matrix and value.dtype.kind in "biuf" and value.shape[1] == X.shape[1]:
             n_stored, n_found = value.shape[0], int(np.isin(lone, _keys(value)).sum())
-            if n_found > max(min(n_stored, X.shape[0]) / 2, 5 * chance * n_stored, _FEWEST_ROWS):
+            if n_found > max(min(n_stored, X.shape[0]) / 2, 5 * chance * n_stored, _FEWEST_STORED):
                 return f"it stores {n_found:,} of them"
     return None
 
@@ -87,6 +106,8 @@ def _unmatched_error(model: Any, rows: Stack) -> str | None:
     rows = part_of(rows, shuffled_order(rows.X, np.random.default_rng(0))[:_MOST_ROWS])
     everything, y = np.arange(len(rows.labelled)), np.asarray(rows.y)
     classifies = is_classifier(model)
+    if len(y) < max(_FEWEST_ROWS, _FEWEST_PER_CLASS * len(np.unique(y)) * classifies):
+        return None
 
     def losses(fitted: Any, numbers: Integers) -> Floats:
         part = part_of(rows, numbers)
@@ -108,14 +129,27 @@ def _unmatched_error(model: Any, rows: Stack) -> str | None:
                 quarter[test] = losses(fit_clone(_thawed(model), part_of(rows, train[::4])), test)
     except Exception:  # a model that cannot be fitted again on these rows gives no evidence
         return None
-    # A model trained on more rows may well beat the clones. An error of a + b / √n tends to this.
-    limit = full.mean() - max(quarter.mean() - full.mean(), 0)
+    limit, on_own_rows = _limit(guessing, quarter.mean(), full.mean()), np.mean(trained_on)
     noise = np.std(2 * full - quarter - own) / math.sqrt(len(y))
-    is_unmatched = own.mean() < _NEAR_ZERO * limit and np.mean(trained_on) < limit / 2
-    if is_unmatched and limit - own.mean() > _STANDARD_ERRORS * noise:
+    is_far = own.mean() < min(_NEAR_ZERO * limit, limit - _STANDARD_ERRORS * noise)
+    # Or it makes no mistake, where sixteen times the rows would still leave a clone with many.
+    n_left = full.sum() * (full.mean() / max(quarter.mean(), full.mean(), 1e-9)) ** 2
+    is_flawless = classifies and own.sum() == 0 and n_left >= _MANY_MISTAKES
+    if (is_far and on_own_rows < limit / 2) or (is_flawless and on_own_rows < full.mean() / 10):
         loss = "error rate" if classifies else "squared error"
         return f"its {loss} on them is {own.mean():.3g}, and that of its clones {full.mean():.3g}"
     return None
+
+
+def _limit(guessing: float, with_a_quarter: float, with_all: float) -> float:
+    """The error that clones might reach on far more rows, by the more hopeful of two curves.
+
+    One is a + b / √n. In the other, their lead over guessing grows once more by the same factor,
+    as it does while they have only begun to learn.
+    """
+    lead, earlier = guessing - with_all, guessing - with_a_quarter
+    growth = lead / max(earlier, lead / _MOST_GROWTH) if lead > 0 else 1.0
+    return min(with_all, 2 * with_all - with_a_quarter, guessing - lead * growth)
 
 
 def _thawed(model: Any) -> Any:

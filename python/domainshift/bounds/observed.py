@@ -13,13 +13,12 @@ from domainshift._inputs.frames import column_names, has_column, match_columns, 
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.mixed_tables import encode, read_table
-from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_classifier, check_flag
 from domainshift._inputs.rows import as_rows, count_rows, join_rows
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Array, Column, Data, Mask, Matrix
 from domainshift._models.fitting import domain_column_of
-from domainshift._models.frozen import refuse_training_rows
+from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
 
 
 def uses_data(model: Any, **data: Any) -> bool:
@@ -73,11 +72,7 @@ def require_held_out(
 def mistakes(model: Any, predicted: Array, y: Column, name: str) -> tuple[Mask, Mask]:
     """Which rows have a label, and which of those are predicted wrongly."""
     classes = read_classes(y, len(predicted), name)
-    if not set(classes.names.tolist()) & set(np.asarray(model.classes_).tolist()):
-        raise ValueError(
-            f"{name} has {listing(classes.names) or 'no labels'}, but the model predicts "
-            f"{listing(model.classes_)}. Use the labels that it was fitted on."
-        )
+    refuse_other_labels(model, y, name)
     labelled = classes.labelled
     return labelled, predicted[labelled] != classes.names[classes.codes[labelled]]
 

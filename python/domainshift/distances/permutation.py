@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from domainshift._fitting.progress import progress
-from domainshift._fitting.repeats import check_paired_groups, first_of_each
-from domainshift._fitting.shuffling import copies_among, shuffled_order
+from domainshift._fitting.repeats import check_paired_groups, first_of_each, independent_rows
+from domainshift._fitting.shuffling import shuffled_order, value_keys
 from domainshift._inputs.domains import Domains
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_count, check_seed
@@ -63,8 +63,8 @@ def mmd_test(
     """Test whether two samples come from one distribution.
 
     The MMD of the real split is ranked among those of random splits of the pooled rows. The
-    splits share each tile of the Gram matrix, which is never stored. Copies of a row, beyond what
-    chance gives discrete rows, count as one.
+    splits share each tile of the Gram matrix, which is never stored. If rows repeat beyond what
+    chance gives discrete ones, it uses an independent sample of them with the same distribution.
 
     Parameters
     ----------
@@ -88,8 +88,7 @@ def mmd_test(
     units = None if groups is None else check_paired_groups(groups, X, Y, ("X", "Y"))
     X, Y = check_pair(X, Y, min_rows=2)
     rows, is_first = join_rows(X, Y), np.arange(X.shape[0] + Y.shape[0]) < X.shape[0]
-    if units is None and (copies := copies_among(rows, 1 * is_first)) is not None:
-        kept = first_of_each(np.arange(len(copies)), copies)
+    if units is None and (kept := independent_rows(value_keys(rows), 1 * is_first)) is not None:
         rows, is_first = rows[kept], is_first[kept]
     sizes = np.bincount(is_first[first_of_each(np.arange(len(is_first)), units)])
     if (size := int(sizes.min())) < 2:

@@ -42,8 +42,9 @@ def advise(evidence: Evidence) -> str:
         return _advise_on_shift(evidence)
     if evidence.untested:
         return (
-            f"Nothing is known of {named(evidence.untested)}. If your model uses such a column, "
-            "convert it to numbers, or a date to an age, and report again."
+            f"Nothing is known of {named(evidence.untested)}. That does no harm if such a column "
+            "only names the rows or marks the period. If your model uses it, convert it to "
+            "numbers, or a date to an age, and report again."
         )
     if evidence.features.empty:
         return "No column could be compared, so pass features that vary from row to row."
@@ -64,8 +65,8 @@ def _advise_on_shift(evidence: Evidence) -> str:
         return f"First check how the target records {named(gaps.index)}: the missing share changed."
     if len(new := moved[changes.str.startswith(NEW_VALUE) & is_large]):
         return (
-            f"Your model has not seen the target's values of {named(new.index)}. If they name "
-            "subjects with several rows each, pass that column as groups= and report again."
+            f"Your model has not seen the target's values of {named(new.index)}, so check whether "
+            "they are only written in another way. If they name subjects, pass groups=."
         )
     if evidence.is_text:
         automatic = "AutoAdaptClassifier, " * (task == "classes")

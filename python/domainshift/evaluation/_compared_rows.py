@@ -4,7 +4,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from domainshift._fitting.repeats import first_of_each, repeated_records, within_sides
+from domainshift._fitting.repeats import (
+    first_of_each,
+    independent_rows,
+    within_sides,
+)
 from domainshift._fitting.shuffling import shuffled_order, value_keys
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.matrices import check_pair
@@ -52,9 +56,8 @@ class ComparedRows:
         return all(feature.kind == "text" for feature in self._table.features)
 
     def without_copies(self) -> Integers | None:
-        """The first of the rows of each record, or None if none is repeated."""
-        copies = repeated_records(self._keys, self.sides)
-        return None if copies is None else first_of_each(np.arange(len(copies)), copies)
+        """Rows that are no copies of each other, or None if that is all of them."""
+        return independent_rows(self._keys, self.sides)
 
     def orders(self, rng: np.random.Generator, labels: Integers | None) -> Sides:
         """The source's and the target's rows, shuffled whatever order they came in."""

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeClassifier
 
+from domainshift._fitting.repeats import effective_share
 from domainshift._fitting.shuffling import shuffled_folds
-from domainshift._inputs.labels import Classes
-from domainshift._inputs.names import listing
+from domainshift._inputs.labels import Classes, factorize
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix
-from domainshift._models.frozen import is_frozen
+from domainshift._models.frozen import is_frozen, refuse_other_labels
 from domainshift._models.held_out import held_out_outputs
 from domainshift._models.outputs import predictions, scores_of_classes
 from domainshift.bounds.critic import Outputs
@@ -49,19 +49,15 @@ def cross_fit(
     source: Stack,
     target: Stack,
     classes: Classes,
-    groups: Integers | None,
+    groups: list[Integers] | None,
     assume_held_out: bool,
     rng: np.random.Generator,
 ) -> CrossFit:
     """The rows are in a random order, and the source's all have one of `classes`."""
     names = classes.names
     if is_frozen(model):
+        refuse_other_labels(model, source.y, "y_source")
         known = pd.Index(model.classes_)
-        if not known.isin(names).any():
-            raise ValueError(
-                f"y_source has {listing(names)}, but the model predicts {listing(known)}. Use the "
-                "labels that it was fitted on."
-            )
         names = np.append(names, known[~known.isin(names)])
 
     def ask(fitted: Any, X: Data) -> Floats:
@@ -69,7 +65,9 @@ def cross_fit(
         return np.column_stack([scores_of_classes(fitted, X, names), predicted])
 
     n_source, n_target = len(source.labelled), len(target.labelled)
-    folds = shuffled_folds(np.arange(n_source * 1.0), classes.codes, _N_FOLDS, rng, groups)
+    units = None if groups is None else factorize(groups[0])[1]
+    worth = (1.0, 1.0) if groups is None else tuple(map(effective_share, groups))
+    folds = shuffled_folds(np.arange(n_source * 1.0), classes.codes, _N_FOLDS, rng, units)
     target_folds = np.arange(n_target) % (folds.max() + 1)
     answers = held_out_outputs(
         ask,
@@ -82,7 +80,8 @@ def cross_fit(
     )
     scores, predicted = answers[:, :-1], answers[:, -1].astype(np.int64)
     held_out, on_target = np.split(scores[:, : len(classes.names)], [n_source])
-    mix = estimate_target_mix(held_out, classes.codes, on_target).tested(model, source, rng)
+    mix = estimate_target_mix(held_out, classes.codes, on_target, worth=worth)
+    mix = mix.tested(model, source, rng)
     return CrossFit(scores, predicted, predicted[:n_source] != classes.codes, mix)
 
 

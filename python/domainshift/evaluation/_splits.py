@@ -94,7 +94,17 @@ def domain_splits(
         draws = [_draw(known, unknown, protocol, rng, groups) for _ in range(protocol.n_repeats)]
         for source in [other for other in names if other != name] if pairs else [None]:
             train = np.flatnonzero(rows.domains.rows_of(source) if pairs else ~inside)
-            splits += [Split(name, i, train, *draw, source) for i, draw in enumerate(draws)]
+            is_new = np.ones(len(inside), bool)
+            if groups is not None:
+                is_new = ~np.isin(groups, groups[train[labelled[train]]])
+            if not is_new[known].any():
+                raise ValueError(
+                    f"Every group of the domain {name!r} also has labelled rows in the training "
+                    "domains, so no row of it is new. To score known groups in a new domain, give "
+                    "a group another name in each domain."
+                )
+            for i, (taught, seen, test) in enumerate(draws):
+                splits.append(Split(name, i, train, taught, seen, test[is_new[test]], source))
     if not any(len(split.test) for split in splits):
         raise ValueError(
             f"protocol={protocol.n_labelled} leaves no labelled row to score in any held-out "
@@ -124,14 +134,21 @@ def _draw(
 
 
 def row_folds(
-    rows: Stack, among: Integers, n_folds: int, classes: bool, random_state: Seed
+    rows: Stack,
+    among: Integers,
+    n_folds: int,
+    classes: bool,
+    random_state: Seed,
+    groups: Integers | None = None,
 ) -> Iterator[Integers]:
     """Labelled rows dealt into folds, each with its share of every domain and class."""
     labels: Array = np.asarray(rows.y)[among]
     keys = check_seed(random_state).random(len(among))
     strata = factorize(labels)[1] if classes else np.zeros(len(among))
-    # Copies of one row stay together, or a model would be scored on what it has seen.
-    records = copies_among(take_rows(rows.X, among))
+    # Groups and copies stay together, or a model would be scored on what it has seen.
+    records = (
+        copies_among(take_rows(rows.X, among)) if groups is None else factorize(groups[among])[1]
+    )
     dealt = first_of_each(np.lexsort((keys, strata, rows.domains.codes[among])), records)
     folds = deal_in_turn(dealt, n_folds, records)
     return (among[folds == fold] for fold in range(min(n_folds, len(dealt))))

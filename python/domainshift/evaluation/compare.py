@@ -17,7 +17,7 @@ from domainshift._inputs.parameters import check_flag, check_seed
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Name, Seed
 from domainshift._models.fitting import fit_clone, part_of
-from domainshift._models.frozen import is_frozen, refuse_training_rows
+from domainshift._models.frozen import is_frozen, refuse_other_labels, refuse_training_rows
 from domainshift.evaluation._baselines import (
     FEW_LABELS,
     NO_ADAPTATION,
@@ -81,8 +81,8 @@ def compare(
         A named column is dropped from `X`.
     groups : array of shape (n,), or the name of a column of `X`, optional
         Rows that belong together, such as the visits of one patient. They count as one in the
-        interval, and are not scored if one of them was shown with its label. Copies of a row are
-        found without it. A named column is dropped from `X`.
+        interval, and are not scored if one of them was trained on, in any domain. Copies of a row
+        within a domain are found without it. A named column is dropped from `X`.
     protocol : "unseen", "unlabelled" or int
         What a model sees of the held-out domain: nothing, its rows without labels, or that many
         labelled rows, drawn at random and never scored.
@@ -136,6 +136,8 @@ def compare(
     judge = judge._replace(keeps_predictions=check_flag("keep_predictions", keep_predictions))
     splits = domain_splits(rows, rules, random_state, pairs=pairs, targets=targets, groups=groups)
     held_out = {split.domain: rows.domains.rows_of(split.domain) for split in splits}
+    for model in filter(is_frozen, [*models.values(), *given.values()]):
+        refuse_other_labels(model, rows.y)
     if check_flag("assume_held_out", assume_held_out):
         judge = judge._replace(scorers={k: _vouching(one) for k, one in judge.scorers.items()})
     else:
@@ -146,7 +148,7 @@ def compare(
 
     plain, references = choose_baselines(models, baseline)
     baselines = {name: Baseline(estimator, "source") for name, estimator in plain.items()}
-    if rules.n_labelled:
+    if rules.n_labelled and not is_frozen(plain[NO_ADAPTATION]):  # which no label can teach
         baselines |= {name: Baseline(plain[NO_ADAPTATION], on) for name, on in FEW_LABELS.items()}
     if taken := [name for name in models if name in baselines]:
         raise ValueError(

@@ -7,13 +7,15 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 
+from domainshift._fitting.repeats import check_groups
 from domainshift._fitting.reverse_validation import reverse_predictions
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import require_labels
 from domainshift._inputs.parameters import check_count, check_flag
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Seed
 from domainshift._models.fitting import copy_of, fit_clone, part_of, split_off_column, target_name
-from domainshift._models.frozen import is_frozen
+from domainshift._models.frozen import is_frozen, refuse_other_labels
 from domainshift._models.held_out import NO_FOLD, held_out_models
 from domainshift._models.outputs import ModelInDomain, as_target
 from domainshift.evaluation._features import plain_features
@@ -31,6 +33,7 @@ def importance_weighted_score(
     *,
     X_target: Data,
     domains: Column = None,
+    groups: Column = None,
     scoring: Any = None,
     pos_label: Any = None,
     weights: Any = None,
@@ -51,6 +54,8 @@ def importance_weighted_score(
     X, y, domains
         The source rows. Texts, text columns and missing values are encoded for the weights.
     X_target : rows like `X`
+    groups : array of shape (n,), optional
+        Source rows that belong together, such as one patient's, and so stay in one fold.
     scoring : str or scorer, optional
         One that takes `sample_weight`. By default accuracy or R².
     pos_label : optional
@@ -76,7 +81,8 @@ def importance_weighted_score(
         plain_features(rows.X, len(source.labelled)), None, domains=sides
     )
     scores, totals = [], []
-    folds = _cross_fit(estimator, source, target, n_folds, assume_held_out, random_state)
+    require_same_order(X=X, groups=groups)
+    folds = _cross_fit(estimator, source, target, groups, n_folds, assume_held_out, random_state)
     for model, held_out, test in folds:
         if found[test].sum() > 0:
             view = ModelInDomain(model, held_out.domains.per_row())
@@ -150,6 +156,7 @@ def confidence_score(
     *,
     X_target: Data,
     domains: Column = None,
+    groups: Column = None,
     n_folds: int = 3,
     assume_held_out: bool = False,
     random_state: Seed = 0,
@@ -162,7 +169,7 @@ def confidence_score(
     Parameters
     ----------
     estimator : classifier with `predict_proba` or `decision_function`
-    X, y, X_target, domains, n_folds, assume_held_out, random_state
+    X, y, X_target, domains, groups, n_folds, assume_held_out, random_state
         As in `importance_weighted_score`.
 
     Returns
@@ -176,7 +183,8 @@ def confidence_score(
         )
     _, source, target = _read(estimator, X, y, domains, X_target)
     estimates = []
-    folds = _cross_fit(estimator, source, target, n_folds, assume_held_out, random_state)
+    require_same_order(X=X, groups=groups)
+    folds = _cross_fit(estimator, source, target, groups, n_folds, assume_held_out, random_state)
     for model, held_out, _ in folds:
         view = ModelInDomain(model, held_out.domains.per_row())
         n_errors = int(np.sum(view.predict(held_out.X) != np.asarray(held_out.y)))
@@ -215,6 +223,8 @@ def _read(
     name = target_name(source.domains.names)
     if is_classifier(estimator):
         refuse_unlikely_classes(source, name)
+    if is_frozen(estimator):
+        refuse_other_labels(estimator, source.y)
     rows = stack(source.X, source.y, source.domains, X_target, None, name)
     return rows, source, rows.take(rows.domains.rows_of(name))._replace(y=None)
 
@@ -223,6 +233,7 @@ def _cross_fit(
     estimator: Any,
     source: Stack,
     target: Stack,
+    groups: Column,
     n_folds: int,
     assume_held_out: bool,
     random_state: Seed,
@@ -231,7 +242,10 @@ def _cross_fit(
     check_count("n_folds", n_folds, at_least=2)
     vouched = check_flag("assume_held_out", assume_held_out)
     labelled, folds = np.flatnonzero(source.labelled), np.full(len(source.labelled), NO_FOLD)
-    tests = list(row_folds(source, labelled, n_folds, is_classifier(estimator), random_state))
+    units = None if groups is None else check_groups(groups, len(folds))
+    tests = list(
+        row_folds(source, labelled, n_folds, is_classifier(estimator), random_state, units)
+    )
     for fold, test in enumerate(tests):
         folds[test] = fold
     for fold, model in held_out_models(estimator, source, folds, target, assume_held_out=vouched):

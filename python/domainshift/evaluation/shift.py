@@ -87,7 +87,7 @@ def shift_report(
     n_source, n_target = len(given.source.labelled), len(given.target.labelled)
     rows, notes = given.compared(), []
     if groups is None and (kept := rows.without_copies()) is not None:
-        notes.append(f"{n_source + n_target - len(kept):,} rows are copies, and count once.")
+        notes.append(f"Rows repeat, so this report rests on {len(kept):,} independent ones.")
         rows = (given := given.take(kept)).compared()
     _require_enough_groups(rows, delta)
     task, classes = _task(model, given.source)
@@ -262,7 +262,7 @@ class _Job(NamedTuple):
             source,
             target,
             Classes(self.classes.names[present], labels),
-            None if rows.groups is None else factorize(rows.groups[fitted_on[0]])[1],
+            None if rows.groups is None else [rows.groups[side] for side in fitted_on],
             self.assume_held_out,
             self.rng,
         )

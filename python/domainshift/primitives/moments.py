@@ -140,8 +140,8 @@ class Moments(VersionedState):
         ----------
         path : str or path
         allow_identifiable : bool, default=False
-            Save even if the file gives a row away: through a cell of under 3 rows, or a 0/1
-            feature that singles out one row of a cell. Otherwise that raises `ValueError`.
+            Save even if the file gives a row away: through a cell of under 3 rows or of equal ones,
+            or a 0/1 feature that singles out one row of a cell. Otherwise that is refused.
         """
         if not check_flag("allow_identifiable", allow_identifiable):
             _refuse_identifiable(self)
@@ -180,6 +180,8 @@ def _refuse_identifiable(moments: Moments) -> None:
     if moments.counts.min() < _FEWEST_SHARED_ROWS:
         cell = moments.cells[moments.counts.argmin()]
         refuse(cell, f"there are only {moments.counts.min()} row(s)", "Merge or drop that cell")
+    if moments.detail != "pooled" and not (varies := moments.variances().any(axis=1)).all():
+        refuse(moments.cells[varies.argmin()], "all rows are the same", "Merge or drop that cell")
     if moments.detail == "diagonal":  # which ties no feature to another
         return
     cells = moments.overall() if moments.detail == "pooled" else moments

@@ -32,6 +32,7 @@ from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name, Seed
 from domainshift._models.fitting import fit_clone, part_of
+from domainshift._models.frozen import refuse_other_labels
 from domainshift._models.held_out import NO_FOLD, class_folds, held_out_outputs
 from domainshift._models.outputs import ModelInDomain, scores_of_classes
 from domainshift.weighting.target_mix import estimate_target_mix
@@ -117,6 +118,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         known, is_target = rows.labelled, rows.domains.codes == target
         rng, used = check_seed(self.random_state), part_of(rows, np.flatnonzero(known | is_target))
         self.estimator_ = fit_clone(self.estimator, used, None, self.target_domain)
+        refuse_other_labels(self.estimator_, rows.y)
         if len(unseen := np.setdiff1d(self.estimator_.classes_, self.classes_)):
             raise ValueError(
                 f"The frozen model predicts {listing(unseen)}, but no row of y has that class, so "

@@ -1,6 +1,7 @@
 """The target's class mix from a classifier's scores, trusted only as far as the evidence goes."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,9 +61,17 @@ class TargetMix(NamedTuple):
 
 
 def estimate_target_mix(
-    held_out: Floats, codes: Integers, target: Floats, method: str = "em", shrink: bool = True
+    held_out: Floats,
+    codes: Integers,
+    target: Floats,
+    method: str = "em",
+    shrink: bool = True,
+    worth: Sequence[float] = (1.0, 1.0),
 ) -> TargetMix:
-    """From out-of-fold scores of labelled rows, and the scores of unlabelled target rows."""
+    """From out-of-fold scores of labelled rows, and the scores of unlabelled target rows.
+
+    `worth` is what a source row and a target row count for, which is under 1 in groups.
+    """
     calibration, n_classes = calibrate(held_out, codes), held_out.shape[1]
     source, target = calibration.probabilities(held_out), calibration.probabilities(target)
     prior = class_shares(codes, n_classes)
@@ -75,7 +84,7 @@ def estimate_target_mix(
         return TargetMix(calibration, prior, mix, 1.0, None)
     # The likelihood-ratio statistic, and its mean without a shift, from noise in both samples.
     evidence = 2 * np.log(target @ (likeliest / prior)).sum()
-    by_chance = (n_classes - 1) * (1 + len(target) / len(source))
+    by_chance = (n_classes - 1) * (1 / worth[1] + len(target) / len(source) / worth[0])
     mix = mix + (prior - mix) * by_chance / max(evidence, by_chance)
     trusted = max(1 - _MARGIN * _misfit(source, codes, target, likeliest), 0)
     return TargetMix(calibration, prior, mix, trusted, target)
