@@ -16,6 +16,15 @@ def real_data():
     return Path(folder)
 
 
+@pytest.fixture(scope="session")
+def data_home(real_data, tmp_path_factory):
+    """One cache with both the prepared files and the original ones."""
+    home = tmp_path_factory.mktemp("data_home")
+    for entry in (*real_data.iterdir(), *(real_data / "upstream").iterdir()):
+        os.symlink(entry.resolve(), home / entry.name)
+    return home
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

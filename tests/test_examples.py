@@ -1,4 +1,3 @@
-import os
 import runpy
 from pathlib import Path
 
@@ -6,15 +5,6 @@ import matplotlib
 import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-
-
-@pytest.fixture(scope="module")
-def data_home(real_data, tmp_path_factory):
-    """One cache with both the prepared files and the original ones."""
-    home = tmp_path_factory.mktemp("data_home")
-    for entry in (*real_data.iterdir(), *(real_data / "upstream").iterdir()):
-        os.symlink(entry.resolve(), home / entry.name)
-    return home
 
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("[!_]*.py")), ids=lambda path: path.stem)
