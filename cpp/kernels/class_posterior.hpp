@@ -1,6 +1,6 @@
-// The posterior of a linear classifier, as a model for Langevin: a Gaussian prior, a weighted loss
-// on some rows, and a limit on the summed risk of each group of other rows. Products with rows are
-// in single precision; the chains and all sums over blocks are in double.
+// The posterior of a linear classifier, with all chains together: a standard normal prior, a
+// weighted loss on some rows, and a limit on the summed risk of each group of other rows. Products
+// with rows are in single precision; the chains and all sums over blocks are in double.
 #pragma once
 #include "kernels/class_losses.hpp"
 #include <numeric>
@@ -9,7 +9,6 @@ namespace domainshift {
 
 struct ClassPosterior {
   Index outputs = 1, features = 0;
-  double precision = 1;
 
   LabelledRows fitted;
   Loss loss = Loss::log_loss;
@@ -27,15 +26,13 @@ struct ClassPosterior {
 
   void evaluate(Input<double> points, double *energies, View<double> gradients) {
     for (Index c = 0; c < points.rows; ++c) {
-      energies[c] = precision * squared_norm(points, c) / 2;
+      energies[c] = squared_norm(points, c) / 2;
       for (Index j = 0; j < points.cols; ++j)
-        gradients.row(c)[j] = precision * points.row(c)[j];
+        gradients.row(c)[j] = points.row(c)[j];
     }
     if (fitted.blocks() == 0)
       return;
-    all_.resize(points.rows);
-    std::iota(all_.begin(), all_.end(), 0);
-    fitted.use(gather(points, all_));
+    fitted.use(gather(points, every_chain(points.rows)));
 
     const Index shares = std::min(fitted.blocks(), most_shares), height = points.rows * outputs;
     const View<float> sums = sums_.shaped(shares * height, features);
@@ -60,6 +57,18 @@ struct ClassPosterior {
       for (Index c = 0; c < points.rows; ++c)
         energies[c] += totals_[share * points.rows + c];
     }
+  }
+
+  // The logits of the limited rows, one row of them for each output of each chain.
+  void limited_logits(Input<double> points, View<float> out) {
+    limited.use(gather(points, every_chain(points.rows)));
+    parallel_with_state(limited.blocks(), limited.work(out.rows), [&] {
+      return [&, memory = Buffer<float>()](Index block, Worker &) mutable {
+        const View<float> logits = limited.logits(block, memory);
+        for (Index r = 0; r < out.rows; ++r)
+          std::copy_n(logits.row(r), logits.cols, out.row(r) + block * LabelledRows::block_rows);
+      };
+    });
   }
 
   void keep_feasible(Input<double> points, std::vector<Index> &chains) {
@@ -104,6 +113,12 @@ private:
     return sum;
   }
 
+  static std::vector<Index> every_chain(Index count) {
+    std::vector<Index> chains(count);
+    std::iota(chains.begin(), chains.end(), 0);
+    return chains;
+  }
+
   View<float> part(View<float> logits, Index c, const Run &run) const {
     return logits.block({c * outputs, (c + 1) * outputs}, run.rows);
   }
@@ -123,6 +138,5 @@ private:
   Buffer<float> coefficients_, sums_;
   std::vector<double> totals_;
   std::vector<float> least_margins_;
-  std::vector<Index> all_;
 };
 } // namespace domainshift

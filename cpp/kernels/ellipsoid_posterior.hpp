@@ -2,54 +2,11 @@
 // posterior of a linear regression in the right basis, and no step of it reads a row of data.
 #pragma once
 #include "kernels/products.hpp"
-#include <numbers>
-#include <random>
+#include "kernels/random.hpp"
+#include "kernels/schedule.hpp"
 #include <vector>
 
 namespace domainshift {
-
-// The standard distributions differ between C++ libraries; the engine does not.
-class Random {
-public:
-  explicit Random(std::uint64_t seed) : engine_(seed) {}
-
-  // A standard normal number between low and high, by rejection, however far out they lie.
-  double truncated_normal(double low, double high) {
-    if (high <= 0 && low < high)
-      return -truncated_normal(-high, -low);
-    if (!(low < high))
-      return low;
-    if (low >= 0)
-      return in_tail(low, high);
-    const bool wide = high - low > 2.5;
-    for (;;) {
-      const double x = wide ? normal() : low + (high - low) * uniform();
-      if (wide ? low <= x && x <= high : uniform() <= std::exp(-x * x / 2))
-        return x;
-    }
-  }
-
-private:
-  double uniform() { return (double(engine_() >> 12) + 0.5) * 0x1p-52; }
-
-  double normal() {
-    const double radius = std::sqrt(-2 * std::log(uniform()));
-    return radius * std::cos(2 * std::numbers::pi * uniform());
-  }
-
-  // Exponential proposals, after Robert (1995), at a rate that exceeds `low` by `lead`.
-  double in_tail(double low, double high) {
-    const double lead = 2 / (low + std::hypot(low, 2.0)), rate = low + lead;
-    const double mass = -std::expm1(-rate * (high - low)), gap = std::max(0.0, rate - high);
-    for (;;) {
-      const double excess = -std::log1p(-mass * uniform()) / rate;
-      if (uniform() <= std::exp((gap * gap - (excess - lead) * (excess - lead)) / 2))
-        return low + excess;
-    }
-  }
-
-  std::mt19937_64 engine_;
-};
 
 struct EllipsoidPosterior {
   const double *means, *precisions;
@@ -79,22 +36,22 @@ struct EllipsoidPosterior {
     });
   }
 
-  // Gibbs sweeps of each chain. A sweep with a slot that is not negative fills that row of draws.
-  void gibbs(View<double> points, const std::int64_t *seeds, const std::int64_t *kept_slots,
-             Index sweeps, View<double> draws) const {
-    parallel_with_state(points.rows, 2 * work(points.rows) * sweeps, [&] {
+  // Gibbs sweeps of each chain.
+  Progress gibbs(View<double> points, const std::int64_t *seeds, const Schedule &schedule) const {
+    const double total = 4 * work(points.rows) * schedule.steps;
+    parallel_with_state(points.rows, total, [&] {
       return [&](Index c, Worker &worker) {
         Random random(seeds[c]);
         std::vector<double> slopes(count() * size()), values(count());
-        for (Index s = 0; s < sweeps && !worker.cancelled(); ++s) {
+        for (Index s = 0; s < schedule.steps && !worker.cancelled(); ++s) {
           if (s % sweeps_between_refreshes == 0)
             measure(points.row(c), slopes.data(), values.data());
           sweep(points.row(c), slopes.data(), values.data(), random);
-          if (kept_slots[s] >= 0)
-            std::copy_n(points.row(c), size(), draws.row(kept_slots[s]) + c * size());
+          schedule.keep(s, points, c);
         }
       };
     });
+    return {double(schedule.steps), total};
   }
 
 private:

@@ -5,11 +5,37 @@
 
 namespace domainshift {
 
-// Consecutive rows of a block, counted from its first, with one group and one class.
+// Consecutive rows with one group and one class.
 struct Run {
   Range rows;
   Index group, label;
 };
+
+// The runs of some rows, counted from the first of them.
+inline std::vector<Run> find_runs(const std::int64_t *groups, const std::int64_t *labels,
+                                  Index count) {
+  std::vector<Run> runs;
+  for (Index i = 0; i < count; ++i) {
+    if (i == 0 || groups[i] != groups[i - 1] || labels[i] != labels[i - 1])
+      runs.push_back({{i, i}, Index(groups[i]), Index(labels[i])});
+    ++runs.back().rows.end;
+  }
+  return runs;
+}
+
+// out += factor times values
+inline void add_multiple(float factor, const float *values, Index n, float *out) {
+  const int only = 0;
+  loops<float>().add_combination(&factor, &only, 1, values, 0, n, out);
+}
+
+// The same for a row that is sparse or contiguous.
+inline void add_row(float factor, const Rows<float> &x, Index i, float *out) {
+  if (!x.sparse())
+    return add_multiple(factor, x.dense.row(i), x.cols, out);
+  for (auto [e, end] = x.entries(i); e < end; ++e)
+    out[x.columns[e]] += factor * x.values[e];
+}
 
 // Any order of rows is right; sorted by group and class is fast. The division into blocks and
 // shares depends on the shape alone, so sums over them do not depend on the thread count.
@@ -20,12 +46,9 @@ public:
   LabelledRows() = default;
   LabelledRows(const Rows<float> &x, const std::int64_t *groups, const std::int64_t *labels)
       : x_(x), runs_((x.rows + block_rows - 1) / block_rows) {
-    for (Index i = 0; i < x.rows; ++i) {
-      auto &runs = runs_[i / block_rows];
-      const Index at = i % block_rows;
-      if (at == 0 || groups[i] != groups[i - 1] || labels[i] != labels[i - 1])
-        runs.push_back({{at, at}, Index(groups[i]), Index(labels[i])});
-      ++runs.back().rows.end;
+    for (Index block = 0; block < blocks(); ++block) {
+      const Range rows = range(block);
+      runs_[block] = find_runs(groups + rows.begin, labels + rows.begin, rows.size());
     }
     if (!x.very_sparse())
       pack_panels();
@@ -81,8 +104,7 @@ public:
       return blas::gemm<float>(1, weights, x_.tile(rows, {0, x_.cols}, nullptr, scratch), 1, sums);
     for (Index r = 0; r < sums.rows; ++r)
       for (Index i = 0; i < rows.size(); ++i)
-        for (auto [e, end] = x_.entries(rows.begin + i); e < end; ++e)
-          sums.row(r)[x_.columns[e]] += weights(r, i) * x_.values[e];
+        add_row(weights(r, i), x_, rows.begin + i, sums.row(r));
   }
 
 private:

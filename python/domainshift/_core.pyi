@@ -89,20 +89,39 @@ def apply_power(
 def solve_denoiser(
     count: int, noise: float, ridge: float, statistics: _Array, scratch: _Array, weights: _Array, /
 ) -> None: ...
-def langevin_classes(
-    outputs: int,
-    precision: float,
-    fitted: tuple[Any, ...] | None,
-    limited: tuple[Any, ...] | None,
-    rounding: float,
+def sweep_classes(
+    posterior: tuple[Any, ...], chains: Any, strides: Any, seeds: Any, schedule: tuple[Any, ...], /
+) -> tuple[float, float]: ...
+def hamiltonian_classes(
+    posterior: tuple[Any, ...],
+    gram: Any,
     chains: Any,
-    steps: tuple[Any, ...],
-    draws: Any,
+    scales: Any,
+    step_size: Any,
+    momenta: Any,
+    normals: Any,
+    seed: int,
+    schedule: tuple[Any, ...],
     /,
-) -> tuple[float, int]: ...
+) -> tuple[float, float]: ...
+def langevin_classes(
+    posterior: tuple[Any, ...],
+    chains: Any,
+    scales: Any,
+    step_size: Any,
+    normals: Any,
+    schedule: tuple[Any, ...],
+    /,
+) -> tuple[float, float]: ...
 def langevin_ellipsoids(
-    posterior: tuple[Any, ...], chains: Any, steps: tuple[Any, ...], draws: Any, /
-) -> tuple[float, int]: ...
+    posterior: tuple[Any, ...],
+    chains: Any,
+    scales: Any,
+    step_size: Any,
+    normals: Any,
+    schedule: tuple[Any, ...],
+    /,
+) -> tuple[float, float]: ...
 def gibbs_ellipsoids(
-    posterior: tuple[Any, ...], chains: Any, seeds: Any, slots: Any, draws: Any, /
-) -> None: ...
+    posterior: tuple[Any, ...], chains: Any, seeds: Any, schedule: tuple[Any, ...], /
+) -> tuple[float, float]: ...

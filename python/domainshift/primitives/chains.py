@@ -1,49 +1,23 @@
 """Markov chains on restricted densities. The loops run in the core, with the chains together."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from itertools import pairwise
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.memory import allocate
-from domainshift.primitives.native import core, native
+from domainshift.primitives.gram import gram
+from domainshift.primitives.native import contiguous, core, native
 
-_FIRST_STEP_SIZE = 0.05
 _NORMALS_AT_ONCE = 1 << 21
+_STEPS_AT_ONCE = 256
 # A margin's rounding error in single precision, relative to the norms of the row and the model.
 _ROUNDING = 5e-7
 
-
-class Plan(NamedTuple):
-    """How long to run. The first half of the steps is burn-in; `n_kept` of the rest are kept."""
-
-    n_chains: int
-    n_steps: int
-    n_kept: int
-    rng: np.random.Generator
-    watch: Callable[[list[slice]], Iterable[slice]] = iter
-
-    @property
-    def burn_in(self) -> int:
-        return self.n_steps // 2
-
-    def slots(self) -> Integers:
-        """The draw that each step gives, or -1."""
-        slots = np.full(self.n_steps, -1, np.int64)
-        spacing = (self.n_steps - self.burn_in) // self.n_kept
-        slots[self.n_steps - 1 - spacing * np.arange(self.n_kept)[::-1]] = np.arange(self.n_kept)
-        return slots
-
-
-class Chains(NamedTuple):
-    """Draws of shape (chain, draw, ...), and the share of full steps taken after burn-in."""
-
-    draws: Floats
-    acceptance: float
+_Schedule = tuple[Floats, Integers, Floats]
 
 
 class Term(NamedTuple):
@@ -55,13 +29,32 @@ class Term(NamedTuple):
     numbers: Floats
     loss: str
 
-    def native(self) -> tuple[Any, ...]:
-        return native(self.X), self.groups, self.labels, self.numbers.tolist(), self.loss
+    def native(self, *, transposed: bool) -> tuple[Any, ...]:
+        X = self.X.T if transposed else self.X
+        X = contiguous(X) if isinstance(X, np.ndarray) else sp.csr_array(X)
+        return native(X), self.groups, self.labels, self.numbers.tolist(), self.loss
 
     def longest_row(self) -> float:
         X = self.X
         squares = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=1)
         return float(np.sqrt(squares.max()))
+
+
+class Classes(NamedTuple):
+    """A linear classifier, one output a row, under a standard normal prior.
+
+    The numbers of `fitted` weigh its groups' losses, and those of `limited` bound their summed
+    losses.
+    """
+
+    n_outputs: int
+    fitted: Term | None
+    limited: Term | None
+
+    def native(self, *, transposed: bool = False) -> tuple[Any, ...]:
+        terms = (term and term.native(transposed=transposed) for term in self[1:])
+        rounding = _ROUNDING * self.limited.longest_row() if self.limited else 0.0
+        return self.n_outputs, *terms, rounding
 
 
 class Ellipsoids(NamedTuple):
@@ -78,73 +71,140 @@ class Ellipsoids(NamedTuple):
         return tuple(np.ascontiguousarray(part, np.float64) for part in stacked)
 
 
-def langevin_classes(
-    start: Floats,
-    precision: float,
-    fitted: Term | None,
-    limited: Term | None,
-    root: Floats,
-    plan: Plan,
-    *,
-    exact: bool = True,
-) -> Chains:
-    """Sample a linear classifier, one output a row, under a centred normal prior.
+class Chains(ABC):
+    """Chains that start together, and go on from where they stopped.
 
-    The numbers of `fitted` weigh its groups' losses, and those of `limited` bound their summed
-    losses. `root` is the symmetric root of the proposal's covariance, or just its diagonal.
+    `work` counts what they have cost, as the operations that a matrix product does in that time.
     """
-    terms = (fitted.native() if fitted else None, limited.native() if limited else None)
-    rounding = _ROUNDING * limited.longest_row() if limited else 0.0
-    advance = partial(core.langevin_classes, len(start), precision, *terms, rounding)
-    return _langevin(advance, start, root, plan, exact)
+
+    def __init__(self, start: Floats, n_chains: int, rng: np.random.Generator) -> None:
+        self.shape = (n_chains, *start.shape)
+        self.points = np.tile(start.astype(np.float64).ravel(), (n_chains, 1))
+        self.rng = rng
+        self.n_steps = 0
+        self.work = 0.0
+
+    def parts(self, n_steps: int) -> Iterator[slice]:
+        """Slices of so many steps, each few enough for one call of `advance`."""
+        return row_slices(n_steps, min(_STEPS_AT_ONCE, _NORMALS_AT_ONCE // self.points.size + 4))
+
+    def advance(self, is_kept: Any, *, tune: bool = False) -> tuple[Floats, float]:
+        """Take a step for each flag. Steps that `tune` the step sizes are not exact.
+
+        Returns the flagged draws, as (chain, draw, ...), and the sum over the steps of the share
+        of proposals that were taken.
+        """
+        ages = self.n_steps + np.arange(len(is_kept))
+        gains = tune * np.maximum(0.05, 2 / np.sqrt(4 + ages))
+        slots = np.where(is_kept, np.cumsum(is_kept, dtype=np.int64) - 1, -1)
+        draws = np.empty((np.count_nonzero(is_kept), self.points.size))
+        accepted, work = self._advance((gains, slots, draws))
+        self.n_steps += len(is_kept)
+        self.work += work
+        return draws.reshape(-1, *self.shape).swapaxes(0, 1), accepted
+
+    @abstractmethod
+    def _advance(self, schedule: _Schedule) -> tuple[float, float]: ...
+
+    def _seeds(self) -> Integers:
+        return self.rng.integers(2**63, size=len(self.points))
+
+    def _normals(self, schedule: _Schedule) -> Floats:
+        return self.rng.standard_normal((len(schedule[0]), self.points.size), np.float32)
+
+    def _for_each_output(self, scales: Floats) -> Floats:
+        return np.resize(scales.astype(np.float64), self.points.shape[1])
 
 
-def langevin_ellipsoids(
-    posterior: Ellipsoids, start: Floats, root: Floats, plan: Plan, *, exact: bool = True
-) -> Chains:
-    """Sample by Langevin steps, which are `exact` by a Metropolis test, or else are shortened."""
-    return _langevin(
-        partial(core.langevin_ellipsoids, posterior.native()), start, root, plan, exact
-    )
+class Sweeps(Chains):
+    """Exact Metropolis moves of one coefficient at a time. A step is a sweep over all of them.
 
+    `scales`, here and below, has each feature's rough posterior standard deviation.
+    """
 
-def gibbs_ellipsoids(posterior: Ellipsoids, start: Floats, plan: Plan) -> Chains:
-    """Sample exactly, a coordinate at a time. A step is a sweep over all of them."""
-    points, draws = _storage(start, plan)
-    model, slots = posterior.native(), plan.slots()
-    for part in plan.watch(list(row_slices(plan.n_steps, 256))):
-        core.gibbs_ellipsoids(
-            model, points, plan.rng.integers(2**63, size=len(points)), slots[part], draws
+    def __init__(
+        self,
+        posterior: Classes,
+        start: Floats,
+        scales: Floats,
+        n_chains: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(start, n_chains, rng)
+        self._posterior = posterior.native(transposed=True)
+        # The last is for the logarithm of a factor on all the coefficients.
+        strides = np.append(self._for_each_output(scales) / 4, 1 / np.sqrt(start.size))
+        self._strides = strides * rng.choice([-1, 1], (n_chains, len(strides)))
+
+    def _advance(self, schedule: _Schedule) -> tuple[float, float]:
+        return core.sweep_classes(
+            self._posterior, self.points, self._strides, self._seeds(), schedule
         )
-    return Chains(_by_chain(draws, start, plan), 1.0)
 
 
-def _langevin(
-    advance: Callable[..., tuple[float, int]], start: Floats, root: Floats, plan: Plan, exact: bool
-) -> Chains:
-    points, draws = _storage(start, plan)
-    root = np.ascontiguousarray(np.atleast_2d(root), np.float64)
-    slots, gains = plan.slots(), np.zeros(plan.n_steps)
-    gains[: plan.burn_in] = np.maximum(0.05, 2 / np.sqrt(4 + np.arange(plan.burn_in)))
-    at_once = int(np.clip(_NORMALS_AT_ONCE // points.size, 4, 500))
-    cuts = sorted({*range(0, plan.n_steps, at_once), plan.burn_in, plan.n_steps})
-    step_size, accepted = _FIRST_STEP_SIZE, 0
-    for part in plan.watch([slice(*ends) for ends in pairwise(cuts)]):
-        count = part.stop - part.start
-        normals = plan.rng.standard_normal((count, points.size), np.float32)
-        thresholds = -plan.rng.standard_exponential((count, plan.n_chains))
-        steps = (root, exact, step_size, normals, thresholds, gains[part], slots[part])
-        step_size, taken = advance(points, steps, draws)
-        accepted += taken * (part.start >= plan.burn_in)
-    trials = plan.n_chains * (plan.n_steps - plan.burn_in)
-    return Chains(_by_chain(draws, start, plan), accepted / trials)
+class Hamiltonian(Chains):
+    """Exact Hamiltonian Monte Carlo. A step is a trajectory.
+
+    It takes no limit but one on errors, by which it is reflected, and then holds the Gram matrix
+    of the limited rows.
+    """
+
+    def __init__(
+        self,
+        posterior: Classes,
+        start: Floats,
+        scales: Floats,
+        n_chains: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(start, n_chains, rng)
+        self._gram = None
+        if (limited := posterior.limited) is not None:
+            # Only an order by class makes the search for the next wall fast.
+            order = np.argsort(limited.labels, kind="stable")
+            X, groups, labels = (part[order] for part in limited[:3])
+            posterior = posterior._replace(limited=Term(X, groups, labels, *limited[3:]))
+            self._gram = gram(X @ sp.diags_array(scales.astype(np.float32)), kernel="linear")
+        self._posterior, self._scales = posterior.native(), self._for_each_output(scales)
+        self._step_size = np.array([start.size**-0.25]) / 2
+        self._momenta = rng.standard_normal(self.points.shape)
+
+    def _advance(self, schedule: _Schedule) -> tuple[float, float]:
+        state = (self.points, self._scales, self._step_size, self._momenta, self._normals(schedule))
+        seed = int(self._seeds()[0])
+        return core.hamiltonian_classes(self._posterior, self._gram, *state, seed, schedule)
 
 
-def _storage(start: Floats, plan: Plan) -> tuple[Floats, Floats]:
-    shape = (plan.n_kept, plan.n_chains * start.size)
-    draws = allocate(shape, np.float64, "The draws", "Lower n_draws, or use fewer features.")
-    return np.tile(start.astype(np.float64).ravel(), (plan.n_chains, 1)), draws
+class LineSearch(Chains):
+    """Langevin steps that are halved until they are feasible, which is not exact."""
+
+    def __init__(
+        self,
+        posterior: Classes | Ellipsoids,
+        start: Floats,
+        scales: Floats,
+        n_chains: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(start, n_chains, rng)
+        is_classifier = isinstance(posterior, Classes)
+        self._kernel = core.langevin_classes if is_classifier else core.langevin_ellipsoids
+        self._posterior, self._scales = posterior.native(), self._for_each_output(scales)
+        self._step_size = np.array([0.05])
+
+    def _advance(self, schedule: _Schedule) -> tuple[float, float]:
+        state = (self.points, self._scales, self._step_size, self._normals(schedule))
+        return self._kernel(self._posterior, *state, schedule)
 
 
-def _by_chain(draws: Floats, start: Floats, plan: Plan) -> Floats:
-    return draws.reshape(plan.n_kept, plan.n_chains, *start.shape).swapaxes(0, 1)
+class Gibbs(Chains):
+    """Exact draws of one coordinate at a time. A step is a sweep over all of them."""
+
+    def __init__(
+        self, posterior: Ellipsoids, start: Floats, n_chains: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(start, n_chains, rng)
+        self._posterior = posterior.native()
+
+    def _advance(self, schedule: _Schedule) -> tuple[float, float]:
+        return core.gibbs_ellipsoids(self._posterior, self.points, self._seeds(), schedule)

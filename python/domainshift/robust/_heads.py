@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
 from domainshift._inputs.domains import check_domains
@@ -14,9 +15,8 @@ from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Column, Data, Floats, Matrix
 from domainshift.primitives.algebra import affine, summarise_softmax
-from domainshift.primitives.chains import Chains
-from domainshift.robust._diagnostics import diagnose
 from domainshift.robust._problem import Problem
+from domainshift.robust._runs import Posterior
 
 _VALUES_AT_ONCE = 1 << 20
 _LARGEST_R_HAT = 1.2
@@ -54,27 +54,44 @@ def record_model(estimator: Any, problem: Problem, parameters: Floats) -> None:
         estimator.noise_ = problem.coordinates.unit / float(np.sqrt(2 * problem.likelihood))
 
 
-def record_posterior(estimator: Any, problem: Problem, found: Chains | Floats) -> None:
+def record_posterior(estimator: Any, problem: Problem, found: Posterior | Floats) -> None:
     """Set the draws and their diagnostics. A single fit is one draw, and has none."""
-    draws = found.draws if isinstance(found, Chains) else found[None, None]
-    record_model(estimator, problem, draws.mean(axis=(0, 1)))
+    if not isinstance(found, Posterior):
+        found = Posterior(found[None, None], np.nan, np.nan, np.nan, 0)
+    record_model(estimator, problem, found.draws.mean(axis=(0, 1)))
     estimator.coef_draws_, estimator.intercept_draws_ = problem.coordinates.model(
-        draws[:, :, 0] if problem.loss == "squared" else draws
+        found.draws[:, :, 0] if problem.loss == "squared" else found.draws
     )
-    estimator.r_hat_ = estimator.effective_draws_ = estimator.acceptance_ = np.nan
-    if not isinstance(found, Chains):
-        return
-    r_hats, sizes = diagnose(draws.reshape(*draws.shape[:2], -1))
-    estimator.r_hat_, estimator.effective_draws_ = float(r_hats.max()), float(sizes.min())
+    estimator.r_hat_, estimator.effective_draws_ = found.r_hat, found.effective_draws
     estimator.acceptance_ = found.acceptance
-    if estimator.r_hat_ > _LARGEST_R_HAT:
+    estimator._is_mixed = found.n_steps == 0 or found.r_hat <= _LARGEST_R_HAT
+    if not estimator._is_mixed:
         warnings.warn(
-            f"The chains have not mixed (r_hat_ is {estimator.r_hat_:.2f}), so predictions stay "
-            "near the fit that they started from and predict_std is too small. Raise n_steps, or "
-            "use fewer features.",
+            f"{_not_mixed(estimator)} after {found.n_steps:,} steps. The model predicts, but not "
+            f"from the whole posterior, and predict_std will refuse. {_way_out(estimator)}",
             ConvergenceWarning,
             stacklevel=4,
         )
+
+
+def check_mixed(estimator: Any) -> None:
+    """Refuse to report the spread of chains that have not explored the posterior."""
+    if not estimator._is_mixed:
+        raise ValueError(
+            f"{_not_mixed(estimator)}, so the spread of their draws would understate the "
+            f"uncertainty. {_way_out(estimator)}"
+        )
+
+
+def _not_mixed(estimator: Any) -> str:
+    return f"The chains have not mixed (r_hat_ is {estimator.r_hat_:.2f}, above {_LARGEST_R_HAT})"
+
+
+def _way_out(estimator: Any) -> str:
+    if estimator.sampler != "exact":
+        return "Fit again with sampler='exact', or with more n_steps."
+    steps = "a large number as n_steps" if estimator.n_steps == "auto" else "n_steps='auto'"
+    return f"Fit again with {steps}, or on fewer features, for example after PCA."
 
 
 class LinearClassifier(TargetClassifier):
@@ -100,7 +117,12 @@ class PosteriorClassifier(TargetClassifier):
     """Averages the class probabilities of the draws."""
 
     def predict_std(self, X: Data, *, domains: Column = None) -> Floats:
-        """The standard deviation over the draws of each probability in `predict_proba`."""
+        """The standard deviation over the draws of each probability in `predict_proba`.
+
+        Raises a `ValueError` if the chains have not mixed, that is, if `r_hat_` is above 1.2.
+        """
+        check_is_fitted(self)
+        check_mixed(self)
         return self._over_draws(X, domains, deviations=True)
 
     def _logits(self, X: Data, domains: Column) -> Floats:
@@ -126,7 +148,11 @@ class PosteriorRegressor(LinearRegressor):
         return (means, self.predict_std(X, domains=domains)) if return_std else means
 
     def predict_std(self, X: Data, *, domains: Column = None) -> Floats:
-        """The standard deviation of a new response: the noise and the doubt about the model."""
+        """The standard deviation of a new response: the noise and the doubt about the model.
+
+        A model that samples raises a `ValueError` if its chains have not mixed, that is, if
+        `r_hat_` is above 1.2.
+        """
         X = check_rows(self, X, domains)
         out = np.empty(X.shape[0], X.dtype)
         for rows, values in _in_batches(X, *self._spread(), self.centre_):

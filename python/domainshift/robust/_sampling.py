@@ -1,55 +1,44 @@
-"""Draws from the posterior of a problem: its sampler, coordinates and length of run."""
-
-from functools import partial
-from typing import Any, NamedTuple
+"""Draws from the posterior of a problem: its sampler, and the axes that it moves along."""
 
 import numpy as np
 
 from domainshift._fitting.linear import loss_terms
-from domainshift._fitting.progress import progress
-from domainshift._inputs.parameters import check_count, check_seed, is_option
-from domainshift._inputs.types import Floats
-from domainshift.primitives import chains
-from domainshift.primitives.algebra import cholesky, eigendecompose, multiply, solve_triangular
-from domainshift.primitives.chains import Chains, Ellipsoids, Plan, Term
+from domainshift._inputs.types import Floats, Matrix
+from domainshift.primitives.algebra import (
+    affine,
+    cholesky,
+    eigendecompose,
+    multiply,
+    solve_triangular,
+)
+from domainshift.primitives.chains import (
+    Chains,
+    Classes,
+    Ellipsoids,
+    Gibbs,
+    Hamiltonian,
+    LineSearch,
+    Sweeps,
+    Term,
+)
 from domainshift.robust._problem import Problem, second_moments
+from domainshift.robust._runs import Effort, Posterior, run_chains
 
-# Up to this many features, proposals follow the whole curvature and not just its diagonal.
-_FULL_CURVATURE = 128
-# By default a run takes about so many operations, within limits on its steps.
-_OPERATIONS = 1e11
-# Drawing and moving a parameter takes as long as multiplying it by so many rows.
-_ROWS_PER_PROPOSAL = 500
-_LANGEVIN_STEPS, _GIBBS_SWEEPS = (500, 4000), (100, 400)
-
-
-class Effort(NamedTuple):
-    """The checked settings of a run. Without `n_steps`, they follow from the cost of one."""
-
-    n_chains: int
-    n_steps: int | None
-    n_draws: int
-    rng: np.random.Generator
-
-    def plan(self, operations: float, limits: tuple[int, int]) -> Plan:
-        n_steps = self.n_steps
-        if n_steps is None:
-            affordable = np.clip(_OPERATIONS / (operations * self.n_chains), *limits)
-            n_steps = max(int(affordable), 2 * self.n_draws)
-        watch = partial(progress, description="Sampling")
-        return Plan(self.n_chains, n_steps, min(self.n_draws, n_steps // 2), self.rng, watch)
-
-
-def check_effort(estimator: Any) -> Effort:
-    n_steps = None
-    if not is_option(estimator.n_steps, "auto"):
-        n_steps = check_count("n_steps", estimator.n_steps, at_least=8, otherwise="'auto'")
-    return Effort(
-        check_count("n_chains", estimator.n_chains),
-        n_steps,
-        check_count("n_draws", estimator.n_draws, at_least=4),
-        check_seed(estimator.random_state),
-    )
+# Rows are turned to principal axes up to this width, unless that would fill many sparse rows.
+_WIDEST_TURNED, _SPARSE_DENSITY, _MOST_FILLED = 2048, 0.1, 1 << 25
+# Reflections cost a Gram matrix of the source rows, here 400 MB at most. They repay it where rows
+# are few for the parameters, since each row is then a wall that stops single moves.
+_MOST_WALLS, _WALLS_PER_PARAMETER = 10_000, 12
+# A limit narrows the posterior as if the sources were so many rows of unit curvature. Sweeps tune
+# their own strides, and want the sources' axes; the others must still cross the whole prior.
+_LIMIT_ROWS = {Sweeps: 100.0, Hamiltonian: 0.3, LineSearch: 0.0}
+# For each sampler, the steps that tune it and the least steps between two draws.
+_PACES: dict[type[Chains], tuple[int, int]] = {
+    Sweeps: (60, 3),
+    Hamiltonian: (15, 1),
+    Gibbs: (50, 3),
+    LineSearch: (2000, 40),
+}
 
 
 def sample_classifier(
@@ -61,14 +50,18 @@ def sample_classifier(
     loss: str = "log_loss",
     limit: tuple[str, float] | None = None,
     exact: bool = True,
-) -> Chains:
+) -> Posterior:
     """Weigh each group's `loss`; with a `limit`, keep that risk of each source within its bound."""
+    sampler = _exact_sampler(problem, limit) if exact else LineSearch
+    terms = loss_terms(problem.loss, problem.design.decide(start.T), problem.y)
+    curvature = weights[problem.groups] * terms.mean_curvature()
+    curvature[problem.source_rows] += _LIMIT_ROWS[sampler] / problem.source_rows.stop
+    rows, axes, scales = _principal_axes(problem, curvature)
 
-    def term(rows: slice, numbers: Floats, name: str) -> Term | None:
-        if rows.start == rows.stop:
+    def term(part: slice, numbers: Floats, name: str) -> Term | None:
+        if part.start == part.stop:
             return None
-        X = problem.rows[rows].astype(np.float32, copy=False)
-        return Term(X, problem.groups[rows], problem.y[rows], numbers, name)
+        return Term(rows[part], problem.groups[part], problem.y[part], numbers, name)
 
     fitted_rows = slice(0, len(problem.y)) if weights[:-1].any() else problem.target_rows
     fitted, limited = term(fitted_rows, weights, loss), None
@@ -77,25 +70,39 @@ def sample_classifier(
         # Counts must survive the rounding of their product; losses, that of single precision.
         margin = 1 + 1e-14 if risk == "error" else 1 - 1e-5
         limited = term(problem.source_rows, bound * margin * problem.sizes[:-1], risk)
-    n_rows = sum(passes * len(part.labels) for passes, part in ((2, fitted), (1, limited)) if part)
-    plan = effort.plan(2.0 * (n_rows + _ROWS_PER_PROPOSAL) * start.size, _LANGEVIN_STEPS)
-    root = _proposal_root(problem, weights, start)
-    return chains.langevin_classes(start, 1.0, fitted, limited, root, plan, exact=exact)
+    posterior = Classes(problem.n_outputs, fitted, limited)
+    first = start if axes is None else multiply(start, axes.T)
+    chains = sampler(posterior, first, scales, effort.n_chains, effort.rng)
+    return run_chains(chains, effort, axes, *_PACES[sampler])
 
 
-def _proposal_root(problem: Problem, weights: Floats, start: Floats) -> Floats:
-    """The inverse square root of the energy's curvature at the start, averaged over classes."""
-    terms = loss_terms(problem.loss, problem.design.decide(start.T), problem.y)
-    curvature = weights[problem.groups] * terms.mean_curvature() / max(problem.n_outputs - 1, 1)
-    if start.shape[1] > _FULL_CURVATURE:
-        return 1 / np.sqrt(1 + (problem.rows * problem.rows).T @ curvature)
-    ((values, vectors),) = eigendecompose([problem.design.scatter(curvature)])
-    return multiply(vectors.T / np.sqrt(1 + values.clip(0)), vectors)
+def _exact_sampler(
+    problem: Problem, limit: tuple[str, float] | None
+) -> type[Hamiltonian | Sweeps | LineSearch]:
+    if limit is None:
+        return Hamiltonian
+    size = problem.n_outputs * problem.rows.shape[1]
+    has_few_walls = problem.source_rows.stop <= min(_MOST_WALLS, _WALLS_PER_PARAMETER * size)
+    return Hamiltonian if limit[0] == "error" and has_few_walls else Sweeps
+
+
+def _principal_axes(problem: Problem, curvature: Floats) -> tuple[Matrix, Floats | None, Floats]:
+    """The rows along the axes of their `curvature`, those axes, and the spread along each.
+
+    The prior is the same along any axes. Wide and sparse rows keep their own, and then get None.
+    """
+    X = problem.rows.astype(np.float32, copy=False)
+    n_values = X.shape[0] * X.shape[1]
+    would_fill = n_values > _MOST_FILLED and (X != 0).sum() < _SPARSE_DENSITY * n_values
+    if X.shape[1] > _WIDEST_TURNED or would_fill:
+        return X, None, 1 / np.sqrt(1 + (X * X).T @ curvature)
+    ((values, axes),) = eigendecompose([problem.design.scatter(curvature)])
+    return affine(X, axes.T), axes, 1 / np.sqrt(1 + values.clip(0))
 
 
 def sample_regressor(
     problem: Problem, weights: Floats, start: Floats, effort: Effort, bound: float, *, exact: bool
-) -> Chains:
+) -> Posterior:
     """Keep each source's mean squared error within `bound`. No step reads a row."""
     moments = second_moments(problem)
     precision, pull = _normal_posterior(problem, moments, weights)
@@ -110,14 +117,12 @@ def sample_regressor(
         sources[:, -1, -1] - bound,
     )
     first = start @ precision @ basis
-    operations = 4.0 * posterior.quadratics.size
+    chains: Chains
     if exact:
-        run = chains.gibbs_ellipsoids(posterior, first, effort.plan(operations, _GIBBS_SWEEPS))
+        chains = Gibbs(posterior, first, effort.n_chains, effort.rng)
     else:
-        root, plan = np.ones(len(basis)), effort.plan(operations, _LANGEVIN_STEPS)
-        run = chains.langevin_ellipsoids(posterior, first, root, plan, exact=False)
-    draws = multiply(run.draws.reshape(-1, len(basis)), basis.T)
-    return run._replace(draws=draws.reshape(run.draws.shape))
+        chains = LineSearch(posterior, first, np.ones(len(basis)), effort.n_chains, effort.rng)
+    return run_chains(chains, effort, basis.T, *_PACES[type(chains)])
 
 
 def _common_axes(matrix: Floats, precision: Floats) -> Floats:

@@ -11,9 +11,15 @@ from domainshift._inputs.types import Column, Data, Floats, Name, Seed
 from domainshift.primitives.native import serial_blas
 from domainshift.robust._constraints import Region, find_region
 from domainshift.robust._duals import constrained_mode
-from domainshift.robust._heads import PosteriorClassifier, PosteriorRegressor, record_posterior
+from domainshift.robust._heads import (
+    PosteriorClassifier,
+    PosteriorRegressor,
+    check_mixed,
+    record_posterior,
+)
 from domainshift.robust._problem import Problem, check_noise, classification, regression
-from domainshift.robust._sampling import check_effort, sample_classifier, sample_regressor
+from domainshift.robust._runs import check_effort
+from domainshift.robust._sampling import sample_classifier, sample_regressor
 
 _SAMPLERS = ("exact", "langevin", "mode")
 
@@ -249,6 +255,7 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
         return self
 
     def _spread(self) -> tuple[Floats, Floats]:
+        check_mixed(self)
         root = np.sqrt(self.intercept_draws_.size)
         coef = (self.coef_draws_ - self.coef_).reshape(-1, self.n_features_in_)
         return coef / root, (self.intercept_draws_ - self.intercept_).ravel() / root

@@ -14,7 +14,8 @@ from domainshift.robust._heads import (
     record_posterior,
 )
 from domainshift.robust._problem import Problem, check_noise, classification, regression
-from domainshift.robust._sampling import check_effort, normal_root, sample_classifier
+from domainshift.robust._runs import check_effort
+from domainshift.robust._sampling import normal_root, sample_classifier
 
 
 class ScaledPosteriorClassifier(PosteriorClassifier):
