@@ -24,11 +24,14 @@ from domainshift.primitives.chains import (
 from domainshift.robust._problem import Problem, second_moments
 from domainshift.robust._runs import Effort, Posterior, run_chains
 
-# Rows are turned to principal axes up to this width, unless that would fill many sparse rows.
-_WIDEST_TURNED, _SPARSE_DENSITY, _MOST_FILLED = 2048, 0.1, 1 << 25
+# Rows are turned to principal axes up to this width, unless that would fill sparse ones.
+_WIDEST_TURNED, _SPARSE_DENSITY = 2048, 0.1
+# Narrow rows may be filled. Without a limit so may a few wide ones: all their rows then count in
+# the curvature, which its diagonal describes poorly.
+_WIDEST_FILLED, _MOST_FILLED = 128, 1 << 25
 # Reflections cost a Gram matrix of the source rows, here 400 MB at most. They repay it where rows
 # are few for the parameters, since each row is then a wall that stops single moves.
-_MOST_WALLS, _WALLS_PER_PARAMETER = 10_000, 12
+_MOST_WALLS, _WALLS_PER_PARAMETER = 10_000, 16
 # A limit narrows the posterior as if the sources were so many rows of unit curvature. Sweeps tune
 # their own strides, and want the sources' axes; the others must still cross the whole prior.
 _LIMIT_ROWS = {Sweeps: 100.0, Hamiltonian: 0.3, LineSearch: 0.0}
@@ -52,11 +55,15 @@ def sample_classifier(
     exact: bool = True,
 ) -> Posterior:
     """Weigh each group's `loss`; with a `limit`, keep that risk of each source within its bound."""
-    sampler = _exact_sampler(problem, limit) if exact else LineSearch
+    n_rows, width = problem.rows.shape
+    density = float((problem.rows != 0).sum() / (n_rows * width))
+    may_fill = width <= _WIDEST_FILLED or (limit is None and n_rows * width <= _MOST_FILLED)
+    is_turned = width <= _WIDEST_TURNED and (density >= _SPARSE_DENSITY or may_fill)
+    sampler = _exact_sampler(problem, limit, 1 if is_turned else density) if exact else LineSearch
     terms = loss_terms(problem.loss, problem.design.decide(start.T), problem.y)
     curvature = weights[problem.groups] * terms.mean_curvature()
     curvature[problem.source_rows] += _LIMIT_ROWS[sampler] / problem.source_rows.stop
-    rows, axes, scales = _principal_axes(problem, curvature)
+    rows, axes, scales = _principal_axes(problem, curvature, is_turned)
 
     def term(part: slice, numbers: Floats, name: str) -> Term | None:
         if part.start == part.stop:
@@ -77,24 +84,25 @@ def sample_classifier(
 
 
 def _exact_sampler(
-    problem: Problem, limit: tuple[str, float] | None
+    problem: Problem, limit: tuple[str, float] | None, density: float
 ) -> type[Hamiltonian | Sweeps | LineSearch]:
     if limit is None:
         return Hamiltonian
-    size = problem.n_outputs * problem.rows.shape[1]
+    # Sweeps catch up sooner on sparse rows, and with more classes, each of which adds walls.
+    size = problem.rows.shape[1] * np.sqrt(problem.n_outputs * density)
     has_few_walls = problem.source_rows.stop <= min(_MOST_WALLS, _WALLS_PER_PARAMETER * size)
     return Hamiltonian if limit[0] == "error" and has_few_walls else Sweeps
 
 
-def _principal_axes(problem: Problem, curvature: Floats) -> tuple[Matrix, Floats | None, Floats]:
+def _principal_axes(
+    problem: Problem, curvature: Floats, is_turned: bool
+) -> tuple[Matrix, Floats | None, Floats]:
     """The rows along the axes of their `curvature`, those axes, and the spread along each.
 
-    The prior is the same along any axes. Wide and sparse rows keep their own, and then get None.
+    The prior is the same along any axes. Rows that are not turned keep theirs, given as None.
     """
     X = problem.rows.astype(np.float32, copy=False)
-    n_values = X.shape[0] * X.shape[1]
-    would_fill = n_values > _MOST_FILLED and (X != 0).sum() < _SPARSE_DENSITY * n_values
-    if X.shape[1] > _WIDEST_TURNED or would_fill:
+    if not is_turned:
         return X, None, 1 / np.sqrt(1 + (X * X).T @ curvature)
     ((values, axes),) = eigendecompose([problem.design.scatter(curvature)])
     return affine(X, axes.T), axes, 1 / np.sqrt(1 + values.clip(0))
