@@ -129,9 +129,9 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.tasks) - set(TASKS):
         parser.error(f"unknown tasks: {', '.join(sorted(unknown))}")
-    # The chains do not mix on the widest tasks, as the manual explains.
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    labels, steps = ((0, 16), 100) if options.quick else (LABELS, "auto")
+    if options.quick:  # too short for the chains to mix
+        warnings.simplefilter("ignore", ConvergenceWarning)
+    labels, steps = ((0, 16), 20) if options.quick else (LABELS, "auto")
     for name in options.tasks or TASKS:
         splits, repeats = TASKS[name]
         repeats = 1 if options.quick else options.repeats or repeats

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import domainshift as ds
 from benchmarks.table.harness import Case
-from domainshift.primitives.chains import Plan, Term, langevin_classes
+from domainshift.primitives.chains import Classes, Sweeps, Term
 
 CHAINS, TARGET_ROWS = 8, 16
 
@@ -29,12 +29,14 @@ def problem(n_rows, width, n_outputs, dtype):
 
 
 def sample(truth, target, sources, n_steps):
-    plan = Plan(CHAINS, n_steps, 50, np.random.default_rng(0))
-    return langevin_classes(truth, 1.0, target, sources, np.ones(truth.shape[1]), plan)
+    posterior = Classes(len(truth), target, sources)
+    chains = Sweeps(posterior, truth, np.ones(truth.shape[1]), CHAINS, np.random.default_rng(0))
+    chains.advance(np.zeros(n_steps // 2, bool), tune=True)
+    return chains.advance(np.arange(n_steps // 2) % (n_steps // 100) == 0)[0]
 
 
 def numpy_sample(truth, target, sources, n_steps):
-    """The same binary sampler, with chains as rows: the same effective draws for each step."""
+    """Langevin steps with a Metropolis test for two classes, with the chains as rows."""
     rng = np.random.default_rng(0)
     signed_target, signed = (part.X.T * (2 * part.labels - 1) for part in (target, sources))
     signed = np.ascontiguousarray(signed, sources.X.dtype)
@@ -68,12 +70,11 @@ def numpy_sample(truth, target, sources, n_steps):
     return np.stack(draws, axis=1)
 
 
-def products_alone(truth, target, sources, n_steps):
-    points = np.tile(truth, (CHAINS, 1)).astype(np.float32).T.copy()
-    out = np.empty((len(sources.X), points.shape[1]), np.float32)
-    for _ in range(n_steps):
-        np.matmul(sources.X, points, out=out)
-        target.X.T @ (target.X @ points)
+def classifier_fit(sampler):
+    _, target, sources = problem(3000, 999, 1, np.float32)
+    model = ds.ConstrainedBayesClassifier(sampler=sampler)
+    labelled = {"X_target": target.X, "y_target": target.labels}
+    return partial(model.fit, sources.X, sources.labels, domains=sources.groups, **labelled)
 
 
 def regression_fit(n_per_source):
@@ -83,24 +84,22 @@ def regression_fit(n_per_source):
 
 
 def cases():
-    small = (*problem(3000, 20, 1, np.float32), 4000)
+    small = problem(3000, 20, 1, np.float32)
     yield Case(
-        "Constrained sampler, 3,000 × 20, 8 chains × 4,000 steps",
-        partial(sample, *small),
-        "the same in NumPy, float32",
-        partial(numpy_sample, *small),
+        "Constrained sampler, 3,000 × 20, 8 chains × 400 sweeps",
+        partial(sample, *small, 400),
+        "4,000 Langevin steps in NumPy, float32",
+        partial(numpy_sample, *small, 4000),
         3,
         dtype=np.float32,
     )
-    large = (*problem(5000, 512, 7, np.float32), 200)
     yield Case(
-        "Constrained sampler, 5,000 × 512, 7 classes, 8 chains × 200 steps",
-        partial(sample, *large),
-        "its matrix products alone",
-        partial(products_alone, *large),
-        round(1 / 1.5, 2),
-        2 * 5000 * 512 * 7 * CHAINS * 200,
-        np.float32,
+        "`ConstrainedBayesClassifier.fit`, 3,000 × 999, until the chains mix",
+        classifier_fit("exact"),
+        "the line search, whose chains do not",
+        classifier_fit("langevin"),
+        0.33,
+        dtype=np.float32,
     )
     yield Case(
         "`ConstrainedBayesRegressor.fit`, 60,000 × 70, 10,000 sweeps",

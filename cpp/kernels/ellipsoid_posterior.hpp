@@ -38,7 +38,7 @@ struct EllipsoidPosterior {
 
   // Gibbs sweeps of each chain.
   Progress gibbs(View<double> points, const std::int64_t *seeds, const Schedule &schedule) const {
-    const double total = 4 * work(points.rows) * schedule.steps;
+    const double total = (4 * work(points.rows) + 16000.0 * points.rows * size()) * schedule.steps;
     parallel_with_state(points.rows, total, [&] {
       return [&](Index c, Worker &worker) {
         Random random(seeds[c]);

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, softmax
+from sklearn.base import is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import StandardScaler
 
@@ -46,7 +47,7 @@ def worst_by_source(values, domains):
 
 def test_four_labels_drop_the_spurious_feature():
     sets = [ds.datasets.make_spurious(random_state=seed) for seed in range(6)]
-    assert mean_score(ds.ConstrainedBayesClassifier(n_steps=1500), sets, 4) > 0.86
+    assert mean_score(ds.ConstrainedBayesClassifier(), sets, 4) > 0.86
     assert mean_score(ds.ScaledPosteriorClassifier(sampler="mode"), sets, 4) < 0.83
 
 
@@ -73,7 +74,8 @@ def test_every_classifier_drawn_meets_the_bound(sampler, risk, bound):
     assert 0.95 * bound < worst.max() <= bound == model.max_risk_
     probabilities = expit(logits)
     assert_close(model.predict_proba(data.X)[:, 1], probabilities.mean(axis=1), 1e-8)
-    assert_close(model.predict_std(data.X)[:, 1], probabilities.std(axis=1), 1e-8)
+    if sampler == "exact":
+        assert_close(model.predict_std(data.X)[:, 1], probabilities.std(axis=1), 1e-8)
 
 
 def small_regression(**options):
@@ -205,13 +207,88 @@ def test_very_sparse_rows_give_the_dense_result(rng):
         assert_close(model.fit(sp.csr_array(X), labels, domains=domains).coef_, dense, 1e-3)
 
 
-def test_short_chains_warn_and_long_ones_do_not(recwarn):
-    data = ds.datasets.make_spurious(n_per_source=200, random_state=0)
-    fit(model := ds.ConstrainedBayesClassifier(), data, 4)
+def correlated_classes(n_rows, width, n_classes, rng):
+    """Three sources, and a target of 16 rows."""
+    X = rng.normal(size=(n_rows + 16, width))
+    X += rng.normal(size=(len(X), 2)) @ rng.normal(size=(2, width))
+    logits = X @ rng.normal(size=(width, n_classes)) * 2 / np.sqrt(width)
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    return X, y, np.append(np.resize(["a", "b", "c"], n_rows), ["target"] * 16)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [ds.ConstrainedBayesClassifier, ds.ScaledPosteriorClassifier])
+@pytest.mark.parametrize("shape", [(2400, 100, 2), (300, 999, 2), (300, 33, 3)], ids=str)
+def test_default_chains_mix(kind, shape, rng):
+    X, y, domains = correlated_classes(*shape, rng)
+    model = kind().fit(X, y, domains=domains)
     assert model.r_hat_ < 1.1
-    assert not recwarn
-    with pytest.warns(ConvergenceWarning, match="r_hat_"):
-        fit(model.set_params(n_steps=40), data, 4)
+    assert model.effective_draws_ > 50
+    assert model.predict_std(X).min() > 0
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "width", "n_classes"), [(30, 3, 2), (30, 3, 3), (9, 36, 2), (6, 12, 3)]
+)
+def test_classifier_matches_weighted_rejection(n_rows, width, n_classes, rng):
+    """Few parameters are sampled by sweeps, and more by trajectories."""
+    X, y, domains = correlated_classes(n_rows, width, n_classes, rng)
+    X /= np.sqrt(width)
+    X, y, domains = X[:-13], y[:-13], domains[:-13]
+    model = ds.ConstrainedBayesClassifier(0.5, n_draws=500, **PLAIN).fit(X, y, domains=domains)
+
+    coef = rng.normal(size=(100_000, len(model.coef_), width))
+    logits = np.einsum("ij,mkj->imk", X, coef)
+    if n_classes == 2:
+        logits = np.concatenate([0 * logits, logits], axis=2)
+    is_allowed = worst_by_source(logits.argmax(axis=2) != y[:, None], domains) <= 0.5
+    coef, probabilities = coef[is_allowed], softmax(logits[:, is_allowed], axis=2)
+    weights = probabilities[[-3, -2, -1], :, y[-3:]].prod(axis=0)
+    mean = np.average(probabilities, axis=1, weights=weights)
+    variance = np.average((probabilities - mean[:, None]) ** 2, axis=1, weights=weights)
+    np.testing.assert_allclose(model.predict_proba(X), mean, atol=0.03)
+    np.testing.assert_allclose(model.predict_std(X), np.sqrt(variance), atol=0.03)
+    squares = np.average(coef**2, axis=0, weights=weights)
+    np.testing.assert_allclose((model.coef_draws_**2).mean(axis=(0, 1)), squares, rtol=0.25)
+
+
+@pytest.mark.parametrize(
+    ("model", "way_out"),
+    [
+        (ds.ConstrainedBayesClassifier(n_steps=8), "n_steps='auto'"),
+        (ds.ConstrainedBayesClassifier(sampler="langevin"), "sampler='exact'"),
+        (ds.ScaledPosteriorClassifier(n_steps=8), "n_steps='auto'"),
+        (ds.ConstrainedBayesRegressor(sampler="langevin", n_steps=20), "sampler='exact'"),
+    ],
+    ids=str,
+)
+def test_chains_that_have_not_mixed_give_no_spread(model, way_out, rng):
+    X, y, domains = correlated_classes(150, 40, 2, rng)
+    with pytest.warns(ConvergenceWarning, match="predict_std will refuse"):
+        model.fit(X, y, domains=domains)
+    assert np.isfinite(model.predict(X)).all()
+    with pytest.raises(ValueError, match=f"have not mixed.*r_hat_.*{way_out}"):
+        model.predict_std(X)
+    if is_regressor(model):
+        with pytest.raises(ValueError, match="have not mixed"):
+            model.predict(X, return_std=True)
+    model.set_params(sampler="exact", n_steps="auto").fit(X, y, domains=domains)
+    assert model.predict_std(X).min() > 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n_chains", "n_draws"), [(8, 4), (1, 50), (2, 10)])
+def test_keeping_few_draws_does_not_pass_for_poor_mixing(n_chains, n_draws, rng):
+    X, y, domains = correlated_classes(150, 60, 2, rng)
+    model = ds.ConstrainedBayesClassifier(n_chains=n_chains, n_draws=n_draws)
+    assert model.fit(X, y, domains=domains).coef_draws_.shape == (n_chains, n_draws, 1, 60)
+    assert model.r_hat_ < 1.1
+
+
+def test_a_point_estimate_has_no_chains_to_doubt(rng):
+    X, y, domains = correlated_classes(90, 4, 2, rng)
+    model = ds.ConstrainedBayesRegressor(sampler="mode").fit(X, y, domains=domains)
+    assert_close(model.predict_std(X), np.full(len(X), model.noise_), 1e-12)
 
 
 def test_works_as_a_pipeline_step():

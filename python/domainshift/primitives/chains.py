@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from domainshift._inputs.rows import row_slices
-from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 from domainshift.primitives.gram import gram
+from domainshift.primitives.memory import require_memory
 from domainshift.primitives.native import contiguous, core, native
 
 _NORMALS_AT_ONCE = 1 << 21
-_STEPS_AT_ONCE = 256
 # A margin's rounding error in single precision, relative to the norms of the row and the model.
 _ROUNDING = 5e-7
 
@@ -77,6 +77,8 @@ class Chains(ABC):
     `work` counts what they have cost, as the operations that a matrix product does in that time.
     """
 
+    _steps_at_once = 256
+
     def __init__(self, start: Floats, n_chains: int, rng: np.random.Generator) -> None:
         self.shape = (n_chains, *start.shape)
         self.points = np.tile(start.astype(np.float64).ravel(), (n_chains, 1))
@@ -86,9 +88,11 @@ class Chains(ABC):
 
     def parts(self, n_steps: int) -> Iterator[slice]:
         """Slices of so many steps, each few enough for one call of `advance`."""
-        return row_slices(n_steps, min(_STEPS_AT_ONCE, _NORMALS_AT_ONCE // self.points.size + 4))
+        return row_slices(
+            n_steps, min(self._steps_at_once, _NORMALS_AT_ONCE // self.points.size + 4)
+        )
 
-    def advance(self, is_kept: Any, *, tune: bool = False) -> tuple[Floats, float]:
+    def advance(self, is_kept: Mask, *, tune: bool = False) -> tuple[Floats, float]:
         """Take a step for each flag. Steps that `tune` the step sizes are not exact.
 
         Returns the flagged draws, as (chain, draw, ...), and the sum over the steps of the share
@@ -122,6 +126,8 @@ class Sweeps(Chains):
     `scales`, here and below, has each feature's rough posterior standard deviation.
     """
 
+    _steps_at_once = 32
+
     def __init__(
         self,
         posterior: Classes,
@@ -146,8 +152,11 @@ class Hamiltonian(Chains):
     """Exact Hamiltonian Monte Carlo. A step is a trajectory.
 
     It takes no limit but one on errors, by which it is reflected, and then holds the Gram matrix
-    of the limited rows.
+    of the limited rows. The allowed set can have separate parts, which no trajectory leaves, so
+    each call of `advance` begins with some sweeps, which jump.
     """
+
+    _steps_at_once = 16
 
     def __init__(
         self,
@@ -158,18 +167,24 @@ class Hamiltonian(Chains):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(start, n_chains, rng)
-        self._gram = None
+        self._gram = self._sweeps = None
         if (limited := posterior.limited) is not None:
+            self._sweeps = Sweeps(posterior, start, scales, n_chains, rng)
+            self._sweeps.points = self.points
             # Only an order by class makes the search for the next wall fast.
             order = np.argsort(limited.labels, kind="stable")
             X, groups, labels = (part[order] for part in limited[:3])
             posterior = posterior._replace(limited=Term(X, groups, labels, *limited[3:]))
+            require_memory(4.0 * len(order) ** 2, "The sampler", "Use fewer source rows.")
             self._gram = gram(X @ sp.diags_array(scales.astype(np.float32)), kernel="linear")
         self._posterior, self._scales = posterior.native(), self._for_each_output(scales)
         self._step_size = np.array([start.size**-0.25]) / 2
         self._momenta = rng.standard_normal(self.points.shape)
 
     def _advance(self, schedule: _Schedule) -> tuple[float, float]:
+        if self._sweeps is not None:
+            gains = schedule[0]
+            self._sweeps.advance(np.zeros(len(gains) // 2 + 1, bool), tune=bool(gains.any()))
         state = (self.points, self._scales, self._step_size, self._momenta, self._normals(schedule))
         seed = int(self._seeds()[0])
         return core.hamiltonian_classes(self._posterior, self._gram, *state, seed, schedule)

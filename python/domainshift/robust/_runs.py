@@ -54,42 +54,31 @@ def check_effort(estimator: Any) -> Effort:
     )
 
 
-def run_chains(
+def run_for(chains: Chains, effort: Effort, axes: Floats | None, n_steps: int) -> Posterior:
+    """Tune for half of the steps, and draw from the rest.
+
+    `axes` has a row of parameters for each of the chains' coordinates, unless they are the same.
+    """
+    burn_in = n_steps // 2
+    run = _Run(chains, axes, min(_n_judged(effort), burn_in), burn_in)
+    run.extend(n_steps)
+    return run.posterior(effort)
+
+
+def run_until_mixed(
     chains: Chains, effort: Effort, axes: Floats | None, burn_in: int, spacing: int
 ) -> Posterior:
-    """Run for `effort.n_steps`, or else until the chains agree or have cost too much.
+    """Tune for `burn_in` steps, then draw `spacing` or more steps apart until that is enough."""
+    run = _Run(chains, axes, _n_judged(effort), burn_in)
+    run.extend(burn_in + run.n_judged * spacing)
+    longest = _MOST_GROWTH * chains.n_steps
+    while chains.n_steps < longest and not _is_enough(chains, run.r_hat):
+        run.extend(int(_GROWTH * chains.n_steps))
+    return run.posterior(effort)
 
-    An automatic run tunes for `burn_in` steps, and then keeps draws `spacing` steps apart or more.
-    `axes` has a row of parameters for each of the chains' coordinates, unless they are the same.
-    The diagnostics cover both, since one slow axis would hardly show in any single parameter.
-    """
-    n_judged = max(effort.n_draws, _LEAST_DRAWS_A_CHAIN, _LEAST_DRAWS // effort.n_chains)
-    if effort.n_steps is None:
-        end = burn_in + n_judged * spacing
-    else:
-        burn_in, end = effort.n_steps // 2, effort.n_steps
-        n_judged = min(n_judged, burn_in)
-    remedy = "Lower n_draws, or use fewer features."
-    require_memory(6.0 * n_judged * chains.points.nbytes, "The draws", remedy)
 
-    for part in progress(list(chains.parts(burn_in)), "Tuning"):
-        chains.advance(np.zeros(part.stop - part.start, bool), tune=True)
-    record, longest = _Record(chains, n_judged), _MOST_GROWTH * end
-    while True:
-        draws = _contrasts(record.extend(max(burn_in, int(_BURN_IN * end)), end))
-        judged = [draws.reshape(effort.n_chains, n_judged, -1)]
-        if axes is not None:
-            draws = multiply(draws.reshape(-1, len(axes)), axes).reshape(draws.shape)
-            judged.append(draws.reshape(judged[0].shape))
-        r_hat = max(split_r_hat(values).max() for values in judged)
-        if effort.n_steps is not None or end >= longest or _is_enough(chains, r_hat):
-            break
-        end = int(_GROWTH * end)
-    size = min(effective_size(values).min() for values in judged)
-    kept = draws[:, _evenly(0, n_judged, min(effort.n_draws, n_judged)) - 1]
-    if (n_outputs := kept.shape[2]) > 1:
-        kept += effort.rng.normal(scale=n_outputs**-0.5, size=kept[:, :, :1].shape)
-    return Posterior(kept, float(r_hat), float(size), record.accepted / (end - burn_in), end)
+def _n_judged(effort: Effort) -> int:
+    return max(effort.n_draws, _LEAST_DRAWS_A_CHAIN, _LEAST_DRAWS // effort.n_chains)
 
 
 def _is_enough(chains: Chains, r_hat: float) -> bool:
@@ -102,40 +91,59 @@ def _is_enough(chains: Chains, r_hat: float) -> bool:
     return (work >= _TRIAL_WORK and needed > 2 * _MOST_WORK) or work >= _MOST_WORK
 
 
-def _contrasts(draws: Floats) -> Floats:
-    """Without the mean over several outputs.
+class _Run:
+    """Tuned chains, and `n_judged` draws of each that are spread over their steps so far."""
 
-    Only the prior acts on that mean, so it can be drawn exactly. Left in, its wide spread would
-    hide from the diagnostics how the chains differ in everything else.
-    """
-    return draws - draws.mean(axis=2, keepdims=True) if draws.shape[2] > 1 else draws
+    def __init__(self, chains: Chains, axes: Floats | None, n_judged: int, burn_in: int) -> None:
+        remedy = "Lower n_draws, or use fewer features."
+        require_memory(6.0 * n_judged * chains.points.nbytes, "The draws", remedy)
+        self.chains, self.axes, self.n_judged, self.burn_in = chains, axes, n_judged, burn_in
+        self._by_step: dict[int, Floats] = {}
+        self._accepted = 0.0
+        for part in progress(list(chains.parts(burn_in)), "Tuning"):
+            chains.advance(np.zeros(part.stop - part.start, bool), tune=True)
+
+    def extend(self, end: int) -> None:
+        """Run to step `end`, and judge the draws."""
+        draws = self._draws(max(self.burn_in, int(_BURN_IN * end)), end)
+        # Only the prior acts on the mean over several outputs, so it is drawn exactly, at the end.
+        # Its wide spread would hide from the diagnostics how the chains differ in all the rest.
+        if draws.shape[2] > 1:
+            draws -= draws.mean(axis=2, keepdims=True)
+        # One slow axis among many would hardly show in any single parameter, so both are judged.
+        views = [draws]
+        if self.axes is not None:
+            draws = multiply(draws.reshape(-1, len(self.axes)), self.axes).reshape(draws.shape)
+            views.append(draws)
+        self._parameters = draws
+        self._judged = [view.reshape(*view.shape[:2], -1) for view in views]
+        self.r_hat = float(max(split_r_hat(view).max() for view in self._judged))
+
+    def posterior(self, effort: Effort) -> Posterior:
+        kept = _evenly(0, self.n_judged, min(effort.n_draws, self.n_judged)) - 1
+        draws, n_steps = self._parameters[:, kept], self.chains.n_steps
+        if (n_outputs := draws.shape[2]) > 1:
+            draws += effort.rng.normal(scale=n_outputs**-0.5, size=draws[:, :, :1].shape)
+        size = float(min(effective_size(view).min() for view in self._judged))
+        return Posterior(
+            draws, self.r_hat, size, self._accepted / (n_steps - self.burn_in), n_steps
+        )
+
+    def _draws(self, start: int, end: int) -> Floats:
+        wanted = _evenly(start, end, self.n_judged)
+        steps = np.arange(self.chains.n_steps, end) + 1
+        by_step = {step: draw for step, draw in self._by_step.items() if step > start}
+        for part in progress(list(self.chains.parts(len(steps))), "Sampling"):
+            is_kept = np.isin(steps[part], wanted)
+            draws, accepted = self.chains.advance(is_kept)
+            by_step.update(zip(steps[part][is_kept].tolist(), draws.swapaxes(0, 1), strict=True))
+            self._accepted += accepted
+        self._by_step, recorded = by_step, np.array(list(by_step))
+        # Earlier draws lie closer together than these need to, so one is near each wanted step.
+        places = np.searchsorted(recorded, wanted)
+        return np.stack([by_step[step] for step in recorded[places]], axis=1)
 
 
 def _evenly(start: int, end: int, count: int) -> Integers:
     """So many whole numbers, evenly spread after `start` and up to `end`."""
     return start + (end - start) * np.arange(1, count + 1) // count
-
-
-class _Record:
-    """The draws of a growing run, by the number of steps before them."""
-
-    def __init__(self, chains: Chains, count: int) -> None:
-        self.chains, self.count = chains, count
-        self.draws: dict[int, Floats] = {}
-        self.accepted = 0.0
-
-    def extend(self, start: int, end: int) -> Floats:
-        """Run to step `end`, and return draws that are spread about evenly after step `start`."""
-        wanted = _evenly(start, end, self.count)
-        steps = np.arange(self.chains.n_steps, end) + 1
-        for part in progress(list(self.chains.parts(len(steps))), "Sampling"):
-            is_kept = np.isin(steps[part], wanted)
-            draws, accepted = self.chains.advance(is_kept)
-            self.draws.update(zip(steps[part][is_kept].tolist(), draws.swapaxes(0, 1), strict=True))
-            self.accepted += accepted
-        # Earlier draws lie closer together than these need to, so one is near each wanted step.
-        self.draws = {step: draw for step, draw in self.draws.items() if step > start}
-        recorded = np.array(list(self.draws))
-        return np.stack(
-            [self.draws[step] for step in recorded[np.searchsorted(recorded, wanted)]], 1
-        )

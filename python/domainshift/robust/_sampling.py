@@ -22,7 +22,7 @@ from domainshift.primitives.chains import (
     Term,
 )
 from domainshift.robust._problem import Problem, second_moments
-from domainshift.robust._runs import Effort, Posterior, run_chains
+from domainshift.robust._runs import Effort, Posterior, run_for, run_until_mixed
 
 # Rows are turned to principal axes up to this width, unless that would fill sparse ones.
 _WIDEST_TURNED, _SPARSE_DENSITY = 2048, 0.1
@@ -32,16 +32,20 @@ _WIDEST_FILLED, _MOST_FILLED = 128, 1 << 25
 # Reflections cost a Gram matrix of the source rows, here 400 MB at most. They repay it where rows
 # are few for the parameters, since each row is then a wall that stops single moves.
 _MOST_WALLS, _WALLS_PER_PARAMETER = 10_000, 16
+# With few parameters, sweeps mix well, and pass more easily between parts of the allowed set.
+_MOST_ALWAYS_SWEPT = 32
 # A limit narrows the posterior as if the sources were so many rows of unit curvature. Sweeps tune
 # their own strides, and want the sources' axes; the others must still cross the whole prior.
 _LIMIT_ROWS = {Sweeps: 100.0, Hamiltonian: 0.3, LineSearch: 0.0}
-# For each sampler, the steps that tune it and the least steps between two draws.
+# For each exact sampler, the steps that tune it and the least steps between two draws.
 _PACES: dict[type[Chains], tuple[int, int]] = {
     Sweeps: (60, 3),
     Hamiltonian: (15, 1),
-    Gibbs: (50, 3),
-    LineSearch: (2000, 40),
+    Gibbs: (100, 6),
 }
+# The line search is not exact however long it runs. By default it takes about so many operations,
+# within limits on its steps. Moving a parameter costs as much as multiplying it by so many rows.
+_LINE_SEARCH_OPERATIONS, _LINE_SEARCH_STEPS, _ROWS_PER_MOVE = 1e11, (500, 4000), 500
 
 
 def sample_classifier(
@@ -59,7 +63,9 @@ def sample_classifier(
     density = float((problem.rows != 0).sum() / (n_rows * width))
     may_fill = width <= _WIDEST_FILLED or (limit is None and n_rows * width <= _MOST_FILLED)
     is_turned = width <= _WIDEST_TURNED and (density >= _SPARSE_DENSITY or may_fill)
-    sampler = _exact_sampler(problem, limit, 1 if is_turned else density) if exact else LineSearch
+    sampler = (
+        _exact_sampler(problem, loss, limit, 1 if is_turned else density) if exact else LineSearch
+    )
     terms = loss_terms(problem.loss, problem.design.decide(start.T), problem.y)
     curvature = weights[problem.groups] * terms.mean_curvature()
     curvature[problem.source_rows] += _LIMIT_ROWS[sampler] / problem.source_rows.stop
@@ -80,18 +86,23 @@ def sample_classifier(
     posterior = Classes(problem.n_outputs, fitted, limited)
     first = start if axes is None else multiply(start, axes.T)
     chains = sampler(posterior, first, scales, effort.n_chains, effort.rng)
-    return run_chains(chains, effort, axes, *_PACES[sampler])
+    return _run(chains, effort, axes, 2.0 * (n_rows + _ROWS_PER_MOVE) * start.size)
 
 
 def _exact_sampler(
-    problem: Problem, limit: tuple[str, float] | None, density: float
+    problem: Problem, loss: str, limit: tuple[str, float] | None, density: float
 ) -> type[Hamiltonian | Sweeps | LineSearch]:
     if limit is None:
         return Hamiltonian
+    # Trajectories are reflected only by errors, and need a loss with slopes to follow.
+    if limit[0] != "error" or loss == "error":
+        return Sweeps
+    if problem.n_outputs * problem.rows.shape[1] <= _MOST_ALWAYS_SWEPT:
+        return Sweeps
     # Sweeps catch up sooner on sparse rows, and with more classes, each of which adds walls.
     size = problem.rows.shape[1] * np.sqrt(problem.n_outputs * density)
     has_few_walls = problem.source_rows.stop <= min(_MOST_WALLS, _WALLS_PER_PARAMETER * size)
-    return Hamiltonian if limit[0] == "error" and has_few_walls else Sweeps
+    return Hamiltonian if has_few_walls else Sweeps
 
 
 def _principal_axes(
@@ -130,7 +141,18 @@ def sample_regressor(
         chains = Gibbs(posterior, first, effort.n_chains, effort.rng)
     else:
         chains = LineSearch(posterior, first, np.ones(len(basis)), effort.n_chains, effort.rng)
-    return run_chains(chains, effort, basis.T, *_PACES[type(chains)])
+    return _run(chains, effort, basis.T, 4.0 * posterior.quadratics.size)
+
+
+def _run(chains: Chains, effort: Effort, axes: Floats | None, operations: float) -> Posterior:
+    """`operations` is the cost of one step of one chain in a line search."""
+    if isinstance(chains, LineSearch) and effort.n_steps is None:
+        affordable = _LINE_SEARCH_OPERATIONS / (operations * effort.n_chains)
+        n_steps = max(int(np.clip(affordable, *_LINE_SEARCH_STEPS)), 2 * effort.n_draws)
+        effort = effort._replace(n_steps=n_steps)
+    if effort.n_steps is None:
+        return run_until_mixed(chains, effort, axes, *_PACES[type(chains)])
+    return run_for(chains, effort, axes, effort.n_steps)
 
 
 def _common_axes(matrix: Floats, precision: Floats) -> Floats:

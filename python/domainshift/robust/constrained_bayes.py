@@ -42,9 +42,10 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
     temperature : float
         Divides the loss, so that a lower one makes each label count for more.
     sampler : {"exact", "langevin", "mode"}
-        `"exact"` is Langevin with a Metropolis test. `"langevin"` is the published line search,
-        which puts too much mass near the bound. `"mode"` is the constrained point estimator, and
-        needs the log-loss as `risk` and as `loss`.
+        `"exact"` is Hamiltonian Monte Carlo that is reflected at the bound, or Metropolis sweeps
+        where the source rows are many. `"langevin"` is the published line search, which puts too
+        much mass near the bound. `"mode"` is the constrained point estimator, and needs the
+        log-loss as `risk` and as `loss`.
     prior_scale : float or "auto"
         The standard deviation of the normal prior on each coefficient; smaller is a stronger
         penalty. `"auto"` is min(1, 5 / sqrt(d)) for d standardised features.
@@ -53,8 +54,9 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
     fit_intercept : bool
     n_chains : int
     n_steps : int or "auto"
-        Steps of each chain, of which the first half is discarded. `"auto"` is 4,000, and as few
-        as 500 for large problems.
+        Steps of each chain, of which the first half is discarded. An exact step is a whole sweep
+        or trajectory. `"auto"` goes on until `r_hat_` is at most 1.08, unless that is out of
+        reach; for the line search it is 4,000, and as few as 500 for large problems.
     n_draws : int
         Draws kept from each chain.
     target_domain : str or int
@@ -73,9 +75,10 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
     coef_, intercept_ : ndarray of shape (k, d) and (k,)
         The means of the draws.
     r_hat_, effective_draws_ : float
-        The largest split R-hat and the smallest effective sample size of any parameter.
+        The largest split R-hat and the smallest effective sample size of any parameter or axis of
+        the sampler. With `r_hat_` above 1.2, `fit` warns and `predict_std` raises a `ValueError`.
     acceptance_ : float
-        The share of full steps taken after burn-in.
+        The share of proposals taken after burn-in.
     prior_scale_ : float
     """
 
@@ -173,8 +176,9 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
     fit_intercept : bool
     n_chains : int
     n_steps : int or "auto"
-        Steps of each chain, of which the first half is discarded. `"auto"` is 400 Gibbs sweeps
-        or 4,000 Langevin steps, and fewer for many features.
+        Steps of each chain, of which the first half is discarded. `"auto"` is 400 Gibbs sweeps,
+        and more until `r_hat_` is at most 1.08; or 4,000 Langevin steps, and fewer for many
+        features.
     n_draws : int
         Draws kept from each chain.
     target_domain : str or int
@@ -192,9 +196,10 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
     coef_, intercept_ : ndarray of shape (d,) and float
         The means of the draws.
     r_hat_, effective_draws_ : float
-        The largest split R-hat and the smallest effective sample size of any parameter.
+        The largest split R-hat and the smallest effective sample size of any parameter or axis of
+        the sampler. With `r_hat_` above 1.2, `fit` warns and `predict_std` raises a `ValueError`.
     acceptance_ : float
-        The share of full steps taken after burn-in.
+        The share of proposals taken after burn-in.
     noise_, prior_scale_ : float
     """
 

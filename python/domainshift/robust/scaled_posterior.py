@@ -27,7 +27,7 @@ class ScaledPosteriorClassifier(PosteriorClassifier):
         The weight of a source row beside a target row: 0 ignores the sources' labels, and 1 pools
         all rows.
     sampler : {"exact", "mode"}
-        Langevin with a Metropolis test, or just the most probable model, which is much quicker.
+        Hamiltonian Monte Carlo, or just the most probable model, which is much quicker.
     prior_scale : float or "auto"
         The standard deviation of the normal prior on each coefficient; smaller is a stronger
         penalty. `"auto"` is min(1, 5 / sqrt(d)) for d standardised features.
@@ -36,8 +36,8 @@ class ScaledPosteriorClassifier(PosteriorClassifier):
     fit_intercept : bool
     n_chains : int
     n_steps : int or "auto"
-        Steps of each chain, of which the first half is discarded. `"auto"` is 4,000, and as few
-        as 500 for large problems.
+        Trajectories of each chain, of which the first half is discarded. `"auto"` goes on until
+        `r_hat_` is at most 1.08, unless that is out of reach.
     n_draws : int
         Draws kept from each chain.
     target_domain : str or int
@@ -52,9 +52,10 @@ class ScaledPosteriorClassifier(PosteriorClassifier):
     coef_, intercept_ : ndarray of shape (k, d) and (k,)
         The means of the draws.
     r_hat_, effective_draws_ : float
-        The largest split R-hat and the smallest effective sample size of any parameter.
+        The largest split R-hat and the smallest effective sample size of any parameter or axis of
+        the sampler. With `r_hat_` above 1.2, `fit` warns and `predict_std` raises a `ValueError`.
     acceptance_ : float
-        The share of full steps taken after burn-in.
+        The share of proposals taken after burn-in.
     prior_scale_ : float
     """
 
