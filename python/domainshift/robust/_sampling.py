@@ -59,17 +59,11 @@ def sample_classifier(
     exact: bool = True,
 ) -> Posterior:
     """Weigh each group's `loss`; with a `limit`, keep that risk of each source within its bound."""
-    n_rows, width = problem.rows.shape
-    density = float((problem.rows != 0).sum() / (n_rows * width))
-    may_fill = width <= _WIDEST_FILLED or (limit is None and n_rows * width <= _MOST_FILLED)
-    is_turned = width <= _WIDEST_TURNED and (density >= _SPARSE_DENSITY or may_fill)
-    sampler = (
-        _exact_sampler(problem, loss, limit, 1 if is_turned else density) if exact else LineSearch
-    )
+    sampler = _exact_sampler(problem, loss, limit) if exact else LineSearch
     terms = loss_terms(problem.loss, problem.design.decide(start.T), problem.y)
     curvature = weights[problem.groups] * terms.mean_curvature()
     curvature[problem.source_rows] += _LIMIT_ROWS[sampler] / problem.source_rows.stop
-    rows, axes, scales = _principal_axes(problem, curvature, is_turned)
+    rows, axes, scales = _principal_axes(problem, curvature, limit is not None)
 
     def term(part: slice, numbers: Floats, name: str) -> Term | None:
         if part.start == part.stop:
@@ -86,11 +80,11 @@ def sample_classifier(
     posterior = Classes(problem.n_outputs, fitted, limited)
     first = start if axes is None else multiply(start, axes.T)
     chains = sampler(posterior, first, scales, effort.n_chains, effort.rng)
-    return _run(chains, effort, axes, 2.0 * (n_rows + _ROWS_PER_MOVE) * start.size)
+    return _run(chains, effort, axes, 2.0 * (len(problem.y) + _ROWS_PER_MOVE) * start.size)
 
 
 def _exact_sampler(
-    problem: Problem, loss: str, limit: tuple[str, float] | None, density: float
+    problem: Problem, loss: str, limit: tuple[str, float] | None
 ) -> type[Hamiltonian | Sweeps | LineSearch]:
     if limit is None:
         return Hamiltonian
@@ -99,21 +93,23 @@ def _exact_sampler(
         return Sweeps
     if problem.n_outputs * problem.rows.shape[1] <= _MOST_ALWAYS_SWEPT:
         return Sweeps
-    # Sweeps catch up sooner on sparse rows, and with more classes, each of which adds walls.
-    size = problem.rows.shape[1] * np.sqrt(problem.n_outputs * density)
+    # Sweeps catch up sooner with more classes, each of which adds walls.
+    size = problem.rows.shape[1] * np.sqrt(problem.n_outputs)
     has_few_walls = problem.source_rows.stop <= min(_MOST_WALLS, _WALLS_PER_PARAMETER * size)
     return Hamiltonian if has_few_walls else Sweeps
 
 
 def _principal_axes(
-    problem: Problem, curvature: Floats, is_turned: bool
+    problem: Problem, curvature: Floats, is_limited: bool
 ) -> tuple[Matrix, Floats | None, Floats]:
     """The rows along the axes of their `curvature`, those axes, and the spread along each.
 
     The prior is the same along any axes. Rows that are not turned keep theirs, given as None.
     """
     X = problem.rows.astype(np.float32, copy=False)
-    if not is_turned:
+    width, n_values = X.shape[1], X.shape[0] * X.shape[1]
+    may_fill = width <= _WIDEST_FILLED or (not is_limited and n_values <= _MOST_FILLED)
+    if width > _WIDEST_TURNED or (not may_fill and (X != 0).sum() < _SPARSE_DENSITY * n_values):
         return X, None, 1 / np.sqrt(1 + (X * X).T @ curvature)
     ((values, axes),) = eigendecompose([problem.design.scatter(curvature)])
     return affine(X, axes.T), axes, 1 / np.sqrt(1 + values.clip(0))
