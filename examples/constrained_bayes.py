@@ -3,7 +3,8 @@
     python examples/constrained_bayes.py [task ...] [--repeats N] [--quick]
 
 Each cell is mean / unfavourable accuracy. Unfavourable is the 20th percentile over the repeats, in
-the target where that is lowest. Labelled rows are redrawn for each repeat and never scored.
+the target where that is lowest. Labelled rows are redrawn for each repeat and never scored. The
+office task samples 8,010 parameters, and takes hours.
 """
 
 import argparse

@@ -96,7 +96,7 @@ class _Run:
 
     def __init__(self, chains: Chains, axes: Floats | None, n_judged: int, burn_in: int) -> None:
         remedy = "Lower n_draws, or use fewer features."
-        require_memory(6.0 * n_judged * chains.points.nbytes, "The draws", remedy)
+        require_memory(4.0 * n_judged * chains.points.nbytes, "The draws", remedy)
         self.chains, self.axes, self.n_judged, self.burn_in = chains, axes, n_judged, burn_in
         self._by_step: dict[int, Floats] = {}
         self._accepted = 0.0
