@@ -3,7 +3,8 @@
     python examples/constrained_bayes.py [task ...] [--repeats N] [--quick]
 
 Each cell is mean / unfavourable accuracy. Unfavourable is the 20th percentile over the repeats, in
-the target where that is lowest. Labelled rows are redrawn for each repeat and never scored.
+the target where that is lowest. Labelled rows are redrawn for each repeat and never scored. The
+office task samples 8,010 parameters, and takes hours.
 """
 
 import argparse
@@ -129,9 +130,9 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.tasks) - set(TASKS):
         parser.error(f"unknown tasks: {', '.join(sorted(unknown))}")
-    # The chains do not mix on the widest tasks, as the manual explains.
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    labels, steps = ((0, 16), 100) if options.quick else (LABELS, "auto")
+    if options.quick:  # too short for the chains to mix
+        warnings.simplefilter("ignore", ConvergenceWarning)
+    labels, steps = ((0, 16), 20) if options.quick else (LABELS, "auto")
     for name in options.tasks or TASKS:
         splits, repeats = TASKS[name]
         repeats = 1 if options.quick else options.repeats or repeats
