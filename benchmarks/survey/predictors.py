@@ -15,7 +15,7 @@ from benchmarks.survey.work import Work, estimator_works, on_many_rows
 
 PENALTY = 0.003
 # Enough to time a step. Chains this short do not mix.
-STEPS = 200
+STEPS = 20
 # These predict from hundreds of draws, or from several models.
 AVERAGING = (
     ds.ConstrainedBayesClassifier,

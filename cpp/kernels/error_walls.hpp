@@ -121,34 +121,19 @@ private:
 
   // Lists the rows that end the window on the other side of a rival.
   void find_crossings(const Run &run, Index rival) {
-    constexpr Index chunk = 32;
     const float *own = of(logits_, run.label), *other = of(logits_, rival);
     const float *own_speeds = of(speeds_, run.label), *other_speeds = of(speeds_, rival);
     const std::int32_t *behind = flags(rival);
-    const auto differs = [&](Index i) {
-      return std::bit_cast<std::int32_t>(own[i] - other[i]) ^ behind[i];
+    const auto next = [&, find = loops<float>().first_other_sign](Index i) {
+      return i + find(own + i, other + i, behind + i, run.rows.end - i);
     };
-    const auto list = [&](Index first, Index last) {
-      for (Index i = first; i < last; ++i) {
-        if (differs(i) >= 0)
-          continue;
-        // By rounding, a row that has just been reflected can seem to be beyond its wall.
-        const float speed = own_speeds[i] - other_speeds[i];
-        if (behind[i] ? speed > 0 : speed < 0)
-          crossings_.push_back(
-              {(other[i] - own[i]) / speed, !behind[i], std::int32_t(i), std::int32_t(rival)});
-      }
-    };
-    Index first = run.rows.begin;
-    for (; first + chunk <= run.rows.end; first += chunk) {
-      std::int32_t any = 0;
-#pragma omp simd reduction(| : any)
-      for (Index i = 0; i < chunk; ++i)
-        any |= differs(first + i);
-      if (any < 0)
-        list(first, first + chunk);
+    for (Index i = next(run.rows.begin); i < run.rows.end; i = next(i + 1)) {
+      // By rounding, a row that has just been reflected can seem to be beyond its wall.
+      const float speed = own_speeds[i] - other_speeds[i];
+      if (behind[i] ? speed > 0 : speed < 0)
+        crossings_.push_back(
+            {(other[i] - own[i]) / speed, !behind[i], std::int32_t(i), std::int32_t(rival)});
     }
-    list(first, run.rows.end);
     work += 10.0 * run.rows.size() + 600;
   }
 

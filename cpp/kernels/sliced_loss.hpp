@@ -150,8 +150,7 @@ private:
   double sum_losses(const float *gaps, const float *column, float move, Index n,
                     bool is_own) const {
     if (term_.loss == Loss::error)
-      return is_own ? count_wrong<true>(gaps, column, move, n)
-                    : count_wrong<false>(gaps, column, move, n);
+      return double(loops<float>().count_signs(gaps, column, move, !is_own, n));
     double sum = 0;
     const float sign = is_own ? -1 : 1;
     for (Index first = 0; first < n; first += detail::longest_run) {
@@ -170,15 +169,6 @@ private:
       }
     }
     return sum;
-  }
-
-  template <bool is_own>
-  static double count_wrong(const float *gaps, const float *column, float move, Index n) {
-    int wrong = 0;
-#pragma GCC unroll 4
-    for (Index i = 0; i < n; ++i)
-      wrong += is_own ? gaps[i] <= -move * column[i] : gaps[i] >= -move * column[i];
-    return wrong;
   }
 
   static constexpr float largest_exponent = 40; // keeps subnormal numbers, which are slow, away

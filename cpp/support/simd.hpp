@@ -39,6 +39,10 @@ template <class T> struct Loops {
   void (*spread)(const T *values, Index count, Index stride, T *out);
   // The first j with values[j] < limits[j], or n.
   Index (*first_below)(const T *values, const T *limits, Index n);
+  // How many of a + factor b are at least 0, or else at most 0.
+  Index (*count_signs)(const T *a, const T *b, T factor, bool positive, Index n);
+  // The first j at which a[j] - b[j] and flags[j] differ in their sign bits, or n.
+  Index (*first_other_sign)(const T *a, const T *b, const int *flags, Index n);
   void (*add_to)(const T *values, Index n, double *sums);
   // out += sum over e of values[e] times row columns[e] of the matrix
   void (*add_combination)(const T *values, const int *columns, Index count, const T *matrix,

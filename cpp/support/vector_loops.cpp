@@ -290,6 +290,34 @@ template <class T> Index first_below(const T *values, const T *limits, Index n) 
   return j;
 }
 
+template <class T> Index count_signs(const T *a, const T *b, T factor, bool positive, Index n) {
+  const T sign = positive ? 1 : -1, slope = -sign * factor;
+  int count = 0;
+#pragma omp simd reduction(+ : count)
+  for (Index j = 0; j < n; ++j)
+    count += sign * a[j] >= slope * b[j];
+  return count;
+}
+
+template <class T> Index first_other_sign(const T *a, const T *b, const int *flags, Index n) {
+  constexpr Index chunk = 64;
+  const auto differs = [&](Index j) {
+    return __builtin_bit_cast(int, float(a[j] - b[j])) ^ flags[j];
+  };
+  Index first = 0;
+  for (; first + chunk <= n; first += chunk) {
+    int any = 0;
+#pragma omp simd reduction(| : any)
+    for (Index j = 0; j < chunk; ++j)
+      any |= differs(first + j);
+    if (any < 0)
+      break;
+  }
+  while (first < n && differs(first) >= 0)
+    ++first;
+  return first;
+}
+
 template <class T> void add_to(const T *values, Index n, double *sums) {
 #pragma omp simd
   for (Index j = 0; j < n; ++j)
@@ -366,6 +394,8 @@ constexpr Loops<T> table{subtract<T>,
                          Simd<T>::lanes,
                          spread<T>,
                          first_below<T>,
+                         count_signs<T>,
+                         first_other_sign<T>,
                          add_to<T>,
                          add_combination<T>,
                          add_multiples<T>,

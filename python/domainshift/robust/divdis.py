@@ -11,6 +11,7 @@ from domainshift._fitting.base import all_or_nothing
 from domainshift._fitting.linear import Design, loss_terms
 from domainshift._fitting.losses import class_logits
 from domainshift._fitting.progress import progress
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_count, check_flag, check_number, check_seed
@@ -136,6 +137,7 @@ class DivDisClassifier(LinearClassifier):
     @all_or_nothing
     def select_head(self, X: Data, y: Column) -> Self:
         """Pick the head again, by target rows that have since been labelled, without refitting."""
+        require_same_order(X=X, y=y)
         X = check_rows(self, X, None)
         return self._choose(X, self._codes(y, X.shape[0]))
 

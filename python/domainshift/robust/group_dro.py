@@ -31,7 +31,7 @@ class _GroupDRO:
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Fit to the labelled rows, with each of `domains` as an environment."""
-        X = check_fit_matrix(self, X, domains)
+        X = check_fit_matrix(self, X, domains, y=y)
         with serial_blas:
             problem = self._problem(self, X, y, check_domains(domains, X.shape[0]))
             parameters, weights = minimax(problem)

@@ -43,7 +43,7 @@ class _IRM:
         invariance = check_number("invariance", self.invariance, at_least=0)
         max_iter = check_count("max_iter", self.max_iter)
         stages = [*10.0 ** np.arange(np.log10(max(invariance, 1))), invariance]
-        X = check_fit_matrix(self, X, domains)
+        X = check_fit_matrix(self, X, domains, y=y)
         with serial_blas:
             problem = self._problem(self, X, y, check_domains(domains, X.shape[0]))
             problem.require_copies(DESCENT_COPIES, "IRM")
