@@ -6,7 +6,6 @@
 // row of the Gram matrix: its cost does not depend on the number of features.
 #pragma once
 #include "kernels/labelled_rows.hpp"
-#include <bit>
 #include <tuple>
 
 namespace domainshift {
