@@ -86,6 +86,15 @@ def power_matrix(
 def apply_power(
     values: _Array, vectors: _Array, ridge: float, exponent: float, rows: _Array, /
 ) -> None: ...
+def column_scales(variances: _Array, degrees: _Array, target: int, out: _Array, /) -> None: ...
+def noise_ridge(
+    source_values: _Array,
+    source_degrees: float,
+    target_values: _Array,
+    target_degrees: float,
+    cosines: _Array,
+    /,
+) -> float: ...
 def solve_denoiser(
     count: int, noise: float, ridge: float, statistics: _Array, scratch: _Array, weights: _Array, /
 ) -> None: ...

@@ -1,6 +1,7 @@
 """Whitening, and alignment of one covariance to another."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,23 +11,38 @@ from domainshift._inputs.parameters import check_number, is_option
 from domainshift._inputs.types import Data, Floats, Matrix
 from domainshift.primitives.algebra import affine, eigendecompose, multiply, outer_product, rescale
 from domainshift.primitives.memory import allocate, require_memory
-from domainshift.primitives.moments import Moments, cell_moments, group_means, read_in_blocks
+from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
 from domainshift.primitives.native import contiguous, core
+
+_EPSILON = np.finfo(np.float64).eps
 
 
 class Spectrum(NamedTuple):
     """A mean, and a covariance as `vectors.T @ diag(values) @ vectors`, by ascending value.
 
-    With fewer rows than features, only the directions that the rows span are kept.
+    The covariance is that of the columns times `scales`, if there are any. With fewer rows than
+    features, only the directions that the rows span are kept.
     """
 
     mean: Floats
     values: Floats
     vectors: Floats
+    scales: Floats | None = None
 
     @property
     def is_complete(self) -> bool:
         return len(self.values) == len(self.mean)
+
+    def covariance(self) -> Floats:
+        """The covariance in the columns' own units."""
+        matrix = self.power(0, 1)
+        if self.scales is not None:
+            # Rounding must not pass for the variance of a column in a tiny unit.
+            varies = matrix.diagonal() > len(matrix) * _EPSILON * self.values.max(initial=0)
+            units = varies / self.scales
+            matrix *= units
+            matrix *= units[:, None]
+        return matrix
 
     def power(self, ridge: float, exponent: float) -> Floats:
         """(covariance + ridge I) ** exponent, in float64."""
@@ -43,46 +59,75 @@ class Spectrum(NamedTuple):
         return rows
 
 
-def spectra(samples: Sequence[Matrix | Moments], *, precise: bool = False) -> list[Spectrum]:
+def spectra(
+    samples: Sequence[Matrix | Moments], ridge: float | None, target: int | None = None
+) -> list[Spectrum]:
     """The spectrum of each set of two or more rows, or of their moments.
 
-    `precise` does float32 input in float64, for uses that divide by the smallest values.
+    With a numeric `ridge`, float32 input is done in float64, as a small one magnifies rounding.
+    Without one, but with a `target`, the columns of all samples are first put in one unit.
     """
-    means, squares, centred = zip(*(_decomposable(s, precise) for s in samples), strict=True)
+    measured = [_measure(sample, precise=ridge is not None) for sample in samples]
+    scales: Sequence[Floats | None] = [None] * len(samples)
+    if ridge is None and target is not None:
+        scales = _column_scales([moments for moments, _ in measured], target)
+    squares, centred = zip(*map(_decomposable, measured, scales), strict=True)
     result = []
-    for mean, rows, (values, vectors) in zip(means, centred, eigendecompose(squares), strict=True):
+    for (moments, _), own, rows, (values, vectors) in zip(
+        measured, scales, centred, eigendecompose(squares), strict=True
+    ):
         if rows is not None:
-            rounding = max(4 * np.finfo(rows.dtype).eps, len(mean) * np.finfo(np.float64).eps)
+            rounding = max(4 * np.finfo(rows.dtype).eps, rows.shape[1] * _EPSILON)
             first = np.searchsorted(values, max(values[-1], 0) * rounding, side="right")
             values = values[first:]
             vectors = multiply(
                 (vectors[first:] / np.sqrt(values)[:, None]).astype(rows.dtype), rows
             )
-        result.append(Spectrum(mean, values, vectors))
+        result.append(Spectrum(moments.means[0], values, vectors, own))
     return result
 
 
-def _decomposable(sample: Matrix | Moments, precise: bool) -> tuple[Floats, Floats, Floats | None]:
-    """The mean, and the covariance or else the smaller Gram matrix and the rows that give it."""
-    if not isinstance(sample, Moments):
-        n_rows, width = sample.shape
-        side = min(n_rows, width)
-        require_memory(
-            24 * side**2, f"Decomposing a {side:,} x {side:,} matrix", "Use fewer features."
-        )
-        widen = precise and sample.dtype != np.float64
-        if n_rows < width:
-            sample = sample.astype(np.float64) if widen else sample
-            mean = group_means(sample)[0]
-            rows = rescale(sample, mean, np.full(width, (n_rows - 1) ** -0.5))
-            return mean, outer_product(rows), rows
-        own = precise_moments(sample) if widen else cell_moments(sample)
-        return (
-            own.means[0],
-            np.divide(own.scatters[0], max(n_rows - 1, 1), out=own.scatters[0]),
-            None,
-        )
-    return sample.means[0], sample.scatters[0] / max(sample.counts[0] - 1, 1), None
+def _measure(sample: Matrix | Moments, *, precise: bool) -> tuple[Moments, Matrix | None]:
+    """Moments that may be overwritten; of wide rows only the diagonal ones, with those rows."""
+    if isinstance(sample, Moments):
+        return replace(sample, scatters=sample.scatters.copy()), None
+    n_rows, width = sample.shape
+    side = min(n_rows, width)
+    require_memory(24 * side**2, f"Decomposing a {side:,} x {side:,} matrix", "Use fewer features.")
+    widen = precise and sample.dtype != np.float64
+    if n_rows < width:
+        sample = sample.astype(np.float64) if widen else sample
+        return cell_moments(sample, detail="diagonal"), sample
+    return precise_moments(sample) if widen else cell_moments(sample), None
+
+
+def _column_scales(measured: Sequence[Moments], target: int) -> list[Floats]:
+    counts = np.array([moments.counts[0] for moments in measured], np.float64)
+    degrees = np.maximum(counts - 1, 1)
+    variances = np.concatenate([moments.variances() for moments in measured])
+    variances *= (counts / degrees)[:, None]
+    scales = np.empty_like(variances)
+    core.column_scales(variances, degrees, target, scales)
+    return list(scales)
+
+
+def _decomposable(
+    measured: tuple[Moments, Matrix | None], scales: Floats | None
+) -> tuple[Floats, Floats | None]:
+    """The covariance, or else the smaller Gram matrix and the rows that give it."""
+    moments, sample = measured
+    degrees = max(int(moments.counts[0]) - 1, 1)
+    if sample is not None:
+        factors = np.ones(sample.shape[1]) if scales is None else scales
+        rows = rescale(sample, moments.means[0], factors * degrees**-0.5)
+        return outer_product(rows), rows
+    covariance = moments.scatters[0]
+    if scales is None:
+        covariance /= degrees
+    else:
+        covariance *= scales / degrees
+        covariance *= scales[:, None]
+    return covariance, None
 
 
 def precise_moments(X: Matrix) -> Moments:
@@ -97,29 +142,39 @@ def check_ridge(ridge: float | str) -> float | None:
     return check_number("ridge", ridge, at_least=0, otherwise='"auto"')
 
 
-def choose_ridge(ridge: float | None, fitted: Sequence[Spectrum]) -> float:
-    """The given ridge, or the average feature variance of the domains."""
-    if ridge is not None:
-        return ridge
-    variance = sum(float(s.values.sum()) for s in fitted) / (len(fitted) * len(fitted[0].mean))
-    return variance if variance > 0 else 1.0
+def noise_ridge(source: Spectrum, target: Spectrum, n_source: int, n_target: int) -> float:
+    """The ridge that hides the covariances' sampling noise; infinite if that is all they differ by."""
+    cosines = multiply(source.vectors, target.vectors.T)
+    return core.noise_ridge(source.values, n_source - 1, target.values, n_target - 1, cosines)
 
 
 def alignment_matrix(source: Spectrum, target: Spectrum, ridge: float) -> Floats | None:
     """Whitening and recolouring in one matrix; None if the source spans fewer directions."""
     if not source.is_complete:
         return None
-    if target.is_complete:
-        return multiply(source.power(ridge, -0.5), target.power(ridge, 0.5))
-    return target.apply_power(source.power(ridge, -0.5), ridge, 0.5)
+    if ridge == np.inf:
+        matrix = np.eye(len(source.mean))
+    elif target.is_complete:
+        matrix = multiply(source.power(ridge, -0.5), target.power(ridge, 0.5))
+    else:
+        matrix = target.apply_power(source.power(ridge, -0.5), ridge, 0.5)
+    if source.scales is not None:
+        matrix *= source.scales[:, None]
+        matrix /= target.scales
+    return matrix
 
 
 def align(X: Matrix, source: Spectrum, target: Spectrum, ridge: float) -> Floats:
     """Give source rows the target's mean and covariance, without an `alignment_matrix`."""
-    dtype = np.promote_types(X.dtype, source.vectors.dtype)
-    rows = rescale(X.astype(dtype, copy=False), source.mean)
-    target.apply_power(source.apply_power(rows, ridge, -0.5), ridge, 0.5)
-    rows += target.mean.astype(dtype)
+    if ridge == np.inf:
+        rows = rescale(X, source.mean, np.divide(source.scales, target.scales))
+    else:
+        dtype = np.promote_types(X.dtype, source.vectors.dtype)
+        rows = rescale(X.astype(dtype, copy=False), source.mean, source.scales)
+        target.apply_power(source.apply_power(rows, ridge, -0.5), ridge, 0.5)
+        if target.scales is not None:
+            rows /= target.scales.astype(dtype)
+    rows += target.mean.astype(rows.dtype)
     return rows.astype(X.dtype, copy=False)
 
 
@@ -138,8 +193,11 @@ def whitening_matrix(X: Data, *, ridge: float | str = "auto") -> Floats:
     """
     given = check_ridge(ridge)
     X = check_matrix(X, min_rows=2)
-    fitted = spectra([X], precise=given is not None)
-    return fitted[0].power(choose_ridge(given, fitted), -0.5).astype(X.dtype, copy=False)
+    [fitted] = spectra([X], given)
+    if given is None:
+        variance = float(fitted.values.sum()) / X.shape[1]
+        given = variance if variance > 0 else 1.0
+    return fitted.power(given, -0.5).astype(X.dtype, copy=False)
 
 
 def coral(X_source: Data, X_target: Data, *, ridge: float | str = "auto") -> Floats:
@@ -150,7 +208,8 @@ def coral(X_source: Data, X_target: Data, *, ridge: float | str = "auto") -> Flo
     X_source : array, sparse matrix or frame of shape (n, d)
     X_target : array, sparse matrix or frame of shape (m, d)
     ridge : float or "auto"
-        Added to the diagonal of both covariances. `"auto"` is their average feature variance.
+        A number is added to the diagonal of both covariances, as in the paper. `"auto"` aligns
+        them only as far as they differ beyond sampling noise, whatever the columns' units.
 
     Returns
     -------
@@ -158,8 +217,9 @@ def coral(X_source: Data, X_target: Data, *, ridge: float | str = "auto") -> Flo
     """
     given = check_ridge(ridge)
     X_source, X_target = check_pair(X_source, X_target, ("X_source", "X_target"), min_rows=2)
-    source, target = spectra([X_source, X_target], precise=given is not None)
-    chosen = choose_ridge(given, (source, target))
-    if (matrix := alignment_matrix(source, target, chosen)) is None:
+    source, target = spectra([X_source, X_target], given, target=1)
+    counts = X_source.shape[0], X_target.shape[0]
+    chosen = noise_ridge(source, target, *counts) if given is None else given
+    if chosen == np.inf or (matrix := alignment_matrix(source, target, chosen)) is None:
         return align(X_source, source, target, chosen)
     return affine(X_source, matrix, centre=source.mean, offset=target.mean)

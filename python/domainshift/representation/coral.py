@@ -25,7 +25,7 @@ from domainshift.primitives.whitening import (
     align,
     alignment_matrix,
     check_ridge,
-    choose_ridge,
+    noise_ridge,
     spectra,
 )
 
@@ -41,7 +41,8 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
     Parameters
     ----------
     ridge : float or "auto"
-        Added to the diagonal of each covariance. `"auto"` is the domains' average feature variance.
+        A number is added to the diagonal of each covariance, as in the paper. `"auto"` aligns the
+        covariances only as far as they differ beyond sampling noise, whatever the columns' units.
     target_domain : str or int
         The name of the target among `domains`.
 
@@ -50,7 +51,9 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
     domains_ : ndarray
     counts_ : ndarray
         The number of rows in each domain.
-    ridge_ : float
+    ridge_ : float or ndarray
+        The given ridge. With `"auto"`, one for each domain, in units of a column's variance; it is
+        infinite for the target, and where only means and single columns' scales are aligned.
     """
 
     takes_unlabelled_rows = True
@@ -100,6 +103,7 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         groups = fitted_groups(self, domains, X.shape[0])
         out = allocate(X.shape, X.dtype, "The dense output", IN_BATCHES)
         target = Spectrum(*self.spectra_[self.target_])
+        ridges = np.broadcast_to(self.ridge_, len(self.domains_))
         for code, rows in groups:
             source, matrix = Spectrum(*self.spectra_[code]), self.maps_[code]
             if code == self.target_:
@@ -108,7 +112,7 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
                 affine(X, matrix, centre=source.mean, offset=target.mean, out=out, rows=rows)
             else:
                 chosen = slice(0, len(out)) if rows is None else rows
-                out[chosen] = align(take_rows(X, chosen), source, target, self.ridge_)
+                out[chosen] = align(take_rows(X, chosen), source, target, ridges[code])
         return out
 
     def _measure(self, X: Matrix, cells: list[Cell], codes: Integers | None) -> Moments:
@@ -131,24 +135,25 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         self, names: list[Any], counts: Integers, samples: Sequence[Matrix | Moments]
     ) -> Self:
         given = check_ridge(self.ridge)
-        fitted = spectra(samples, precise=given is not None)
-        self.domains_, self.counts_ = name_array(names), counts
-        self.spectra_ = [tuple(spectrum) for spectrum in fitted]
-        self.ridge_ = choose_ridge(given, fitted)
         is_ready = self.target_domain in names and len(names) > 1 and counts.min() > 1
         target = names.index(self.target_domain) if is_ready else 0
+        fitted = spectra(samples, given, target)
+        ridges = np.full(len(names), np.inf if given is None else given)
+        self.maps_: list[Floats | None] = [None] * len(names)
+        for code, source in enumerate(fitted):
+            if is_ready and code != target:
+                if given is None:
+                    ridges[code] = noise_ridge(source, fitted[target], counts[code], counts[target])
+                self.maps_[code] = alignment_matrix(source, fitted[target], ridges[code])
+        self.domains_, self.counts_ = name_array(names), counts
+        self.spectra_ = [tuple(spectrum) for spectrum in fitted]
+        self.ridge_ = ridges if given is None else given
         self.target_: Any = target if is_ready else None
-        self.maps_ = [
-            alignment_matrix(source, fitted[target], self.ridge_)
-            if is_ready and code != target
-            else None
-            for code, source in enumerate(fitted)
-        ]
         return self
 
     def _moments(self) -> Moments:
         fitted = [Spectrum(*fields) for fields in self.spectra_]
-        covariances = np.array([spectrum.power(0, 1) for spectrum in fitted])
+        covariances = np.array([spectrum.covariance() for spectrum in fitted])
         return Moments(
             [(name, None) for name in self.domains_],
             self.counts_,
