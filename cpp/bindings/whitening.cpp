@@ -55,27 +55,28 @@ void bind_whitening(py::module_ &module) {
     });
   });
 
-  module.def("column_scales", [](py::handle variances, py::handle degrees, Index target,
-                                 py::handle out) {
-    const auto table = matrix<const double>(variances);
-    require(0 <= target && target < table.rows, "an index is out of range");
-    const double *of_domain = vector<const double>(degrees, table.rows);
-    const auto result = matrix<double>(out, table.rows, table.cols);
-    const py::gil_scoped_release unlocked;
-    column_scales(table, of_domain, target, result);
-  });
+  module.def("column_scales",
+             [](py::handle variances, py::handle degrees, Index target, py::handle out) {
+               const auto table = matrix<const double>(variances);
+               require(0 <= target && target < table.rows, "an index is out of range");
+               const double *of_domain = vector<const double>(degrees, table.rows);
+               const auto result = matrix<double>(out, table.rows, table.cols);
+               const py::gil_scoped_release unlocked;
+               column_scales(table, of_domain, target, result);
+             });
 
-  module.def("noise_ridge", [](py::handle source_values, double source_degrees,
-                               py::handle target_values, double target_degrees, py::handle cosines) {
-    double ridge = 0;
-    with_dtype_of(cosines, [&]<class T> {
-      const auto table = matrix<const T>(cosines);
-      const SampleSpectrum source{values_of(source_values, table.rows), source_degrees},
-          target{values_of(target_values, table.cols), target_degrees};
-      const py::gil_scoped_release unlocked;
-      ridge = noise_ridge<T>(source, target, table);
-    });
-    return ridge;
-  });
+  module.def("noise_ridge",
+             [](py::handle source_values, double source_degrees, py::handle target_values,
+                double target_degrees, py::handle cosines) {
+               double ridge = 0;
+               with_dtype_of(cosines, [&]<class T> {
+                 const auto table = matrix<const T>(cosines);
+                 const SampleSpectrum source{values_of(source_values, table.rows), source_degrees},
+                     target{values_of(target_values, table.cols), target_degrees};
+                 const py::gil_scoped_release unlocked;
+                 ridge = noise_ridge<T>(source, target, table);
+               });
+               return ridge;
+             });
 }
 } // namespace domainshift::bindings

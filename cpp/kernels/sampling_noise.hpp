@@ -101,7 +101,8 @@ struct SampleSpectrum {
   }
 };
 
-// The eigenvalues of C (C + ridge I)^-1, and what sampling adds to a divergence from C.
+// The eigenvalues of C (C + ridge I)^-1, and what sampling adds to a divergence from C, for
+// Gaussian rows. The deviation is that of tall samples; for wide ones it is an upper bound.
 struct Smoother {
   std::vector<double> weights;
   double dimension = 0, noise, noise_deviation;
@@ -142,7 +143,8 @@ double noise_ridge(const SampleSpectrum &a, const SampleSpectrum &b, Input<T> co
       kept_share(std::max(divergence - noise, 0.0), squared_margin * deviation * deviation);
   if (belief == 0)
     return infinity;
-  // The margin allows for heavy tails, whose noise is larger than the Gaussian estimate.
-  return error * std::min(1.0, squared_margin * noise / divergence) / belief;
+  // The margin allows for heavy tails, whose noise is larger than the Gaussian estimate. The root
+  // is there because the divergence is quadratic in the difference, and the map is linear in it.
+  return error * std::min(1.0, squared_margin * noise / divergence) / std::sqrt(belief);
 }
 } // namespace domainshift

@@ -31,12 +31,50 @@ def test_each_source_gets_its_own_map_and_the_target_stays(width, sort):
     X, _, domains = site_data(n_features=width)
     if sort:
         X, domains = X[np.argsort(domains)], np.sort(domains)
-    got = ds.CORAL(target_domain="b").fit_transform(X, domains=domains)
-    ridge = oracles.average_variance(*(X[domains == site] for site in set(domains)))
+    got = ds.CORAL(ridge=0.7, target_domain="b").fit_transform(X, domains=domains)
     for site in ("a", "target"):
-        want = oracles.coral(X[domains == site], X[domains == "b"], ridge)
+        want = oracles.coral(X[domains == site], X[domains == "b"], 0.7)
         assert_close(got[domains == site], want)
     np.testing.assert_array_equal(got[domains == "b"], X[domains == "b"])
+
+
+def sites_in_mixed_units(rng, width, n_rows):
+    """Site a is like the target; b has other correlations, and one column in another unit."""
+    X = rng.normal(size=(3, n_rows, width))
+    X[1] += rng.normal(size=(n_rows, 2)) @ rng.normal(size=(2, width))
+    X[1, :, 0] *= 1000
+    X[:, :, 1], X[1, :, 2] = 0.1, 0.3
+    units = np.geomspace(1e-8, 1e8, width)
+    return X.reshape(-1, width) * units, np.repeat(["a", "b", "target"], n_rows), units
+
+
+@pytest.mark.parametrize("shape", [(8, 400), (90, 40)])
+def test_each_source_gets_its_own_ridge(rng, shape):
+    X, domains, units = sites_in_mixed_units(rng, *shape)
+    model = ds.CORAL().fit(X, domains=domains)
+    assert np.isfinite(model.ridge_).tolist() == [False, True, False]
+    a, b, target = np.split(model.transform(X, domains=domains) / units, 3)
+    assert_close(a.mean(axis=0), target.mean(axis=0))
+    assert_close(a.std(axis=0), (X[domains == "a"] / units).std(axis=0), 0.05)
+    assert b[:, 0].std() == pytest.approx(target[:, 0].std(), rel=0.4)
+
+
+@pytest.mark.parametrize("shape", [(8, 400), (90, 40)])
+def test_every_way_to_fit_agrees_in_mixed_units(rng, dtype, shape):
+    X, domains, units = sites_in_mixed_units(rng, *shape)
+    X, domains = X[domains != "a"].astype(dtype), domains[domains != "a"]
+    want = ds.coral(X[domains == "b"], X[domains == "target"]) / units
+    streamed = ds.CORAL()
+    for rows in np.array_split(rng.permutation(len(X)), 5):
+        streamed.partial_fit(X[rows], domains=domains[rows])
+    for model in (
+        streamed,
+        ds.CORAL().fit(X, domains=domains),
+        ds.CORAL().fit(X[::2], domains=domains[::2]).partial_fit(X[1::2], domains=domains[1::2]),
+        ds.CORAL().fit_moments(ds.moments(X, domains=domains)),
+    ):
+        got = model.transform(X[domains == "b"], domains="b") / units
+        assert_close(got, want, oracles.tolerance_of(dtype))
 
 
 def test_a_pickled_coral_does_not_grow_with_the_rows():

@@ -108,6 +108,10 @@ def _column_scales(measured: Sequence[Moments], target: int) -> list[Floats]:
     variances *= (counts / degrees)[:, None]
     scales = np.empty_like(variances)
     core.column_scales(variances, degrees, target, scales)
+    if not variances.all():
+        # A column that never varies takes its size as its unit, so that rounding stays relative.
+        sizes = np.abs([moments.means[0] for moments in measured]).max(axis=0)
+        scales /= np.where(variances.any(axis=0) | (sizes == 0), 1, sizes)
     return list(scales)
 
 
@@ -143,7 +147,7 @@ def check_ridge(ridge: float | str) -> float | None:
 
 
 def noise_ridge(source: Spectrum, target: Spectrum, n_source: int, n_target: int) -> float:
-    """The ridge that hides the covariances' sampling noise; infinite if that is all they differ by."""
+    """The ridge that hides sampling noise; infinite if the covariances differ by no more."""
     cosines = multiply(source.vectors, target.vectors.T)
     return core.noise_ridge(source.values, n_source - 1, target.values, n_target - 1, cosines)
 
