@@ -19,7 +19,7 @@ DOMAINS = ["books", "dvd", "electronics", "kitchen"]
 
 def linear_svm(X, y):
     """Return a predict function. With rows far fewer than columns, the Gram matrix is quickest."""
-    search = GridSearchCV(SVC(kernel="precomputed"), {"C": np.logspace(-4, 0, 9)})
+    search = GridSearchCV(SVC(kernel="precomputed"), {"C": np.logspace(-3, 1, 9)})
     svm = search.fit(ds.gram(X, kernel="linear"), y).best_estimator_
     weights = X[svm.support_].T @ svm.dual_coef_[0].astype(X.dtype)
     return lambda rows: svm.classes_[(rows @ weights + svm.intercept_ > 0).astype(int)]

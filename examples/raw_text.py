@@ -20,7 +20,7 @@ for name, adaptation in adaptations.items():
     model = ds.make_pipeline(
         CountVectorizer(ngram_range=(1, 2), max_features=n_terms, dtype=np.float32),
         *adaptation,
-        RidgeClassifierCV(alphas=np.logspace(1, 6, 11)),
+        RidgeClassifierCV(alphas=np.logspace(-2, 6, 17)),
     )
     model.fit(data.X[books], data.y[books], X_target=data.X[kitchen])
     print(f"{name}: {100 * model.score(data.X[kitchen], data.y[kitchen]):.1f}")

@@ -43,10 +43,15 @@ class JoinedLayers:
             for start, row in zip(starts, hidden, strict=True):
                 self._values[start : start + self._width] = row
 
-    def finish(self) -> Matrix:
+    def finish(self, scale: float) -> Matrix:
+        """The whole output, times `scale`."""
+        joined = self._values if self._is_dense else self._sparse()
+        if scale != 1:
+            joined *= scale
+        return joined
+
+    def _sparse(self) -> Matrix:
         """The column numbers are made last, when the layers' scratch memory is free again."""
-        if self._is_dense:
-            return self._values
         X, columns = self._X, np.empty(len(self._values), self._starts.dtype)
         row_numbers = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         given = np.arange(X.nnz) + self._n_hidden * row_numbers

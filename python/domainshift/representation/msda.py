@@ -1,5 +1,7 @@
 """Marginalised stacked denoising autoencoders."""
 
+import math
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -14,7 +16,7 @@ from domainshift._inputs.matrices import (
     float_type,
     is_dask,
 )
-from domainshift._inputs.parameters import check_count, is_option
+from domainshift._inputs.parameters import check_count, check_number, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
 from domainshift.primitives.blocks import require_one_per_row
@@ -27,7 +29,7 @@ from domainshift.primitives.denoiser import (
     layer_from_moments,
 )
 from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, allocate, require_memory
-from domainshift.primitives.moments import Moments, read_in_blocks
+from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
 from domainshift.representation._joined_layers import REMEDY, JoinedLayers
 
 _EXACT_FEATURES = 10_000
@@ -39,7 +41,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
     """Features that domains share, learnt by undoing noise (Chen et al. 2012).
 
     Fit it on the rows of all domains; it uses no labels. The output is the input followed by each
-    hidden layer, so give the classifier after it a strong penalty.
+    hidden layer, all times one factor that suits a linear classifier's default penalty.
 
     Parameters
     ----------
@@ -51,11 +53,16 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         With more features than this, the first layer rebuilds only the `block_size` most frequent
         ones, from one block of features at a time, and sparse input gives sparse output. None is
         exact. `"auto"` is exact up to 10,000 features and takes blocks of 5,000 above.
+    scale : float or "auto"
+        The factor on the output; 1 is the paper's. `"auto"` shrinks the output until the hidden
+        columns' total variance is at most the number of rows per hidden column, or 1 if that is
+        more. So wide output does not overfit, and tall output stays as it is.
 
     Attributes
     ----------
     hidden_features_ : ndarray
         The input column that each column of a hidden layer rebuilds.
+    scale_ : float
     """
 
     layers_: list[tuple[Any, ...]]
@@ -69,11 +76,13 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         noise: float = 0.5,
         ridge: float = 1e-5,
         block_size: int | str | None = "auto",
+        scale: float | str = "auto",
     ) -> None:
         self.n_layers = n_layers
         self.noise = noise
         self.ridge = ridge
         self.block_size = block_size
+        self.scale = scale
 
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
@@ -93,7 +102,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         X = self._prepare(X, domains)
         output = JoinedLayers(X, self.n_layers, len(self.hidden_features_))
         self._fit_layers(X, output)
-        return output.finish()
+        return output.finish(self.scale_)
 
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Data:
@@ -111,7 +120,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
                 hidden = output.space(depth, rows)
                 layers[depth].apply(previous, hidden)
                 output.keep(depth, rows, previous := hidden)
-        return output.finish()
+        return output.finish(self.scale_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The input's names, then `msda1_<name>` and so on for each layer."""
@@ -126,6 +135,8 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
     def _prepare(self, X: Data, domains: Column) -> Matrix:
         check_count("n_layers", self.n_layers)
         check_denoiser(self.noise, self.ridge)
+        if not is_option(self.scale, "auto"):
+            check_number("scale", self.scale, above=0, otherwise='"auto"')
         X = check_fit_rows(self, X)
         require_one_per_row({"domains": domains}, X.shape[0])
         width = size = X.shape[1]
@@ -147,12 +158,13 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         shape, everything = (X.shape[0], len(self.hidden_features_)), slice(0, X.shape[0])
         kept = X.dtype.itemsize * self.n_layers * min(shape) * shape[1]
         require_memory(kept, "The fitted layers", REMEDY)
-        self.layers_ = []
+        self.layers_, variance = [], 0.0
+        limit = self._variance_limit(X.shape[0])
         for depth in progress(range(self.n_layers), "mSDA"):
             hidden = None
             if output is not None:
                 hidden = output.space(depth, everything)
-            elif depth + 1 < self.n_layers:
+            elif depth + 1 < self.n_layers or limit is not None:
                 hidden = allocate(shape, X.dtype, "A hidden layer", REMEDY)
             if X.shape[1] > shape[1]:
                 layer = self._fit_in_blocks(X)
@@ -163,22 +175,46 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
             self.layers_.append(tuple(layer))
             if output is not None:
                 output.keep(depth, everything, hidden)
+            if limit is not None:
+                variance += cell_moments(hidden, detail="diagonal").variances().sum()
             X = hidden
+        self._set_scale(variance, limit)
 
     def _fit_in_chunks(self, X: Data) -> None:
         """One pass for each layer, which computes the layers below it again."""
 
-        def measure(rows: Matrix, *_: Any) -> Moments:
+        def outputs(rows: Matrix) -> Iterator[Matrix]:
+            yield rows
             for layer in layers:
                 layer.apply(rows, hidden := np.empty(rows.shape, rows.dtype))
-                rows = hidden
-            return denoiser_moments(rows, self.noise)
+                yield (rows := hidden)
+
+        def measure_last(rows: Matrix, *_: Any) -> Moments:
+            return denoiser_moments(deque(outputs(rows), maxlen=1)[0], self.noise)
+
+        def measure_hidden(rows: Matrix, *_: Any) -> Moments:
+            return cell_moments(np.hstack(list(outputs(rows))[1:]), detail="diagonal")
 
         layers: list[Layer] = []
         for _ in progress(range(self.n_layers), "mSDA"):
-            moments = read_in_blocks(X, None, None, measure)
+            moments = read_in_blocks(X, None, None, measure_last)
             layers.append(layer_from_moments(moments, self.noise, self.ridge, float_type(X.dtype)))
-        self.layers_ = [tuple(layer) for layer in layers]
+        self.layers_, variance = [tuple(layer) for layer in layers], 0.0
+        if (limit := self._variance_limit(moments.count)) is not None:
+            variance = read_in_blocks(X, None, None, measure_hidden).variances().sum()
+        self._set_scale(variance, limit)
+
+    def _variance_limit(self, n_rows: int) -> float | None:
+        """The most total variance that the hidden columns may keep; None if no limit can bind."""
+        n_hidden = self.n_layers * len(self.hidden_features_)
+        limit = max(1.0, n_rows / n_hidden)
+        # After tanh, no column has a variance above 1.
+        return limit if is_option(self.scale, "auto") and limit < n_hidden else None
+
+    def _set_scale(self, variance: float, limit: float | None) -> None:
+        self.scale_ = 1.0 if is_option(self.scale, "auto") else float(self.scale)
+        if limit is not None and variance > limit:
+            self.scale_ = math.sqrt(limit / variance)
 
     def _fit_in_blocks(self, X: Matrix) -> Layer:
         """The mean of one map from each block of features to the most frequent ones."""
