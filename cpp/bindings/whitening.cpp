@@ -67,14 +67,14 @@ void bind_whitening(py::module_ &module) {
 
   module.def("noise_ridge",
              [](py::handle source_values, double source_degrees, py::handle target_values,
-                double target_degrees, py::handle cosines) {
+                double target_degrees, Index width, py::handle cosines) {
                double ridge = 0;
                with_dtype_of(cosines, [&]<class T> {
                  const auto table = matrix<const T>(cosines);
                  const SampleSpectrum source{values_of(source_values, table.rows), source_degrees},
                      target{values_of(target_values, table.cols), target_degrees};
                  const py::gil_scoped_release unlocked;
-                 ridge = noise_ridge<T>(source, target, table);
+                 ridge = noise_ridge<T>(source, target, width, table);
                });
                return ridge;
              });

@@ -123,7 +123,8 @@ struct Smoother {
 // falls with the noise's share of a difference that is well measured, and is infinite when noise
 // explains all of it. `cosines` holds the inner products of a's eigenvectors with b's.
 template <class T>
-double noise_ridge(const SampleSpectrum &a, const SampleSpectrum &b, Input<T> cosines) {
+double noise_ridge(const SampleSpectrum &a, const SampleSpectrum &b, Index width,
+                   Input<T> cosines) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const double error = std::sqrt(a.squared_error() + b.squared_error());
   if (!(error > 0))
@@ -143,8 +144,10 @@ double noise_ridge(const SampleSpectrum &a, const SampleSpectrum &b, Input<T> co
       kept_share(std::max(divergence - noise, 0.0), squared_margin * deviation * deviation);
   if (belief == 0)
     return infinity;
-  // The margin allows for heavy tails, whose noise is larger than the Gaussian estimate. The root
-  // is there because the divergence is quadratic in the difference, and the map is linear in it.
-  return error * std::min(1.0, squared_margin * noise / divergence) / std::sqrt(belief);
+  // Trust no greater share of the divergence than the share of directions that the rows can span.
+  // The root is there because the divergence is quadratic in the difference.
+  const double trusted = std::sqrt(std::min(belief, (a.degrees + b.degrees) / width));
+  // The margin allows for heavy tails, whose noise is larger than the Gaussian estimate.
+  return error * std::min(1.0, squared_margin * noise / divergence) / trusted;
 }
 } // namespace domainshift

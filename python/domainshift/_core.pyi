@@ -92,6 +92,7 @@ def noise_ridge(
     source_degrees: float,
     target_values: _Array,
     target_degrees: float,
+    width: int,
     cosines: _Array,
     /,
 ) -> float: ...

@@ -91,10 +91,11 @@ def default_ridge(source, target):
         noise += (np.trace(H) ** 2 + np.trace(H @ H)) / (n - np.trace(H))
         deviation += 2 * np.trace(H @ H) / (n - np.trace(H))
     z = (divergence - noise) / deviation
-    return error * min(1, 4 * noise / divergence) / np.sqrt(1 - 4 / z**2)
+    trusted = np.sqrt(min(1 - 4 / z**2, sum(n for _, n in pairs) / len(A)))
+    return error * min(1, 4 * noise / divergence) / trusted
 
 
-@pytest.mark.parametrize("sizes", [(900, 700, 9), (40, 40, 60), (400, 90, 150), (60, 400, 150)])
+@pytest.mark.parametrize("sizes", [(900, 700, 9), (40, 40, 120), (400, 90, 150), (60, 400, 150)])
 def test_default_coral_is_the_textbook_map_in_each_columns_unit(rng, dtype, sizes):
     width = sizes[2]
     source, target = (

@@ -149,7 +149,9 @@ def check_ridge(ridge: float | str) -> float | None:
 def noise_ridge(source: Spectrum, target: Spectrum, n_source: int, n_target: int) -> float:
     """The ridge that hides sampling noise; infinite if the covariances differ by no more."""
     cosines = multiply(source.vectors, target.vectors.T)
-    return core.noise_ridge(source.values, n_source - 1, target.values, n_target - 1, cosines)
+    return core.noise_ridge(
+        source.values, n_source - 1, target.values, n_target - 1, len(source.mean), cosines
+    )
 
 
 def alignment_matrix(source: Spectrum, target: Spectrum, ridge: float) -> Floats | None:
