@@ -159,12 +159,12 @@ def alignment_matrix(source: Spectrum, target: Spectrum, ridge: float) -> Floats
     if not source.is_complete:
         return None
     if ridge == np.inf:
-        matrix = np.eye(len(source.mean))
+        matrix: Floats = np.eye(len(source.mean))
     elif target.is_complete:
         matrix = multiply(source.power(ridge, -0.5), target.power(ridge, 0.5))
     else:
         matrix = target.apply_power(source.power(ridge, -0.5), ridge, 0.5)
-    if source.scales is not None:
+    if source.scales is not None and target.scales is not None:
         matrix *= source.scales[:, None]
         matrix /= target.scales
     return matrix
@@ -172,8 +172,8 @@ def alignment_matrix(source: Spectrum, target: Spectrum, ridge: float) -> Floats
 
 def align(X: Matrix, source: Spectrum, target: Spectrum, ridge: float) -> Floats:
     """Give source rows the target's mean and covariance, without an `alignment_matrix`."""
-    if ridge == np.inf:
-        rows = rescale(X, source.mean, np.divide(source.scales, target.scales))
+    if ridge == np.inf and source.scales is not None and target.scales is not None:
+        rows = rescale(X, source.mean, source.scales / target.scales)
     else:
         dtype = np.promote_types(X.dtype, source.vectors.dtype)
         rows = rescale(X.astype(dtype, copy=False), source.mean, source.scales)

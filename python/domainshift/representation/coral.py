@@ -146,7 +146,7 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
                     ridges[code] = noise_ridge(source, fitted[target], counts[code], counts[target])
                 self.maps_[code] = alignment_matrix(source, fitted[target], ridges[code])
         self.domains_, self.counts_ = name_array(names), counts
-        self.spectra_ = [tuple(spectrum) for spectrum in fitted]
+        self.spectra_: list[tuple[Any, ...]] = [tuple(spectrum) for spectrum in fitted]
         self.ridge_ = ridges if given is None else given
         self.target_: Any = target if is_ready else None
         return self
