@@ -182,7 +182,7 @@ def test_weights_reach_the_last_step_or_are_refused(split):
 
 def test_a_frozen_step_is_reused(split):
     X, y, X_target, _ = split
-    msda = ds.MSDA(1).fit(X[:9])
+    msda = ds.MSDA(1, scale=1).fit(X[:9])
     model = clone(ds.make_pipeline(FrozenEstimator(msda), LastSpy())).fit(X, y, X_target=X_target)
     assert_close(model[-1].X_, oracles.msda(X[:9], X, 1))
 

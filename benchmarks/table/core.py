@@ -67,6 +67,7 @@ def coral_cases():
     )
     for n, m, width, target in shapes:
         source, other = inputs.dense(n, width), inputs.dense(m, width, seed=1)
+        other += other[:, :1]  # without a real difference of covariances, ours would skip the map
         stacked, sides = np.vstack([source, other]), np.repeat([1, -1], [n, m])
         scatter = sum(rows * width * min(rows, width) for rows in (n, m))
         yield Case(
@@ -98,6 +99,7 @@ def msda_cases():
 def small_cases():
     X, y, domains = inputs.labelled(100, 10, n_classes=3, n_domains=2)
     Y, V = inputs.dense(100, 10, seed=1), inputs.dense(100, 3)
+    Y += Y[:, :1]
     pairs = {
         "gram": (lambda: ds.gram(X, Y, gamma=0.1), lambda: rbf_kernel(X, Y, gamma=0.1)),
         "gram_dot": (

@@ -36,11 +36,18 @@ def _note_that_nothing_was_rescaled(state: State) -> None:
         state["scales_"] = None
 
 
+def _keep_the_output_unscaled(state: State) -> None:
+    state["scale"] = 1.0
+    if "layers_" in state:
+        state["scale_"] = 1.0
+
+
 # Entry k turns the state of version k into that of version k + 1, by the name of a class or of one
 # of its bases. Version 0 is a pickle without a version. A released entry never changes.
 MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
     {
         "DomainEstimator": _name_dates_as_pandas_does,
+        "MSDA": _keep_the_output_unscaled,
         "MDA": _keep_the_scale_of_the_paper,
         "LabelShiftClassifier": _vouch_for_no_rows,
         **dict.fromkeys(
