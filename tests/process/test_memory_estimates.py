@@ -58,9 +58,9 @@ hashed = partial(fit, is_sparse=True)
 one_setting = {"bandwidths": [1.0], "compactness": [30.0]}
 fixed = dict.fromkeys(["source_penalty", "target_penalty", "coupling"], 0.01)
 JOBS = [
-    fit(ds.CORAL(), 1500, 400),
-    hashed(ds.CORAL(), 90, 20_000),
-    hashed(ds.CORAL(), 30_000, 100, method="fit_transform"),
+    fit(ds.CORAL(ridge=1.0), 1500, 400),
+    hashed(ds.CORAL(ridge=1.0), 90, 20_000),
+    hashed(ds.CORAL(ridge=1.0), 30_000, 100, method="fit_transform"),
     of_pair(ds.coral, 30_000, 100, is_sparse=True),
     fit(ds.MDA(gamma=0.1, n_landmarks=500), 900, 10),
     fit(ds.MDA(gamma=0.1, n_landmarks=200), 9000, 10),
