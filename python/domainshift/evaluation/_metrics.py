@@ -124,8 +124,8 @@ def find_metric(scoring: Any, labels: Array, pos_label: Any = None) -> Scorer:
 def _named(scoring: Any, labels: Array, pos_label: Any) -> Scorer:
     if scoring in ("auc", "AUC", "roc_auc", "roc_auc_ovr"):
         return _auc
-    if scoring == "accuracy":
-        return _accuracy
+    if scoring in ("accuracy", "r2"):
+        return _accuracy if scoring == "accuracy" else _r2
     if scoring == "balanced_accuracy":
         return _balanced_accuracy
     if scoring in ("sensitivity", "recall", "specificity"):
@@ -155,11 +155,19 @@ def _over_present_classes(
 
 
 def _accuracy(model: Any, X: Data, y: Array, sample_weight: Floats | None = None) -> float:
-    """The jackknife calls it many times, and scikit-learn's checks would cost more than a fit."""
+    """The default metrics are written out, since the jackknife would repeat sklearn's checks."""
     predicted = np.ravel(model.predict(X))
     if y.dtype.kind == "f" or isinstance(predicted[0], str) != isinstance(y[0], str):
         return accuracy_score(y, predicted, sample_weight=sample_weight)
     return float(np.average(predicted == y, weights=sample_weight))
+
+
+def _r2(model: Any, X: Data, y: Array, sample_weight: Floats | None = None) -> float:
+    y = y.astype(np.float64)
+    errors, spreads = y - np.ravel(model.predict(X)), y - np.average(y, weights=sample_weight)
+    if (y == y[0]).all() or (total := np.average(spreads**2, weights=sample_weight)) == 0:
+        raise UndefinedMetric(f"all rows have the label {listing(y[:1])}")
+    return float(1 - np.average(errors**2, weights=sample_weight) / total)
 
 
 def _balanced_accuracy(model: Any, X: Data, y: Array, sample_weight: Floats | None = None) -> float:

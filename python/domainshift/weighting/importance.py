@@ -26,6 +26,7 @@ from domainshift.primitives.native import serial_blas
 from domainshift.weighting import _ulsif
 
 _LEAST_OVERLAP = 0.05
+_CALIBRATION_ROWS = 10_000
 # The usual rule for how many rows a regression needs.
 _ROWS_PER_COEFFICIENT = 10
 
@@ -158,7 +159,10 @@ class ImportanceWeights(DomainEstimator):
         # A classifier's scores rank the rows, but their scale need not be that of log-odds.
         # The farthest are pulled in, or one outlying row would set that scale.
         scores = np.outer(logits.clip(*np.quantile(logits, [0.01, 0.99])), [0, 1])
-        return calibrate(scores, is_target.astype(np.int64)).slope * logits
+        # Rows at even ranks within each domain determine one number well enough.
+        step = -(-min(is_target.sum(), (~is_target).sum()) // _CALIBRATION_ROWS)
+        rows = np.lexsort((logits, is_target))[step // 2 :: step]
+        return calibrate(scores[rows], is_target[rows].astype(np.int64)).slope * logits
 
     def _fit_ulsif(self, X: Matrix, is_target: Mask) -> Floats:
         n_folds = check_count("cv", self.cv, at_least=2)
