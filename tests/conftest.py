@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from domainshift.primitives.native import core
+from domainshift._compute.native import core
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import domainshift as ds
 from benchmarks.table.harness import Case
-from domainshift.primitives.chains import Classes, Sweeps, Term
+from domainshift._compute.chains import Classes, Sweeps, Term
 
 CHAINS, TARGET_ROWS = 8, 16
 

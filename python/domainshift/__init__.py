@@ -4,6 +4,12 @@ from importlib import import_module
 from types import ModuleType
 
 from domainshift import bounds, datasets
+from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
+from domainshift.alignment.coral import CORAL
+from domainshift.alignment.jda import JDA
+from domainshift.alignment.scaler import DomainScaler
+from domainshift.alignment.subspace_alignment import SubspaceAlignment
+from domainshift.alignment.tca import TCA
 from domainshift.auto.classifier import AutoAdaptClassifier
 from domainshift.distances.mmd import mmd
 from domainshift.distances.pairwise import domain_distances
@@ -20,24 +26,18 @@ from domainshift.evaluation.label_free import (
 )
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
-from domainshift.evaluation.shift import shift_report
-from domainshift.evaluation.shift_result import ShiftReport
+from domainshift.monitoring.report import shift_report
+from domainshift.monitoring.report_result import ShiftReport
 from domainshift.pipeline import DomainPipeline, LabelledOnly, make_pipeline
 from domainshift.primitives.denoiser import marginalized_denoiser
 from domainshift.primitives.gram import gram, gram_dot
 from domainshift.primitives.moments import Moments, moments
 from domainshift.primitives.scatter import ScatterMatrices, scatter_matrices
 from domainshift.primitives.whitening import coral, whitening_matrix
-from domainshift.representation.coral import CORAL
-from domainshift.representation.jda import JDA
 from domainshift.representation.mda import MDA
 from domainshift.representation.mda_classifier import MDAClassifier
 from domainshift.representation.msda import MSDA
-from domainshift.representation.pseudo_label import PseudoLabelClassifier
-from domainshift.representation.scaler import DomainScaler
 from domainshift.representation.scl import SCL
-from domainshift.representation.subspace_alignment import SubspaceAlignment
-from domainshift.representation.tca import TCA
 from domainshift.robust.constrained_bayes import (
     ConstrainedBayesClassifier,
     ConstrainedBayesRegressor,
@@ -46,6 +46,7 @@ from domainshift.robust.divdis import DivDisClassifier
 from domainshift.robust.group_dro import GroupDROClassifier, GroupDRORegressor
 from domainshift.robust.irm import IRMClassifier, IRMRegressor
 from domainshift.robust.scaled_posterior import ScaledPosteriorClassifier, ScaledPosteriorRegressor
+from domainshift.self_training.pseudo_label import PseudoLabelClassifier
 from domainshift.sharing.co_regularized import CoRegularizedClassifier, CoRegularizedRegressor
 from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
 from domainshift.sharing.prior import PriorClassifier, PriorRegressor
@@ -125,7 +126,4 @@ def __getattr__(name: str) -> ModuleType:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-# Classes pickle under their public name, so that files outlive a move of the code.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+pickle_by_public_names(__name__)

@@ -15,8 +15,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import DomainEstimator, accepts, all_or_nothing, call_with_domains
-from domainshift._fitting.threads import inner_fit_threads
+from domainshift._compute.threads import inner_fit_threads
 from domainshift._inputs.containers import from_tensor, refuse_lazy_frame
 from domainshift._inputs.domains import (
     check_domains,
@@ -36,7 +35,8 @@ from domainshift._inputs.parameters import is_a_classifier
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
-from domainshift._stored_state import VersionedState
+from domainshift._stored.state import VersionedState
+from domainshift.base import DomainEstimator, accepts, all_or_nothing, call_with_domains
 
 
 def _last_step_has(method: str) -> Callable[["DomainPipeline"], bool]:

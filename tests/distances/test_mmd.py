@@ -8,8 +8,8 @@ import scipy.sparse as sp
 
 import domainshift as ds
 import oracles
+from domainshift._compute.kernels import KERNELS, Kernel
 from domainshift.distances import permutation
-from domainshift.primitives.kernels import KERNELS, Kernel
 
 SMALL = np.c_[[0.0, 1, 2]], np.c_[[3.0, 4, 6]]
 

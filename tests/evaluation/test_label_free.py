@@ -5,7 +5,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 import domainshift as ds
-from domainshift._fitting.reverse_validation import reverse_predictions
+from domainshift._models.reverse_validation import reverse_predictions
 
 
 def blobs(rng, n_rows, gap):

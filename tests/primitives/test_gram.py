@@ -7,8 +7,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 import domainshift as ds
 import oracles
-from domainshift.primitives.kernels import KERNELS, Kernel, nearest_rows
-from domainshift.primitives.sampling import sample_rows
+from domainshift._compute.kernels import KERNELS, Kernel, nearest_rows
+from domainshift._compute.sampling import sample_rows
 from oracles import assert_close, tolerance_of
 
 

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from domainshift.primitives import cgroups
-from domainshift.primitives.memory import require_memory
+from domainshift._compute import cgroups
+from domainshift._compute.memory import require_memory
 from subprocesses import fake_cgroups, linux_only
 
 pytestmark = linux_only

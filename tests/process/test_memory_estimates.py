@@ -12,8 +12,8 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
 import domainshift as ds
-from domainshift.primitives import memory
-from domainshift.primitives.sampling import row_keys
+from domainshift._compute import memory
+from domainshift._compute.sampling import row_keys
 
 
 def scene(n_rows, width, n_classes=2, is_sparse=False):

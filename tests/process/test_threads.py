@@ -8,15 +8,15 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import domainshift as ds
 from conventions import site_data
-from domainshift.primitives.cgroups import cpu_quota
-from domainshift.primitives.native import serial_blas
+from domainshift._compute.cgroups import cpu_quota
+from domainshift._compute.native import serial_blas
 from oracles import assert_close
 from subprocesses import PRELUDE, fake_cgroups, linux_only, run
 
 # OpenMP's threads outlive a loop, so the process's threads show the largest team so far.
 COUNTING = f"""{PRELUDE}
 import os
-from domainshift.primitives import native
+from domainshift._compute import native
 from threadpoolctl import threadpool_limits
 def count(): return len(os.listdir("/proc/self/task"))
 at_start = count()

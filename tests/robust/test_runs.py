@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import ortho_group
 
-from domainshift.primitives.chains import Chains
+from domainshift._compute.chains import Chains
 from domainshift.robust._runs import Effort, run_for, run_until_mixed
 
 

@@ -1,1 +1,1 @@
-"""The only place that fits a user's model, and that gets its outputs on rows it never saw."""
+"""Fitting anyone's model, its outputs on rows that it never saw, and the folds for that."""

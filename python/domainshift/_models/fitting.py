@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from domainshift._fitting.base import accepts, call_with_domains
-from domainshift._fitting.threads import inner_fit_threads
+from domainshift._compute.threads import inner_fit_threads
 from domainshift._inputs.domains import read_domain_columns
 from domainshift._inputs.rows import as_run, take_rows
 from domainshift._inputs.slips import inner_fit
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Name
+from domainshift.base import accepts, call_with_domains
 from domainshift.pipeline import DomainPipeline
 
 

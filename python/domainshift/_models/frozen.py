@@ -10,16 +10,16 @@ from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from domainshift._fitting.base import call_with_domains
-from domainshift._fitting.shuffling import shuffled_order
+from domainshift._compute.sampling import row_keys
 from domainshift._inputs.labels import read_codes
 from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.names import listing
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Floats, Integers
 from domainshift._models.fitting import fit_clone, part_of
+from domainshift._models.folds import shuffled_order
 from domainshift._models.outputs import predictions
-from domainshift.primitives.sampling import row_keys
+from domainshift.base import call_with_domains
 
 _FEWEST_STORED = 20
 # On fewer rows clones learn too little to judge by, and more than the most add nothing.

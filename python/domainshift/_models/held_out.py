@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from domainshift._fitting.progress import progress
-from domainshift._fitting.shuffling import copies_among, shuffled_folds
+from domainshift._compute.progress import progress
 from domainshift._inputs.rows import count_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Data, Floats, Integers, Name
 from domainshift._models.fitting import copy_of, copy_rows, fit_clone, part_of, target_name
+from domainshift._models.folds import copies_among, stratified_folds
 from domainshift._models.frozen import is_frozen, refuse_training_rows
 from domainshift._models.outputs import ModelInDomain, as_target
 
@@ -20,7 +20,7 @@ NO_FOLD = -1
 
 def class_folds(X: Data, codes: Integers, n_folds: int, rng: np.random.Generator) -> Integers:
     """Folds with their share of each class, which keep the copies of a row together."""
-    return shuffled_folds(X, codes, n_folds, rng, copies_among(X))
+    return stratified_folds(X, codes, n_folds, rng, copies_among(X))
 
 
 def held_out_models(

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
-from domainshift._fitting.base import call_with_domains
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._models.fitting import copy_of
+from domainshift.base import call_with_domains
 
 RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
 # A probability of 0, as from a tree, would be a score that no calibration can move.

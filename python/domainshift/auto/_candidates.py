@@ -4,14 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.class_mix import class_shares
-from domainshift._fitting.self_training.clusters import ClusterModel, fit_clusters
-from domainshift._fitting.self_training.pseudo_labels import ramp, reweight
-from domainshift._fitting.self_training.sample import Sample
-from domainshift._fitting.self_training.units import Units
-from domainshift._fitting.self_training.views import ViewMap, fit_views
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Matrix
+from domainshift._models.class_mix import class_shares
 from domainshift.auto._diagnosis import (
     cautious_mix_ratios,
     coherence_gain,
@@ -25,6 +20,11 @@ from domainshift.auto._self_trained import (
     share_of_clusters,
 )
 from domainshift.auto._supervised import Logistic, ShrunkenRidge, shortage_of_rows
+from domainshift.self_training._clusters import ClusterModel, fit_clusters
+from domainshift.self_training._pseudo_labels import ramp, reweight
+from domainshift.self_training._sample import Sample
+from domainshift.self_training._units import Units
+from domainshift.self_training._views import ViewMap, fit_views
 
 PLAIN = "no adaptation"
 SHRUNKEN = "stronger regularisation"

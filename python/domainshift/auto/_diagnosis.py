@@ -4,14 +4,14 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.special import chdtrc
 
-from domainshift._fitting.class_mix import class_mix_by_em, non_negative_fit
-from domainshift._fitting.self_training.centred import TINY, Centred
-from domainshift._fitting.self_training.sample import Sample, evenly
-from domainshift._fitting.self_training.units import Units
+from domainshift._compute.algebra import outer_product
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers
-from domainshift.primitives.algebra import outer_product
+from domainshift._models.class_mix import class_mix_by_em, non_negative_fit
 from domainshift.primitives.moments import group_means
+from domainshift.self_training._centred import TINY, Centred
+from domainshift.self_training._sample import Sample, evenly
+from domainshift.self_training._units import Units
 
 _ROWS_FOR_CORRELATIONS = 400
 _ROWS_FOR_NEIGHBOURS, _N_NEIGHBOURS = 1000, 5

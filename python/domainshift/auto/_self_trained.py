@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from domainshift._fitting.self_training.centred import TINY, Centred, ridge_solver
-from domainshift._fitting.self_training.clusters import Discriminant, tallies, vote
-from domainshift._fitting.self_training.pseudo_labels import balance, one_hot, ramp, reweight
-from domainshift._fitting.self_training.sample import Sample, by_class, deal
-from domainshift._fitting.self_training.units import mean_by_class, neighbour_agreement
-from domainshift._fitting.self_training.views import Views
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers
 from domainshift.auto._supervised import out_of_fold_ridge
 from domainshift.primitives.moments import means_and_variances
+from domainshift.self_training._centred import TINY, Centred, ridge_solver
+from domainshift.self_training._clusters import Discriminant, tallies, vote
+from domainshift.self_training._pseudo_labels import balance, one_hot, ramp, reweight
+from domainshift.self_training._sample import Sample, by_class, ordered_folds
+from domainshift.self_training._units import mean_by_class, neighbour_agreement
+from domainshift.self_training._views import Views
 
 RIDGE = 3.0
 # Guesses are probabilities, sharpened by this power. Hard labels drift towards the target's topics.
@@ -92,7 +92,7 @@ def share_of_clusters(sample: Sample, views: Views) -> float:
     """The clusters' weight beside the ridge, from both models' balanced accuracy on the source."""
     picked = by_class(sample.y, _JUDGING_ROWS)
     views, y = views.take(picked), sample.y[picked]
-    folds, votes = deal(y, _N_FOLDS), np.empty((len(y), sample.n_classes))
+    folds, votes = ordered_folds(y, _N_FOLDS), np.empty((len(y), sample.n_classes))
     for fold in np.unique(folds):
         known = tallies(views, np.where(folds == fold, UNLABELLED, y), sample.n_classes)
         test = np.flatnonzero(folds == fold)

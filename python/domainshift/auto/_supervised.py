@@ -6,15 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
-from domainshift._fitting.class_mix import Calibration, calibrate
-from domainshift._fitting.linear import class_loss, fit_linear
-from domainshift._fitting.self_training.centred import TINY, Centred, ridge_solver
-from domainshift._fitting.self_training.pseudo_labels import one_hot, ramp
-from domainshift._fitting.self_training.sample import deal
-from domainshift._fitting.self_training.units import Units
+from domainshift._compute.algebra import affine
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.algebra import affine
+from domainshift._linear.solver import class_loss, fit_linear
+from domainshift._models.class_mix import Calibration, calibrate
 from domainshift.primitives.moments import group_means, means_and_variances, standardising_scales
+from domainshift.self_training._centred import TINY, Centred, ridge_solver
+from domainshift.self_training._pseudo_labels import one_hot, ramp
+from domainshift.self_training._sample import ordered_folds
+from domainshift.self_training._units import Units
 
 _UNIT_ROWS_RIDGE, _N_FOLDS = 2.0, 3
 _TOLERANCE = 1e-7
@@ -81,7 +81,7 @@ class ShrunkenRidge(NamedTuple):
         rows, responses = Centred.of(X, centre, column_scale), one_hot(y, int(y.max()) + 1)
         responses -= responses.mean(axis=0)
         coef = ridge_solver(rows, ridge)(responses) * column_scale[:, None]
-        held_out = out_of_fold_ridge(rows, responses, deal(y, _N_FOLDS), ridge)
+        held_out = out_of_fold_ridge(rows, responses, ordered_folds(y, _N_FOLDS), ridge)
         return cls(units, scale, centre, coef, calibrate(held_out, y))
 
     def probabilities(self, X: Matrix) -> Floats:

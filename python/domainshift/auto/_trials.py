@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.progress import progress
-from domainshift._fitting.self_training.pseudo_labels import ramp
-from domainshift._fitting.self_training.sample import Sample, arrange, deal, evenly
-from domainshift._fitting.self_training.units import Units
+from domainshift._compute.progress import progress
 from domainshift._inputs.labels import UNLABELLED, factorize
 from domainshift._inputs.types import Floats, Integers, Mask
 from domainshift.auto._candidates import Blend, blended, fit_candidates, positive
+from domainshift.self_training._pseudo_labels import ramp
+from domainshift.self_training._sample import Sample, arrange, evenly, ordered_folds
+from domainshift.self_training._units import Units
 
 DIAGNOSED = "the diagnosis"
 FEWEST_TARGET_LABELS = 6
@@ -58,7 +58,7 @@ def try_target_labels(sample: Sample, units: Units) -> Trials:
     source, target = np.split(np.arange(len(sample.labels)), [sample.n_source])
     source = source[sample.domains[source] != sample.target_code]
     labelled = target[sample.labels[target] != UNLABELLED]
-    folds = deal(sample.labels[labelled], _N_FOLDS)
+    folds = ordered_folds(sample.labels[labelled], _N_FOLDS)
     parts = [
         _marks(sample, units, source, target, labelled[folds == fold])
         for fold in progress(range(_N_FOLDS), "Testing on the target's labels")

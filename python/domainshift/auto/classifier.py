@@ -6,13 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from domainshift._fitting.base import all_or_nothing
-from domainshift._fitting.predictors import TargetClassifier
-from domainshift._fitting.records import from_plain, to_plain
-from domainshift._fitting.self_training.centred import TINY
-from domainshift._fitting.self_training.sample import Sample, read_sample
-from domainshift._fitting.self_training.units import Units, choose_units
-from domainshift._fitting.self_training.views import prediction_blocks
 from domainshift._inputs.domains import check_domains, check_fitted_domains
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.matrices import check_new_matrix
@@ -21,6 +14,7 @@ from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Name
+from domainshift._stored.records import from_plain, to_plain
 from domainshift.auto import _explanation
 from domainshift.auto._candidates import Candidates, blended, fit_candidates
 from domainshift.auto._trials import (
@@ -30,7 +24,11 @@ from domainshift.auto._trials import (
     rehearse,
     try_target_labels,
 )
-from domainshift.primitives.native import serial_blas
+from domainshift.base import TargetClassifier, serial_fit
+from domainshift.self_training._centred import TINY
+from domainshift.self_training._sample import Sample, read_sample
+from domainshift.self_training._units import Units, choose_units
+from domainshift.self_training._views import prediction_blocks
 
 
 class AutoAdaptClassifier(TargetClassifier):
@@ -95,7 +93,7 @@ class AutoAdaptClassifier(TargetClassifier):
         self.validate = validate
         self.target_domain = target_domain
 
-    @all_or_nothing
+    @serial_fit
     def fit(
         self,
         X: Data,
@@ -118,9 +116,8 @@ class AutoAdaptClassifier(TargetClassifier):
                 "left out. If they are the target, set target_domain or pass them as X_target.",
                 stacklevel=3,
             )
-        with serial_blas:
-            units = choose_units(sample)
-            self._choose(sample, units, validate)
+        units = choose_units(sample)
+        self._choose(sample, units, validate)
         self.scaling_ = "root" if units.rooted else "standard"
         return self
 

@@ -3,6 +3,7 @@
 Each function takes plain numbers by keyword, or a model and data where its terms can be estimated.
 """
 
+from domainshift._stored.public_names import pickle_by_public_names
 from domainshift.bounds.complexity import Complexity, rademacher, rademacher_complexity
 from domainshift.bounds.fitted import fitted_rademacher
 from domainshift.bounds.held_out import binomial, disagreement
@@ -26,5 +27,4 @@ __all__ = [
     "rademacher_complexity",
 ]
 
-# Results pickle under their public name, so that files outlive a move of the code.
-Bound.__module__ = Complexity.__module__ = __name__
+pickle_by_public_names(__name__)

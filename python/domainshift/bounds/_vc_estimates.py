@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from domainshift._fitting.shuffling import shuffled_folds
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.names import listing
 from domainshift._inputs.rows import count_rows, join_rows, take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
+from domainshift._models.folds import stratified_folds
 from domainshift._models.outputs import predictions
 from domainshift.bounds import observed
 from domainshift.distances.domain_classifier import balanced_weights, linear_logits
@@ -98,7 +98,7 @@ class Evidence:
 
 
 def _joint_error(X: Matrix, codes: Integers, is_target: Integers) -> float:
-    folds = shuffled_folds(X, 2 * is_target + codes, _N_FOLDS, np.random.default_rng(0))
+    folds = stratified_folds(X, 2 * is_target + codes, _N_FOLDS, np.random.default_rng(0))
     wrong = np.empty(len(codes), bool)
     for held_out in (folds == fold for fold in range(_N_FOLDS)):
         weights = balanced_weights(is_target[~held_out])

@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._inputs.labels import check_responses
-from domainshift._inputs.matrices import check_matrix, check_pair
-from domainshift._inputs.parameters import check_choice, check_count, check_number, check_seed
-from domainshift._inputs.types import Column, Data, Floats, Matrix, Seed
-from domainshift.bounds.result import Bound, check_delta, check_error
-from domainshift.primitives.algebra import (
+from domainshift._compute.algebra import (
     affine,
     cholesky,
     eigendecompose,
     multiply,
     solve_triangular,
 )
-from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.memory import allocate, require_memory
-from domainshift.primitives.sampling import row_keys
+from domainshift._compute.kernels import Kernel, make_kernel
+from domainshift._compute.memory import allocate, require_memory
+from domainshift._compute.sampling import row_keys
+from domainshift._inputs.labels import check_responses
+from domainshift._inputs.matrices import check_matrix, check_pair
+from domainshift._inputs.parameters import check_choice, check_count, check_number, check_seed
+from domainshift._inputs.types import Column, Data, Floats, Matrix, Seed
+from domainshift.bounds.result import Bound, check_delta, check_error
 
 _TITLES = {
     "source_only": "SourceOnly",

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from domainshift._fitting.progress import progress
-from domainshift._fitting.shuffling import shuffled_folds
+from domainshift._compute.memory import require_memory
+from domainshift._compute.native import serial_blas
+from domainshift._compute.progress import progress
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
+from domainshift._models.folds import stratified_folds
 from domainshift.distances.domain_classifier import balanced_weights, standardised
-from domainshift.primitives.memory import require_memory
-from domainshift.primitives.native import serial_blas
 
 N_FOLDS = 2
 # Prior variances of a critic's logits, from cautious to nearly unpenalised.
@@ -44,7 +44,7 @@ def held_out_disagreement(outputs: Outputs, rng: np.random.Generator) -> tuple[f
     scores = outputs.scores - outputs.scores.mean(axis=1, keepdims=True)
     outputs = outputs._replace(scores=scores)
     strata = outputs.predicted + scores.shape[1] * outputs.is_target
-    folds = shuffled_folds(outputs.features, strata, N_FOLDS, rng)
+    folds = stratified_folds(outputs.features, strata, N_FOLDS, rng)
     with serial_blas:
         rates = [
             _strongest(outputs.take(folds != fold), outputs.take(folds == fold))

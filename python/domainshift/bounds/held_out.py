@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainccinv
 
-from domainshift._fitting.repeats import effective_share
-from domainshift._fitting.shuffling import copies_among
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import as_rows, take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Seed
+from domainshift._models.folds import copies_among
 from domainshift._models.outputs import class_scores, predictions, target_of
+from domainshift._models.repeats import effective_share
 from domainshift.bounds import observed
 from domainshift.bounds.critic import N_FOLDS, Outputs, held_out_disagreement
 from domainshift.bounds.label_shift import error_under_label_shift

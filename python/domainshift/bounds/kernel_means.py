@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._compute.kernels import Kernel
 from domainshift._inputs.matrices import check_new_matrix, check_pair
 from domainshift._inputs.parameters import check_choice, check_count, check_number
 from domainshift._inputs.types import Data
 from domainshift.bounds.observed import refuse_numbers
 from domainshift.bounds.result import Bound, check_delta
 from domainshift.distances.mmd import mmd
-from domainshift.primitives.kernels import Kernel
 from domainshift.representation.mda import MDA
 
 _FIXED_PROJECTION = "A diagnostic: the proof treats the projection as fixed, though it is learned."

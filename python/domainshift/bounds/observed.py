@@ -7,7 +7,6 @@ import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import call_with_domains
 from domainshift._inputs.domains import SOURCE, read_domain_column
 from domainshift._inputs.frames import column_names, has_column, match_columns, pop_column
 from domainshift._inputs.labels import read_classes
@@ -19,6 +18,7 @@ from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Array, Column, Data, Mask, Matrix
 from domainshift._models.fitting import domain_column_of
 from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
+from domainshift.base import call_with_domains
 
 
 def uses_data(model: Any, **data: Any) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
-from domainshift._fitting.display import without_mathematics
+from domainshift._display import without_mathematics
 from domainshift._inputs.parameters import check_number
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias, TypeVar
 from zipfile import BadZipFile
 
-from domainshift._fitting.progress import progress
+from domainshift._compute.progress import progress
 
 DataHome: TypeAlias = str | os.PathLike[str] | None
 Content = TypeVar("Content")

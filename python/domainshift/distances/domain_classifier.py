@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from domainshift._fitting.linear import Design, fit_linear
-from domainshift._fitting.progress import progress
-from domainshift._fitting.repeats import first_of_each
-from domainshift._fitting.shuffling import copies_among, shuffled_folds, shuffled_order
+from domainshift._compute.algebra import rescale
+from domainshift._compute.progress import progress
 from domainshift._inputs.parameters import check_classifier, check_count, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
+from domainshift._linear.solver import Design, fit_linear
+from domainshift._models.folds import copies_among, shuffled_order, stratified_folds
 from domainshift._models.held_out import held_out_outputs
 from domainshift._models.outputs import class_scores
-from domainshift.primitives.algebra import rescale
+from domainshift._models.repeats import first_of_each
 from domainshift.primitives.moments import means_and_variances, standardising_scales
 
 # The prior variance of a linear model's logit, whatever the number and the units of the features.
@@ -48,7 +48,7 @@ def domain_logits(
         raise ValueError(f"One domain has {fewest} sample(s); a domain classifier needs 2 of each.")
     n_folds = min(check_count("n_folds", n_folds, at_least=2), fewest)
     rng = check_seed(random_state)
-    folds = shuffled_folds(X, codes, n_folds, rng, groups)
+    folds = stratified_folds(X, codes, n_folds, rng, groups)
     if classifier is not None:
         return _own_classifier_logits(classifier, X, codes, folds, shuffled_order(X, rng, codes))
     logits = np.empty(len(codes))

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from domainshift._fitting.progress import progress
+from domainshift._compute.algebra import outer_product
+from domainshift._compute.kernels import Kernel, make_kernel
+from domainshift._compute.progress import progress
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import join_rows, row_slices, take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix
-from domainshift.primitives.algebra import outer_product
-from domainshift.primitives.kernels import Kernel, make_kernel
 from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
 
 _diagonal_moments = partial(cell_moments, detail="diagonal")
@@ -51,7 +51,7 @@ def mmd(
     """
     unbiased = check_flag("unbiased", unbiased)
     if is_dask(X) or is_dask(Y):
-        from domainshift.primitives import dask_blocks
+        from domainshift._compute import dask_blocks
 
         pooled, sizes = dask_blocks.pool(X, Y, min_rows=1 + unbiased)
         return _mmd_in_chunks(
@@ -64,7 +64,7 @@ def mmd(
 
 
 def _mmd_in_chunks(kernel: Kernel, pooled: Data, sizes: Integers, unbiased: bool) -> float:
-    from domainshift.primitives import dask_blocks
+    from domainshift._compute import dask_blocks
 
     if kernel.name == "linear":
         parts = (pooled[: sizes[0]], pooled[sizes[0] :])

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from domainshift._fitting.progress import progress
+from domainshift._compute.kernels import make_kernel
+from domainshift._compute.progress import progress
 from domainshift._inputs.domains import Domains, check_domains
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_matrix
@@ -17,7 +18,6 @@ from domainshift._inputs.types import Column, Data, Floats
 from domainshift.distances.mmd import pairwise_mmd
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.distances.thresholds import h_divergence
-from domainshift.primitives.kernels import make_kernel
 
 _OF_A_PAIR: dict[str, Any] = {"proxy_a_distance": proxy_a_distance, "h_divergence": h_divergence}
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from domainshift._fitting.progress import progress
-from domainshift._fitting.repeats import check_paired_groups, first_of_each, independent_rows
-from domainshift._fitting.shuffling import shuffled_order, value_keys
+from domainshift._compute.algebra import rescale
+from domainshift._compute.kernels import Kernel, make_kernel
+from domainshift._compute.memory import allocate, require_memory
+from domainshift._compute.progress import progress
 from domainshift._inputs.domains import Domains
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import join_rows, row_slices
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Seed
+from domainshift._models.folds import shuffled_order, value_keys
+from domainshift._models.repeats import check_paired_groups, first_of_each, independent_rows
 from domainshift.distances.mmd import require_finite, with_room_for
-from domainshift.primitives.algebra import rescale
-from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import group_means
 
 # Rows times splits in one pass over the kernel; with fewer splits, the kernel would dominate.

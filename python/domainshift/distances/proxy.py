@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from domainshift._fitting.repeats import check_paired_groups
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import as_rows, count_rows, join_rows
 from domainshift._inputs.types import Column, Data, Floats, Mask, Seed
+from domainshift._models.repeats import check_paired_groups
 from domainshift.distances.domain_classifier import domain_logits
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from domainshift._compute.kernels import make_kernel
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.types import Data
-from domainshift.primitives.kernels import make_kernel
 
 
 class TraceSimilarity(NamedTuple):

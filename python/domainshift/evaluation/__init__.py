@@ -1,1 +1,1 @@
-"""Comparing and tuning methods across domains, and the shift report."""
+"""Comparing and tuning methods on labelled domains."""

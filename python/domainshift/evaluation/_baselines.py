@@ -15,16 +15,16 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import Tags, get_tags
 
-from domainshift._fitting.base import DomainEstimator, accepts
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Name
 from domainshift._models.fitting import fit_clone
+from domainshift.alignment.scaler import DomainScaler
+from domainshift.base import DomainEstimator, accepts
 from domainshift.evaluation._metrics import UndefinedMetric
 from domainshift.evaluation._trials import names_label_free_scorer
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.pipeline import LabelledOnly
-from domainshift.representation.scaler import DomainScaler
 
 NO_ADAPTATION = "no adaptation"
 # The baselines for a few target labels, and the labelled rows that each learns from.

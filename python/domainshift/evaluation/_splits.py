@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from pandas.api.types import is_list_like
 
-from domainshift._fitting.repeats import first_of_each
-from domainshift._fitting.shuffling import copies_among, deal_in_turn
 from domainshift._inputs.labels import factorize
 from domainshift._inputs.names import listing, plain_name
 from domainshift._inputs.parameters import check_choice, check_count, check_flag, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Integers, Name, Seed
+from domainshift._models.folds import copies_among, folds_in_turn
+from domainshift._models.repeats import first_of_each
 
 NO_ROWS: Integers = np.zeros(0, np.int64)
 _RANDOM_REPEATS = 10
@@ -141,7 +141,7 @@ def row_folds(
     random_state: Seed,
     groups: Integers | None = None,
 ) -> Iterator[Integers]:
-    """Labelled rows dealt into folds, each with its share of every domain and class."""
+    """Labelled rows split into folds, each with its share of every domain and class."""
     labels: Array = np.asarray(rows.y)[among]
     keys = check_seed(random_state).random(len(among))
     strata = factorize(labels)[1] if classes else np.zeros(len(among))
@@ -149,6 +149,6 @@ def row_folds(
     records = (
         copies_among(take_rows(rows.X, among)) if groups is None else factorize(groups[among])[1]
     )
-    dealt = first_of_each(np.lexsort((keys, strata, rows.domains.codes[among])), records)
-    folds = deal_in_turn(dealt, n_folds, records)
-    return (among[folds == fold] for fold in range(min(n_folds, len(dealt))))
+    order = first_of_each(np.lexsort((keys, strata, rows.domains.codes[among])), records)
+    folds = folds_in_turn(order, n_folds, records)
+    return (among[folds == fold] for fold in range(min(n_folds, len(order))))

@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.parallel import Parallel, delayed
 
-from domainshift._fitting.progress import progress
-from domainshift._fitting.threads import inner_fit_threads
+from domainshift._compute.progress import progress
+from domainshift._compute.threads import inner_fit_threads
 from domainshift._inputs.domains import MissingDomainError
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.names import listing

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from domainshift._fitting.base import accepts
-from domainshift._fitting.repeats import check_groups
-from domainshift._fitting.shuffling import copies_among
 from domainshift._inputs.frames import pop_column, require_same_order
 from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_flag, check_seed
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Name, Seed
 from domainshift._models.fitting import fit_clone, part_of
+from domainshift._models.folds import copies_among
 from domainshift._models.frozen import is_frozen, refuse_other_labels, refuse_training_rows
+from domainshift._models.repeats import check_groups
+from domainshift.base import accepts
 from domainshift.evaluation._baselines import (
     FEW_LABELS,
     NO_ADAPTATION,

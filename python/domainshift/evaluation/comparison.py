@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from domainshift._fitting.display import visible_lines, without_mathematics
+from domainshift._display import visible_lines, without_mathematics
 from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_number
 from domainshift._inputs.types import Floats

@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score
 
-from domainshift._fitting.repeats import check_groups
-from domainshift._fitting.reverse_validation import reverse_predictions
+from domainshift._features.any_rows import plain_features
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import require_labels
 from domainshift._inputs.parameters import check_count, check_flag
@@ -18,7 +17,8 @@ from domainshift._models.fitting import copy_of, fit_clone, part_of, split_off_c
 from domainshift._models.frozen import is_frozen, refuse_other_labels
 from domainshift._models.held_out import NO_FOLD, held_out_models
 from domainshift._models.outputs import ModelInDomain, as_target
-from domainshift.evaluation._features import plain_features
+from domainshift._models.repeats import check_groups
+from domainshift._models.reverse_validation import reverse_predictions
 from domainshift.evaluation._metrics import default_metric, find_metric, ranking_scores
 from domainshift.evaluation._splits import row_folds
 from domainshift.weighting.importance import ImportanceWeights

@@ -12,7 +12,6 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import all_or_nothing, call_with_domains
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import column_names, match_columns, require_same_order
 from domainshift._inputs.labels import as_column, check_responses, require_labels
@@ -23,7 +22,8 @@ from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name, Seed
 from domainshift._models.fitting import fit_clone, split_off_column
 from domainshift._models.outputs import ModelInDomain
-from domainshift._stored_state import VersionedState
+from domainshift._stored.state import VersionedState
+from domainshift.base import all_or_nothing, call_with_domains
 from domainshift.evaluation._metrics import Scorer, own_score
 from domainshift.evaluation._splits import (
     NO_ROWS,

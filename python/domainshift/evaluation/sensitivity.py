@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from domainshift._fitting.display import visible_lines
+from domainshift._display import visible_lines
 from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import as_rows, join_rows
 from domainshift._inputs.slips import inner_fit

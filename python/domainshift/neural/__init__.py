@@ -2,6 +2,8 @@
 
 from importlib.util import find_spec
 
+from domainshift._stored.public_names import pickle_by_public_names
+
 if find_spec("torch") is None:
     raise ModuleNotFoundError(
         "domainshift.neural needs PyTorch. Install it with: pip install torch",
@@ -13,5 +15,4 @@ from domainshift.neural.sda import SDA
 
 __all__ = ["SDA", "DANNClassifier"]
 
-# Classes pickle under their public name, so that files outlive a move of the code.
-SDA.__module__ = DANNClassifier.__module__ = __name__
+pickle_by_public_names(__name__)

@@ -10,13 +10,13 @@ from scipy.special import logit
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, softplus
 
-from domainshift._fitting.progress import progress
+from domainshift._compute.memory import require_memory
+from domainshift._compute.progress import progress
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.neural._backend import Backend, to_array
 from domainshift.neural._batches import draw_batches, glorot_weights, product, require_finite
 from domainshift.neural._optimiser import falling_adam
-from domainshift.primitives.memory import require_memory
 from domainshift.primitives.moments import group_means
 
 

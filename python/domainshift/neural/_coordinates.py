@@ -9,18 +9,18 @@ import math
 import numpy as np
 from torch import Tensor
 
-from domainshift._inputs.rows import row_slices
-from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.neural._backend import Backend
-from domainshift.neural._batches import product
-from domainshift.primitives.algebra import (
+from domainshift._compute.algebra import (
     multiply,
     outer_product,
     pivoted_cholesky,
     rescale,
     solve_triangular,
 )
-from domainshift.primitives.memory import require_memory
+from domainshift._compute.memory import require_memory
+from domainshift._inputs.rows import row_slices
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.neural._backend import Backend
+from domainshift.neural._batches import product
 from domainshift.primitives.moments import means_and_variances
 
 _ROW_LENGTH = 10.0

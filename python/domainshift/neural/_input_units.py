@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.column_units import choose_scales, scale_columns
+from domainshift._features.column_units import choose_scales, scale_columns
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.moments import group_means

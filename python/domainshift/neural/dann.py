@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from domainshift._fitting.base import all_or_nothing
-from domainshift._fitting.column_units import choose_scales, scale_columns
-from domainshift._fitting.predictors import TargetClassifier
+from domainshift._compute.algebra import affine
+from domainshift._compute.memory import require_memory
+from domainshift._features.column_units import choose_scales, scale_columns
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.labels import check_classes
 from domainshift._inputs.matrices import check_new_matrix, to_dense
@@ -25,13 +25,12 @@ from domainshift._inputs.parameters import (
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Matrix, Name, Seed
+from domainshift.base import TargetClassifier, all_or_nothing
 from domainshift.neural._adversarial import Extractor, Networks, Task, Trainer
 from domainshift.neural._backend import Device, check_device, to_array
 from domainshift.neural._coordinates import choose_coordinates
 from domainshift.neural._networks import HiddenLayers, ModuleCopies, copy_module
 from domainshift.neural._parameters import check_rate, check_sizes, check_steps
-from domainshift.primitives.algebra import affine
-from domainshift.primitives.memory import require_memory
 
 _STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
 # Each activation for training, and for prediction.

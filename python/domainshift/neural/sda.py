@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._compute.algebra import affine
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.parameters import check_choice, check_count, check_number, check_seed
 from domainshift._inputs.types import Column, Data, Floats, Matrix, Seed
+from domainshift.base import DomainTransformer, all_or_nothing
 from domainshift.neural._autoencoder import (
     BinaryDenoiser,
     CodeDenoiser,
@@ -21,7 +22,6 @@ from domainshift.neural._autoencoder import (
 from domainshift.neural._backend import Device, check_device
 from domainshift.neural._input_units import choose_input_units
 from domainshift.neural._parameters import check_rate, check_sizes, check_steps
-from domainshift.primitives.algebra import affine
 
 _FEWEST_STEPS = 300
 _PASSES = 15

@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from domainshift._fitting.base import call_with_domains
+from domainshift._features.any_rows import plain_features
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import column_names, require_same_order
 from domainshift._inputs.labels import read_classes
@@ -20,7 +20,7 @@ from domainshift._inputs.parameters import check_choice, check_count, check_seed
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix, Name, Seed
-from domainshift.evaluation._features import plain_features
+from domainshift.base import call_with_domains
 from domainshift.plot import _style as style
 from domainshift.representation.mda import MDA
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from domainshift._compute.algebra import NotPositiveDefinite, affine, multiply
+from domainshift._compute.memory import require_memory
+from domainshift._compute.native import contiguous, core, native
 from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.parameters import check_number
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Data, Floats, Matrix
-from domainshift.primitives.algebra import NotPositiveDefinite, affine, multiply
-from domainshift.primitives.memory import require_memory
 from domainshift.primitives.moments import Moments, cell_moments, group_means
-from domainshift.primitives.native import contiguous, core, native
 
 # With less noise than this, the system can be too ill-conditioned for float32.
 _FLOAT32_NOISE = 0.05

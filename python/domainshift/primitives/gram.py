@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from domainshift._compute.blocks import check_rows
+from domainshift._compute.kernels import make_kernel
 from domainshift._inputs.containers import from_tensor, is_dask, refuse_lazy_frame
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_matrix, check_pair, to_dense
 from domainshift._inputs.types import Data, Floats, Matrix
-from domainshift.primitives.blocks import check_rows
-from domainshift.primitives.kernels import make_kernel
 
 
 def gram(
@@ -89,7 +89,7 @@ def gram_dot(
         raise ValueError(f"V has {V.shape[0]} rows, but Y has {Y.shape[0]}; give one for each.")
     chosen = make_kernel(Y, kernel, gamma, degree, coef0)
     if in_chunks:
-        from domainshift.primitives import dask_blocks
+        from domainshift._compute import dask_blocks
 
         product = dask_blocks.gram_dot(chosen, X, Y, V)
     else:

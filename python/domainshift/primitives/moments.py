@@ -8,6 +8,10 @@ from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
+from domainshift._compute.algebra import outer_product
+from domainshift._compute.blocks import block_name, reduce_blocks
+from domainshift._compute.memory import ROWS_BETWEEN_SIGNALS, allocate
+from domainshift._compute.native import core, native
 from domainshift._inputs.domains import SOURCE, Domains, check_beside_rows, check_domains
 from domainshift._inputs.frames import column_names, column_order
 from domainshift._inputs.labels import Classes, factorize, read_classes
@@ -16,12 +20,8 @@ from domainshift._inputs.names import listing, sorted_names
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
-from domainshift._stored_state import VersionedState
-from domainshift.primitives.algebra import outer_product
-from domainshift.primitives.blocks import block_name, reduce_blocks
-from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, allocate
-from domainshift.primitives.moments_file import read_moments, write_moments
-from domainshift.primitives.native import core, native
+from domainshift._stored.moments_file import read_moments, write_moments
+from domainshift._stored.state import VersionedState
 
 # How much of the spread is kept: a scatter matrix for each cell (g, d, d), their sum (1, d, d), or
 # the diagonal of each (g, d).

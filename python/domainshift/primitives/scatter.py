@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from domainshift._compute.algebra import multiply, outer_product
+from domainshift._compute.memory import require_memory
 from domainshift._inputs.labels import require_labels, require_two_classes
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
-from domainshift.primitives.algebra import multiply, outer_product
-from domainshift.primitives.memory import require_memory
 from domainshift.primitives.moments import Cell, Moments, cell_moments, read_in_blocks
 
 

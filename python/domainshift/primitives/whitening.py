@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from domainshift._compute.algebra import affine, eigendecompose, multiply, outer_product, rescale
+from domainshift._compute.memory import allocate, require_memory
+from domainshift._compute.native import contiguous, core
 from domainshift._inputs.matrices import check_matrix, check_pair
 from domainshift._inputs.parameters import check_number, is_option
 from domainshift._inputs.types import Data, Floats, Matrix
-from domainshift.primitives.algebra import affine, eigendecompose, multiply, outer_product, rescale
-from domainshift.primitives.memory import allocate, require_memory
 from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
-from domainshift.primitives.native import contiguous, core
 
 _EPSILON = np.finfo(np.float64).eps
 

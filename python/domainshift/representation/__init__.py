@@ -1,1 +1,1 @@
-"""Methods that give rows new features."""
+"""Methods that learn new features."""

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._inputs.types import Floats, Integers
-from domainshift.primitives.algebra import (
+from domainshift._compute.algebra import (
     NotPositiveDefinite,
     cholesky,
     multiply,
@@ -18,7 +17,8 @@ from domainshift.primitives.algebra import (
     solve_cholesky,
     solve_triangular,
 )
-from domainshift.primitives.kernels import centred_ridge_system
+from domainshift._compute.kernels import centred_ridge_system
+from domainshift._inputs.types import Floats, Integers
 from domainshift.primitives.moments import Cell, Moments, group_means
 from domainshift.primitives.scatter import CellContrasts
 

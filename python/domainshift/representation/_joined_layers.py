@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from domainshift._compute.algebra import copy_dense
+from domainshift._compute.memory import allocate, require_memory
 from domainshift._inputs.types import Floats, Matrix
-from domainshift.primitives.algebra import copy_dense
-from domainshift.primitives.memory import allocate, require_memory
 
 REMEDY = "Use float32, fewer layers or a smaller block_size, or transform the rows in batches."
 

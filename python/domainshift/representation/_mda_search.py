@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._inputs.labels import factorize
-from domainshift._inputs.rows import take_rows
-from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.algebra import multiply
-from domainshift.primitives.kernels import Kernel
-from domainshift.primitives.landmarks import (
+from domainshift._compute.algebra import multiply
+from domainshift._compute.kernels import Kernel
+from domainshift._compute.memory import require_memory
+from domainshift._features.landmarks import (
     feature_blocks,
     feature_moments,
     landmark_penalty,
     require_feature_memory,
 )
-from domainshift.primitives.memory import require_memory
+from domainshift._inputs.labels import factorize
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.moments import Cell, Moments
 from domainshift.representation._discriminant import KernelSpace, MomentSpace
 

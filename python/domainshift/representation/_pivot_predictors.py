@@ -9,12 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
-from domainshift._fitting.linear import Design, Penalty, solve_linear
-from domainshift._fitting.progress import progress
-from domainshift._inputs.matrices import to_dense
-from domainshift._inputs.rows import row_slices
-from domainshift._inputs.types import Floats, Mask, Matrix
-from domainshift.primitives.algebra import (
+from domainshift._compute.algebra import (
     NotPositiveDefinite,
     affine,
     cholesky,
@@ -24,7 +19,12 @@ from domainshift.primitives.algebra import (
     rescale,
     solve_cholesky,
 )
-from domainshift.primitives.memory import allocate, require_memory
+from domainshift._compute.memory import allocate, require_memory
+from domainshift._compute.progress import progress
+from domainshift._inputs.matrices import to_dense
+from domainshift._inputs.rows import row_slices
+from domainshift._inputs.types import Floats, Mask, Matrix
+from domainshift._linear.solver import Design, Penalty, solve_linear
 from domainshift.primitives.moments import cell_moments, group_means
 
 _REMEDY = "Use fewer features or pivots."

@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import xlogy
 
+from domainshift._compute.memory import require_memory
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import is_option
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
-from domainshift.primitives.memory import require_memory
 
 _DENSE_SHARE = 0.03
 

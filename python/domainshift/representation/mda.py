@@ -9,20 +9,12 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import DomainTransformer, all_or_nothing
-from domainshift._fitting.progress import progress
-from domainshift._fitting.streaming import check_batch, check_fit_rows, check_moments, lazy_on_dask
-from domainshift._inputs.containers import is_dask
-from domainshift._inputs.domains import check_beside_rows
-from domainshift._inputs.labels import require_labels, require_two_classes
-from domainshift._inputs.matrices import check_matrix, check_new_matrix
-from domainshift._inputs.parameters import check_count, check_flag, check_number, is_option
-from domainshift._inputs.stacking import labelled_rows
-from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
-from domainshift.primitives.algebra import affine, rescale
-from domainshift.primitives.blocks import block_name, reduce_blocks
-from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.landmarks import (
+from domainshift._compute.algebra import affine, rescale
+from domainshift._compute.blocks import block_name, reduce_blocks
+from domainshift._compute.kernels import Kernel, make_kernel
+from domainshift._compute.memory import allocate
+from domainshift._compute.progress import progress
+from domainshift._features.landmarks import (
     EXACT_ROWS,
     choose_landmarks,
     feature_blocks,
@@ -30,9 +22,16 @@ from domainshift.primitives.landmarks import (
     landmark_penalty,
     require_feature_memory,
 )
-from domainshift.primitives.memory import allocate
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.domains import check_beside_rows
+from domainshift._inputs.labels import require_labels, require_two_classes
+from domainshift._inputs.matrices import check_matrix, check_new_matrix
+from domainshift._inputs.parameters import check_count, check_flag, check_number, is_option
+from domainshift._inputs.stacking import labelled_rows
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
+from domainshift._streaming import check_batch, check_fit_rows, check_moments, lazy_on_dask
+from domainshift.base import DomainTransformer, serial_fit
 from domainshift.primitives.moments import Cell, Moments, find_cells, group_means
-from domainshift.primitives.native import serial_blas
 from domainshift.primitives.scatter import CellContrasts, labelled_cells
 from domainshift.representation._discriminant import KernelSpace, MomentSpace
 
@@ -108,7 +107,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         self.unit_variance = unit_variance
         self.n_landmarks = n_landmarks
 
-    @all_or_nothing
+    @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Find the directions."""
         self._check_parameters()
@@ -119,15 +118,14 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         X, cells, codes = _rows_and_cells(X, y, domains, is_batch=False)
         require_two_classes({label for _, label in cells})
         self._choose_features(X, streaming=False)
-        with serial_blas:
-            if self.support_ is X:
-                self._fit_exactly(X, cells, codes)
+        if self.support_ is X:
+            self._fit_exactly(X, cells, codes)
+        else:
+            if self.support_ is None:
+                require_feature_memory(1, X.shape[1], 4)
             else:
-                if self.support_ is None:
-                    require_feature_memory(1, X.shape[1], 4)
-                else:
-                    require_feature_memory(X.shape[0], self.support_.shape[0], 6)
-                self._fit_to_moments(self._moments_of(X, cells, codes))
+                require_feature_memory(X.shape[0], self.support_.shape[0], 6)
+            self._fit_to_moments(self._moments_of(X, cells, codes))
         return self
 
     def _fit_in_chunks(self, X: Data, y: Column, domains: Column) -> Self:
@@ -138,8 +136,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         self._choose_features(X, streaming=True)
         moments = reduce_blocks(measure, operator.add, X, y=y, domains=domains)
         require_two_classes({label for _, label in moments.cells} if moments else ())
-        with serial_blas:
-            self._fit_to_moments(moments)
+        self._fit_to_moments(moments)
         return self
 
     def _can_stream(self) -> bool:
@@ -151,7 +148,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         return True
 
     @available_if(_can_stream)
-    @all_or_nothing
+    @serial_fit
     def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Add a batch of rows. Needs the linear kernel, or a number or array of landmarks.
 
@@ -170,11 +167,10 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         moments = self._moments_of(batch, cells, codes)
         self.moments_ = moments if self.moments_ is None else self.moments_ + moments
         if len({label for _, label in self.moments_.cells}) > (self.n_components or 1):
-            with serial_blas:
-                self._fit_to_moments(self.moments_)
+            self._fit_to_moments(self.moments_)
         return self
 
-    @all_or_nothing
+    @serial_fit
     def fit_moments(self, moments: Moments) -> Self:
         """Fit the linear kernel from `moments(X, y, domains=...)` alone."""
         self._check_parameters()
@@ -182,8 +178,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             raise ValueError(f'Moments determine only kernel="linear"; got {self.kernel!r}.')
         moments = labelled_cells(check_moments(self, moments, "pooled"))
         self._choose_features(moments.means, streaming=True)
-        with serial_blas:
-            self._fit_to_moments(moments)
+        self._fit_to_moments(moments)
         return self
 
     @lazy_on_dask

@@ -8,27 +8,25 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from domainshift._fitting.base import all_or_nothing
-from domainshift._fitting.folds import deal_folds
-from domainshift._fitting.predictors import TargetClassifier
-from domainshift._fitting.progress import progress
+from domainshift._compute.algebra import rescale
+from domainshift._compute.kernels import MEDIAN_ROWS, Kernel, median_gamma
+from domainshift._compute.progress import progress
+from domainshift._compute.sampling import sample_positions, sample_rows
+from domainshift._features.landmarks import EXACT_ROWS, choose_landmarks
 from domainshift._inputs.labels import Classes, require_two_classes
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.parameters import check_numbers
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.stacking import labelled_rows
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
-from domainshift.primitives.algebra import rescale
-from domainshift.primitives.kernels import MEDIAN_ROWS, Kernel, median_gamma
-from domainshift.primitives.landmarks import EXACT_ROWS, choose_landmarks
+from domainshift._models.folds import stratified_folds
+from domainshift.base import TargetClassifier, serial_fit
 from domainshift.primitives.moments import (
     find_cells,
     group_means,
     means_and_variances,
     standardising_scales,
 )
-from domainshift.primitives.native import serial_blas
-from domainshift.primitives.sampling import sample_positions, sample_rows
 from domainshift.representation._mda_search import (
     ExactSpaces,
     LandmarkSpaces,
@@ -87,7 +85,7 @@ class MDAClassifier(TargetClassifier):
         self.invariance = invariance
         self.n_landmarks = n_landmarks
 
-    @all_or_nothing
+    @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Search the settings, and refit the best on all labelled rows."""
         bandwidths = check_numbers("bandwidths", self.bandwidths, above=0)
@@ -105,26 +103,23 @@ class MDAClassifier(TargetClassifier):
         training = Training(X, self._standardise, cells, codes, folds, scored)
         landmarks = choose_landmarks(self, X)
 
-        with serial_blas:
-            spaces = (
-                ExactSpaces(training) if landmarks is None else LandmarkSpaces(training, landmarks)
+        spaces = ExactSpaces(training) if landmarks is None else LandmarkSpaces(training, landmarks)
+        trials = [
+            _Trial.of(kernel, stiffness, ratios, scores, labels[scored], folds[scored])
+            for kernel, stiffnesses in progress(self._grid(X, bandwidths, compactness), "MDA")
+            for stiffness, scores in zip(
+                stiffnesses,
+                held_out_scores(spaces.folds(kernel), stiffnesses, ratios, n_classes),
+                strict=True,
             )
-            trials = [
-                _Trial.of(kernel, stiffness, ratios, scores, labels[scored], folds[scored])
-                for kernel, stiffnesses in progress(self._grid(X, bandwidths, compactness), "MDA")
-                for stiffness, scores in zip(
-                    stiffnesses,
-                    held_out_scores(spaces.folds(kernel), stiffnesses, ratios, n_classes),
-                    strict=True,
-                )
-            ]
-            chosen = sorted(trials, key=lambda trial: trial.rank)[:_N_AVERAGED]
-            sharpness, prior_weight = _calibrate(
-                np.mean([trial.best_scores for trial in chosen], axis=0),
-                np.log1p(counts_outside)[folds[scored]],
-                labels[scored],
-            )
-            self._refit(spaces, chosen, ratios, sharpness / len(chosen))
+        ]
+        chosen = sorted(trials, key=lambda trial: trial.rank)[:_N_AVERAGED]
+        sharpness, prior_weight = _calibrate(
+            np.mean([trial.best_scores for trial in chosen], axis=0),
+            np.log1p(counts_outside)[folds[scored]],
+            labels[scored],
+        )
+        self._refit(spaces, chosen, ratios, sharpness / len(chosen))
         self.intercept_ += prior_weight * np.log1p(np.bincount(labels))
         self.cv_results_ = _table(trials, chosen, ratios, len(labels))
         return self
@@ -246,9 +241,9 @@ def _make_folds(
     n_classes, n_domains = labels.max() + 1, domains.max() + 1
     if n_domains > _MOST_FOLDS:
         centres = group_means(X, domains, n_domains)
-        domains = deal_folds(centres, np.zeros(n_domains, np.int64), _MOST_FOLDS)[domains]
+        domains = stratified_folds(centres, np.zeros(n_domains, np.int64), _MOST_FOLDS)[domains]
     for by_domain in (True, False):
-        folds = domains if by_domain else deal_folds(X, labels, _N_FOLDS)
+        folds = domains if by_domain else stratified_folds(X, labels, _N_FOLDS)
         counts = np.bincount(folds * n_classes + labels, minlength=(folds.max() + 1) * n_classes)
         counts = counts.reshape(-1, n_classes)
         outside = counts.sum(axis=0) - counts

@@ -8,15 +8,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from domainshift._fitting.base import DomainTransformer, all_or_nothing
-from domainshift._fitting.progress import progress
-from domainshift._fitting.streaming import check_fit_rows, lazy_on_dask
+from domainshift._compute.blocks import require_one_per_row
+from domainshift._compute.memory import ROWS_BETWEEN_SIGNALS, allocate, require_memory
+from domainshift._compute.progress import progress
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.matrices import check_new_matrix, float_type
 from domainshift._inputs.parameters import check_count, check_number, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
-from domainshift.primitives.blocks import require_one_per_row
+from domainshift._streaming import check_fit_rows, lazy_on_dask
+from domainshift.base import DomainTransformer, all_or_nothing
 from domainshift.primitives.denoiser import (
     Layer,
     check_denoiser,
@@ -25,7 +26,6 @@ from domainshift.primitives.denoiser import (
     fit_layer,
     layer_from_moments,
 )
-from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, allocate, require_memory
 from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
 from domainshift.representation._joined_layers import REMEDY, JoinedLayers
 

@@ -6,7 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin
 
-from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._compute.algebra import (
+    IN_BATCHES,
+    affine,
+    copy_dense,
+    eigendecompose,
+    multiply,
+    outer_product,
+)
+from domainshift._compute.memory import allocate, require_memory
 from domainshift._inputs.domains import Domains, check_domains, find_target
 from domainshift._inputs.labels import as_column, check_classes
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
@@ -19,17 +27,8 @@ from domainshift._inputs.parameters import (
 )
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
-from domainshift.primitives.algebra import (
-    IN_BATCHES,
-    affine,
-    copy_dense,
-    eigendecompose,
-    multiply,
-    outer_product,
-)
-from domainshift.primitives.memory import allocate, require_memory
+from domainshift.base import DomainTransformer, serial_fit
 from domainshift.primitives.moments import means_and_variances
-from domainshift.primitives.native import serial_blas
 from domainshift.representation import _pivot_predictors as predictors
 from domainshift.representation._pivots import (
     count_by_group,
@@ -127,7 +126,7 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
         self.keep_input = keep_input
         self.target_domain = target_domain
 
-    @all_or_nothing
+    @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Fit on the rows of all domains. The target's labels are never used."""
         self._check_parameters()
@@ -143,8 +142,7 @@ class SCL(OneToOneFeatureMixin, DomainTransformer):
             self.pivots_ = self._choose_pivots(present, counts, found, labels, labelled)
         else:
             self.pivots_ = self._given_pivots()
-        with serial_blas:
-            weights = self._predict_pivots(X, present, counts.sum(axis=0))
+        weights = self._predict_pivots(X, present, counts.sum(axis=0))
         if self.positive:
             np.maximum(weights, 0, out=weights)
         self.singular_values_, components = _left_singular_vectors(weights, self.n_components)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from domainshift._fitting.folds import deal_folds
-from domainshift._fitting.losses import class_logits
 from domainshift._inputs.types import Floats
+from domainshift._linear.losses import class_logits
+from domainshift._models.folds import stratified_folds
 from domainshift.robust._duals import minimax
 from domainshift.robust._problem import Problem
 
@@ -115,7 +115,7 @@ def _preferred_by_target(problem: Problem, path: list[_Stop]) -> _Stop:
     """The first stop that predicts held-out target labels about as well as the best one does."""
     rows, y = problem.rows[problem.target_rows], problem.y[problem.target_rows]
     is_regression = problem.loss == "squared"
-    folds = deal_folds(rows, np.zeros(len(y), np.int64) if is_regression else y, _FOLDS)
+    folds = stratified_folds(rows, np.zeros(len(y), np.int64) if is_regression else y, _FOLDS)
     errors = np.empty((len(path), len(y)))
     for stop, row in zip(path, errors, strict=True):
         for fold in range(_FOLDS):

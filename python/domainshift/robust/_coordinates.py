@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from domainshift._compute.algebra import rescale
 from domainshift._inputs.parameters import check_flag, check_number, is_option
 from domainshift._inputs.types import Floats, Matrix
-from domainshift.primitives.algebra import rescale
 from domainshift.primitives.moments import means_and_variances
 
 # Columns with fewer non-zeros are not centred, in any container, so that sparse rows stay sparse.

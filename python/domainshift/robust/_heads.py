@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
+from domainshift._compute.algebra import affine, summarise_softmax
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Column, Data, Floats, Matrix
-from domainshift.primitives.algebra import affine, summarise_softmax
+from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.robust._problem import Problem
 from domainshift.robust._runs import Posterior
 

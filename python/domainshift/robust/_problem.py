@@ -6,15 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from domainshift._fitting.linear import (
-    TOLERANCE,
-    Design,
-    LinearModel,
-    class_loss,
-    fit_linear,
-    loss_terms,
-)
-from domainshift._fitting.losses import class_logits
+from domainshift._compute.algebra import eigendecompose, outer_product
+from domainshift._compute.memory import require_memory
 from domainshift._inputs.domains import Domains
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import to_dense
@@ -22,8 +15,15 @@ from domainshift._inputs.names import name_array
 from domainshift._inputs.parameters import check_number, is_option
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Array, Column, Floats, Integers, Mask, Matrix
-from domainshift.primitives.algebra import eigendecompose, outer_product
-from domainshift.primitives.memory import require_memory
+from domainshift._linear.losses import class_logits
+from domainshift._linear.solver import (
+    TOLERANCE,
+    Design,
+    LinearModel,
+    class_loss,
+    fit_linear,
+    loss_terms,
+)
 from domainshift.robust._coordinates import Coordinates, find_coordinates
 
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.progress import progress
+from domainshift._compute.algebra import multiply
+from domainshift._compute.chains import Chains
+from domainshift._compute.progress import progress
 from domainshift._inputs.parameters import check_count, check_seed, is_option
 from domainshift._inputs.types import Floats, Integers
-from domainshift.primitives.algebra import multiply
-from domainshift.primitives.chains import Chains
 from domainshift.robust._diagnostics import effective_size, split_r_hat
 from domainshift.robust._problem import Problem
 

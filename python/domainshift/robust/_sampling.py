@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from domainshift._fitting.linear import loss_terms
-from domainshift._inputs.types import Floats, Matrix
-from domainshift.primitives.algebra import (
+from domainshift._compute.algebra import (
     affine,
     cholesky,
     eigendecompose,
     multiply,
     solve_triangular,
 )
-from domainshift.primitives.chains import (
+from domainshift._compute.chains import (
     Chains,
     Classes,
     Ellipsoids,
@@ -21,6 +19,8 @@ from domainshift.primitives.chains import (
     Sweeps,
     Term,
 )
+from domainshift._inputs.types import Floats, Matrix
+from domainshift._linear.solver import loss_terms
 from domainshift.robust._problem import Problem, second_moments
 from domainshift.robust._runs import Effort, Posterior, run_for, run_until_mixed
 

@@ -4,11 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from domainshift._fitting.base import all_or_nothing
 from domainshift._inputs.parameters import check_choice, check_number, is_option
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Name, Seed
-from domainshift.primitives.native import serial_blas
+from domainshift.base import serial_fit
 from domainshift.robust._constraints import Region, find_region
 from domainshift.robust._duals import constrained_mode
 from domainshift.robust._heads import (
@@ -113,7 +112,7 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
         self.target_domain = target_domain
         self.random_state = random_state
 
-    @all_or_nothing
+    @serial_fit
     def fit(
         self,
         X: Data,
@@ -133,19 +132,18 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
                 f"loss={loss!r}. Set both to 'log_loss', with max_risk in nats."
             )
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        with serial_blas:
-            problem = classification(self, *rows, in_target)
-            if sampler != "mode":
-                effort.require_memory(problem)
-            region, weights = _fit_region(self, problem, risk)
-            if sampler == "mode":
-                mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
-                record_posterior(self, problem, mode)
-                return self
-            limit, exact = (risk, region.bound), sampler == "exact"
-            run = sample_classifier(
-                problem, weights, region.start, effort, loss=loss, limit=limit, exact=exact
-            )
+        problem = classification(self, *rows, in_target)
+        if sampler != "mode":
+            effort.require_memory(problem)
+        region, weights = _fit_region(self, problem, risk)
+        if sampler == "mode":
+            mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
+            record_posterior(self, problem, mode)
+            return self
+        limit, exact = (risk, region.bound), sampler == "exact"
+        run = sample_classifier(
+            problem, weights, region.start, effort, loss=loss, limit=limit, exact=exact
+        )
         record_posterior(self, problem, run)
         return self
 
@@ -234,7 +232,7 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
         self.target_domain = target_domain
         self.random_state = random_state
 
-    @all_or_nothing
+    @serial_fit
     def fit(
         self,
         X: Data,
@@ -247,20 +245,19 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
         """Fit to labelled sources and to target rows, of which any number may have labels."""
         sampler, effort = check_choice("sampler", self.sampler, _SAMPLERS), check_effort(self)
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        with serial_blas:
-            problem = regression(self, *rows, in_target, check_noise(self.noise))
-            if sampler != "mode":
-                effort.require_memory(problem)
-                problem.require_squares(3 * len(problem.sources) + 2)
-            region, weights = _fit_region(self, problem, "loss")
-            mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
-            if sampler == "mode":
-                record_posterior(self, problem, mode)
-                return self
-            start = 0.9 * mode + 0.1 * region.inside
-            run = sample_regressor(
-                problem, weights, start, effort, region.bound, exact=sampler == "exact"
-            )
+        problem = regression(self, *rows, in_target, check_noise(self.noise))
+        if sampler != "mode":
+            effort.require_memory(problem)
+            problem.require_squares(3 * len(problem.sources) + 2)
+        region, weights = _fit_region(self, problem, "loss")
+        mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
+        if sampler == "mode":
+            record_posterior(self, problem, mode)
+            return self
+        start = 0.9 * mode + 0.1 * region.inside
+        run = sample_regressor(
+            problem, weights, start, effort, region.bound, exact=sampler == "exact"
+        )
         record_posterior(self, problem, run)
         return self
 

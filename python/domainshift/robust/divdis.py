@@ -7,10 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from domainshift._fitting.base import all_or_nothing
-from domainshift._fitting.linear import Design, loss_terms
-from domainshift._fitting.losses import class_logits
-from domainshift._fitting.progress import progress
+from domainshift._compute.progress import progress
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.names import listing
@@ -18,7 +15,9 @@ from domainshift._inputs.parameters import check_count, check_flag, check_number
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name, Seed
-from domainshift.primitives.native import serial_blas
+from domainshift._linear.losses import class_logits
+from domainshift._linear.solver import Design, loss_terms
+from domainshift.base import serial_fit
 from domainshift.robust._descent import DESCENT_COPIES, descend
 from domainshift.robust._heads import LinearClassifier, check_rows, decisions, record_model
 from domainshift.robust._problem import Problem, classification
@@ -95,7 +94,7 @@ class DivDisClassifier(LinearClassifier):
         self.target_domain = target_domain
         self.random_state = random_state
 
-    @all_or_nothing
+    @serial_fit
     def fit(
         self,
         X: Data,
@@ -115,16 +114,15 @@ class DivDisClassifier(LinearClassifier):
         include_pooled = check_flag("include_pooled", self.include_pooled)
         rng = check_seed(self.random_state)
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        with serial_blas:
-            problem = classification(self, *rows, in_target)
-            problem.require_copies(n_heads * (DESCENT_COPIES + 2 * n_init), "DivDis")
-            target_rows = problem.coordinates.rows(take_rows(rows.X, in_target))
-            target = Design(target_rows, fit_intercept=False)
-            objective = partial(divdis_objective, problem, target, diversity, balance)
-            pooled = problem.solve(problem.weights(1, 0))
-            # Identical heads would never separate.
-            starts = pooled + 0.3 * rng.standard_normal((n_init, n_heads, *pooled.shape))
-            runs = [descend(objective, start, max_iter) for start in progress(starts, "Starts")]
+        problem = classification(self, *rows, in_target)
+        problem.require_copies(n_heads * (DESCENT_COPIES + 2 * n_init), "DivDis")
+        target_rows = problem.coordinates.rows(take_rows(rows.X, in_target))
+        target = Design(target_rows, fit_intercept=False)
+        objective = partial(divdis_objective, problem, target, diversity, balance)
+        pooled = problem.solve(problem.weights(1, 0))
+        # Identical heads would never separate.
+        starts = pooled + 0.3 * rng.standard_normal((n_init, n_heads, *pooled.shape))
+        runs = [descend(objective, start, max_iter) for start in progress(starts, "Starts")]
         heads, _, self.n_iter_ = min(runs, key=lambda run: run[1])
         if include_pooled:
             heads = np.concatenate([heads, pooled[None]])
@@ -134,7 +132,7 @@ class DivDisClassifier(LinearClassifier):
         assert rows.y is not None
         return self._choose(take_rows(rows.X, judges), self._codes(rows.y[judges], None))
 
-    @all_or_nothing
+    @serial_fit
     def select_head(self, X: Data, y: Column) -> Self:
         """Pick the head again, by target rows that have since been labelled, without refitting."""
         require_same_order(X=X, y=y)

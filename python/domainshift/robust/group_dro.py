@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Self
 
-from domainshift._fitting.base import all_or_nothing
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.types import Column, Data
-from domainshift.primitives.native import serial_blas
+from domainshift.base import serial_fit
 from domainshift.robust._duals import minimax
 from domainshift.robust._heads import LinearClassifier, LinearRegressor, record_model
 from domainshift.robust._problem import Problem, classification, regression
@@ -28,13 +27,12 @@ class _GroupDRO:
         self.standardize = standardize
         self.fit_intercept = fit_intercept
 
-    @all_or_nothing
+    @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Fit to the labelled rows, with each of `domains` as an environment."""
         X = check_fit_matrix(self, X, domains, y=y)
-        with serial_blas:
-            problem = self._problem(self, X, y, check_domains(domains, X.shape[0]))
-            parameters, weights = minimax(problem)
+        problem = self._problem(self, X, y, check_domains(domains, X.shape[0]))
+        parameters, weights = minimax(problem)
         record_model(self, problem, parameters)
         sizes = problem.sizes[:-1]
         self.weights_ = weights * sizes / (weights @ sizes)

@@ -6,13 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from domainshift._fitting.base import all_or_nothing
-from domainshift._fitting.linear import loss_terms
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.parameters import check_count, check_number
 from domainshift._inputs.types import Column, Data, Floats
-from domainshift.primitives.native import serial_blas
+from domainshift._linear.solver import loss_terms
+from domainshift.base import serial_fit
 from domainshift.robust._descent import DESCENT_COPIES, descend
 from domainshift.robust._heads import LinearClassifier, LinearRegressor, record_model
 from domainshift.robust._problem import Problem, classification, regression
@@ -37,24 +36,23 @@ class _IRM:
         self.standardize = standardize
         self.fit_intercept = fit_intercept
 
-    @all_or_nothing
+    @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Fit to the labelled rows, with each of `domains` as an environment."""
         invariance = check_number("invariance", self.invariance, at_least=0)
         max_iter = check_count("max_iter", self.max_iter)
         stages = [*10.0 ** np.arange(np.log10(max(invariance, 1))), invariance]
         X = check_fit_matrix(self, X, domains, y=y)
-        with serial_blas:
-            problem = self._problem(self, X, y, check_domains(domains, X.shape[0]))
-            problem.require_copies(DESCENT_COPIES, "IRM")
-            sizes = problem.sizes[:-1]
-            parameters = problem.solve(problem.weights(sizes.mean() / sizes, 0))
-            self.n_iter_ = 0
-            # Zero has no penalty either, so a strong one is reached in stages from the plain fit.
-            for strength in stages:
-                objective = partial(irm_objective, problem, strength)
-                parameters, _, n_iter = descend(objective, parameters, max_iter)
-                self.n_iter_ += n_iter
+        problem = self._problem(self, X, y, check_domains(domains, X.shape[0]))
+        problem.require_copies(DESCENT_COPIES, "IRM")
+        sizes = problem.sizes[:-1]
+        parameters = problem.solve(problem.weights(sizes.mean() / sizes, 0))
+        self.n_iter_ = 0
+        # Zero has no penalty either, so a strong one is reached in stages from the plain fit.
+        for strength in stages:
+            objective = partial(irm_objective, problem, strength)
+            parameters, _, n_iter = descend(objective, parameters, max_iter)
+            self.n_iter_ += n_iter
         record_model(self, problem, parameters)
         self.risks_ = problem.risks(parameters) * problem.coordinates.unit**2
         return self

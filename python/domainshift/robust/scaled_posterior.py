@@ -2,11 +2,10 @@
 
 from typing import Self
 
-from domainshift._fitting.base import all_or_nothing
 from domainshift._inputs.parameters import check_choice, check_number
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Name, Seed
-from domainshift.primitives.native import serial_blas
+from domainshift.base import serial_fit
 from domainshift.robust._heads import (
     PosteriorClassifier,
     PosteriorRegressor,
@@ -84,7 +83,7 @@ class ScaledPosteriorClassifier(PosteriorClassifier):
         self.target_domain = target_domain
         self.random_state = random_state
 
-    @all_or_nothing
+    @serial_fit
     def fit(
         self,
         X: Data,
@@ -98,13 +97,12 @@ class ScaledPosteriorClassifier(PosteriorClassifier):
         sampler = check_choice("sampler", self.sampler, ("exact", "mode"))
         effort = check_effort(self)
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        with serial_blas:
-            problem = classification(self, *rows, in_target)
-            weights = _weights(problem, self.alpha)
-            if sampler != "mode":
-                effort.require_memory(problem)
-            mode = problem.solve(weights)
-            found = mode if sampler == "mode" else sample_classifier(problem, weights, mode, effort)
+        problem = classification(self, *rows, in_target)
+        weights = _weights(problem, self.alpha)
+        if sampler != "mode":
+            effort.require_memory(problem)
+        mode = problem.solve(weights)
+        found = mode if sampler == "mode" else sample_classifier(problem, weights, mode, effort)
         record_posterior(self, problem, found)
         return self
 
@@ -158,7 +156,7 @@ class ScaledPosteriorRegressor(PosteriorRegressor):
         self.fit_intercept = fit_intercept
         self.target_domain = target_domain
 
-    @all_or_nothing
+    @serial_fit
     def fit(
         self,
         X: Data,
@@ -170,12 +168,11 @@ class ScaledPosteriorRegressor(PosteriorRegressor):
     ) -> Self:
         """Fit to the labelled rows of the sources and of the target."""
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        with serial_blas:
-            problem = regression(self, *rows, in_target, check_noise(self.noise))
-            weights = _weights(problem, self.alpha)
-            problem.require_squares(2)
-            root = normal_root(problem, weights)
-            record_model(self, problem, problem.solve(weights))
+        problem = regression(self, *rows, in_target, check_noise(self.noise))
+        weights = _weights(problem, self.alpha)
+        problem.require_squares(2)
+        root = normal_root(problem, weights)
+        record_model(self, problem, problem.solve(weights))
         self.coef_root_, self.intercept_root_ = problem.coordinates._replace(level=0).model(root)
         return self
 

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from domainshift._fitting.base import DomainEstimator, all_or_nothing
-from domainshift._fitting.column_units import choose_scales, scale_columns
-from domainshift._fitting.linear import class_loss
-from domainshift._fitting.losses import class_logits
-from domainshift._fitting.predictors import TargetClassifier, TargetRegressor
+from domainshift._compute.algebra import affine
+from domainshift._compute.kernels import Kernel, make_kernel
+from domainshift._features.column_units import choose_scales, scale_columns
+from domainshift._features.landmarks import EXACT_ROWS, choose_landmarks
 from domainshift._inputs.domains import Domains, fitted_groups
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import check_new_matrix
@@ -18,9 +17,9 @@ from domainshift._inputs.parameters import check_count, check_flag, check_number
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
-from domainshift.primitives.algebra import affine
-from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.landmarks import EXACT_ROWS, choose_landmarks
+from domainshift._linear.losses import class_logits
+from domainshift._linear.solver import class_loss
+from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
 from domainshift.primitives.moments import means_and_variances
 from domainshift.sharing._features import Basis, kernel_features, spanning_features
 from domainshift.sharing._problem import Labels, Problem

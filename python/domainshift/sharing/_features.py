@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from domainshift._compute.algebra import multiply, pivoted_cholesky, solve_triangular
+from domainshift._compute.kernels import Kernel
+from domainshift._compute.memory import ROWS_BETWEEN_SIGNALS, require_memory
 from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Floats, Matrix
-from domainshift.primitives.algebra import multiply, pivoted_cholesky, solve_triangular
-from domainshift.primitives.kernels import Kernel
-from domainshift.primitives.memory import ROWS_BETWEEN_SIGNALS, require_memory
 
 
 class Basis(NamedTuple):

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.linear import TOLERANCE, Design, Penalty, loss_terms, solve_linear
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
+from domainshift._linear.solver import TOLERANCE, Design, Penalty, loss_terms, solve_linear
+from domainshift._models.folds import stratified_folds
 from domainshift.primitives.moments import group_means
-from domainshift.sharing._repeats import deal_together, label_copies
+from domainshift.sharing._repeats import label_copies
 from domainshift.sharing._search import Axis, Setting, half_decades, search
 
 SEARCH_TOLERANCE = 1e-5
@@ -136,14 +137,14 @@ class Problem:
         starts: dict[int, Floats] = {}
 
         @cache
-        def deal() -> tuple[Integers, int]:
+        def assign_folds() -> tuple[Integers, int]:
             copies = self.source_copies if rows == self.source_rows else self.target_copies
             strata = np.zeros(len(copies), np.int64) if is_squared else labels.y
-            folds = deal_together(take_rows(self.X, rows), copies, strata, n_folds)
+            folds = stratified_folds(take_rows(self.X, rows), strata, n_folds, groups=copies)
             return folds, int(copies.max()) + 1
 
         def loss(setting: Setting) -> float:
-            (folds, n_distinct), total = deal(), 0.0
+            (folds, n_distinct), total = assign_folds(), 0.0
             for fold in range(folds.max() + 1):
                 scored = held = folds == fold
                 if not is_squared:

@@ -1,12 +1,10 @@
-"""Rows that are copies of each other, and folds that keep them together."""
+"""Rows that are copies of each other."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from domainshift._fitting.folds import deal_folds
-from domainshift._inputs.rows import take_rows
+from domainshift._compute.sampling import row_keys, sample_rows
 from domainshift._inputs.types import Integers, Matrix
-from domainshift.primitives.sampling import row_keys, sample_rows
 
 _JUDGING_ROWS = 200
 
@@ -21,13 +19,6 @@ def label_copies(X: Matrix) -> Integers:
     if len(keys) == n_rows or n_rows * _chance_of_a_match(sample_rows(X, _JUDGING_ROWS)) >= 1:
         return np.arange(n_rows)
     return copies
-
-
-def deal_together(X: Matrix, copies: Integers, strata: Integers, n_folds: int) -> Integers:
-    """The fold of each row, as in `deal_folds`, but the same for all copies of a row."""
-    order = np.lexsort((strata, copies))
-    firsts = order[np.unique(copies[order], return_index=True)[1]]
-    return deal_folds(take_rows(X, firsts), strata[firsts], n_folds)[copies]
 
 
 def _chance_of_a_match(X: Matrix) -> float:

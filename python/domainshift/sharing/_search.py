@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.progress import progress
+from domainshift._compute.progress import progress
 from domainshift._inputs.parameters import check_numbers, is_option
 from domainshift._inputs.types import Array
 

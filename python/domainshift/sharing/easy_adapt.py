@@ -6,16 +6,16 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin
 
-from domainshift._fitting.base import DomainTransformer, all_or_nothing
+from domainshift._compute.algebra import copy_dense
+from domainshift._compute.kernels import make_kernel
+from domainshift._compute.memory import require_memory
 from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_misspelt_domains
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, check_pair
 from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
-from domainshift.primitives.algebra import copy_dense
-from domainshift.primitives.kernels import make_kernel
-from domainshift.primitives.memory import require_memory
+from domainshift.base import DomainTransformer, all_or_nothing
 
 _UNSEEN = -1
 _BATCH_VALUES = 1 << 18

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from domainshift._fitting.linear import TOLERANCE, Penalty, solve_linear
 from domainshift._inputs.types import Floats, Name
+from domainshift._linear.solver import TOLERANCE, Penalty, solve_linear
 from domainshift.sharing._base import SharedClassifier, SharedModel, SharedRegressor, Solution
 from domainshift.sharing._problem import SEARCH_TOLERANCE, Problem
 from domainshift.sharing._search import Axis, Setting, half_decades, read_axis, search

@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.folds import deal_folds
-from domainshift._fitting.progress import progress
+from domainshift._compute.algebra import eigendecompose, multiply
+from domainshift._compute.kernels import Kernel
+from domainshift._compute.memory import require_memory
+from domainshift._compute.progress import progress
+from domainshift._compute.sampling import row_keys
+from domainshift._features.landmarks import feature_blocks, feature_moments
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
-from domainshift.primitives.algebra import eigendecompose, multiply
-from domainshift.primitives.kernels import Kernel
-from domainshift.primitives.landmarks import feature_blocks, feature_moments
-from domainshift.primitives.memory import require_memory
-from domainshift.primitives.sampling import row_keys
+from domainshift._models.folds import stratified_folds
 
 CLIPS = ("coefficients", "ratio")
 # Multiples of the median bandwidth, and ridges, from the smoothest fit to the roughest.
@@ -94,7 +94,7 @@ def _sums(
 
 def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_folds: int) -> Floats:
     """The mean held-out error at each point of the grid. `sides` is 1 for target rows, else 0."""
-    folds = deal_folds(X, sides, n_folds)
+    folds = stratified_folds(X, sides, n_folds)
     parts = [
         [np.flatnonzero((folds == fold) & (sides == side)) for side in (0, 1)]
         for fold in range(n_folds)

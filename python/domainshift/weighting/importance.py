@@ -7,8 +7,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from domainshift._fitting.base import DomainEstimator, all_or_nothing
-from domainshift._fitting.class_mix import calibrate
+from domainshift._compute.kernels import Kernel, make_kernel
+from domainshift._compute.native import serial_blas
+from domainshift._features.landmarks import choose_landmarks
 from domainshift._inputs.parameters import (
     check_choice,
     check_count,
@@ -19,10 +20,9 @@ from domainshift._inputs.parameters import (
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Mask, Matrix, Name, Seed
+from domainshift._models.class_mix import calibrate
+from domainshift.base import DomainEstimator, all_or_nothing
 from domainshift.distances.domain_classifier import balanced_weights, domain_logits, linear_logits
-from domainshift.primitives.kernels import Kernel, make_kernel
-from domainshift.primitives.landmarks import choose_landmarks
-from domainshift.primitives.native import serial_blas
 from domainshift.weighting import _ulsif
 
 _LEAST_OVERLAP = 0.05

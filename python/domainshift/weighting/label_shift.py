@@ -9,12 +9,6 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._fitting.base import all_or_nothing
-from domainshift._fitting.class_mix import (
-    calibrate,
-    class_shares,
-)
-from domainshift._fitting.predictors import TargetClassifier
 from domainshift._inputs.domains import check_fitted_domains, find_target
 from domainshift._inputs.frames import column_names, require_same_order
 from domainshift._inputs.labels import check_classes
@@ -31,10 +25,15 @@ from domainshift._inputs.parameters import (
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name, Seed
+from domainshift._models.class_mix import (
+    calibrate,
+    class_shares,
+)
 from domainshift._models.fitting import fit_clone, part_of
 from domainshift._models.frozen import refuse_other_labels
 from domainshift._models.held_out import NO_FOLD, class_folds, held_out_outputs
 from domainshift._models.outputs import ModelInDomain, scores_of_classes
+from domainshift.base import TargetClassifier, all_or_nothing
 from domainshift.weighting.target_mix import estimate_target_mix
 
 

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._fitting.class_mix import (
+from domainshift._inputs.labels import Classes, read_classes
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Floats, Integers
+from domainshift._models.class_mix import (
     Calibration,
     calibrate,
     class_mix_by_confusion,
     class_mix_by_em,
     class_shares,
 )
-from domainshift._fitting.shuffling import shuffled_order
-from domainshift._inputs.labels import Classes, read_classes
-from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Floats, Integers
 from domainshift._models.fitting import part_of
+from domainshift._models.folds import shuffled_order
 from domainshift._models.held_out import class_folds, held_out_outputs
 from domainshift._models.outputs import scores_of_classes
 

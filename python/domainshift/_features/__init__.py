@@ -1,0 +1,1 @@
+"""Features that several methods share."""

@@ -1,0 +1,85 @@
+"""Nyström features: each row's kernel values against a fixed set of landmark rows."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from domainshift._compute.kernels import Kernel
+from domainshift._compute.memory import require_memory
+from domainshift._compute.sampling import sample_rows
+from domainshift._inputs.containers import is_dask
+from domainshift._inputs.labels import factorize
+from domainshift._inputs.matrices import check_new_matrix, float_type
+from domainshift._inputs.parameters import check_count, is_option
+from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.primitives.moments import Cell, Moments, cell_moments
+
+EXACT_ROWS = 10_000
+AUTO_LANDMARKS = 2_000
+_BLOCK_BYTES = 1 << 27
+
+
+def choose_landmarks(estimator: Any, X: Matrix) -> Matrix | None:
+    """A copy of the rows that `estimator.n_landmarks` asks for, or None for the exact method."""
+    wanted = estimator.n_landmarks
+    if wanted is None and is_dask(X):
+        raise ValueError("n_landmarks=None would gather the Dask array in memory; give a number.")
+    if wanted is None or (
+        is_option(wanted, "auto") and X.shape[0] <= EXACT_ROWS and not is_dask(X)
+    ):
+        return None
+    if not np.isscalar(wanted):
+        return check_new_matrix(estimator, wanted, "n_landmarks").astype(
+            float_type(X.dtype), copy=True
+        )
+    if is_option(wanted, "auto"):
+        wanted = AUTO_LANDMARKS
+    count = check_count("n_landmarks", wanted, otherwise='"auto", None or an array of rows')
+    return sample_rows(X, count).copy()
+
+
+def landmark_penalty(kernel: Kernel, landmarks: Matrix) -> Floats:
+    """P, such that the direction with coefficients b on the landmarks has squared norm b' P b."""
+    penalty = kernel._replace(offset=0.0).matrix(landmarks.astype(np.float64, copy=False))
+    # Repeated landmarks make it singular, and rounding then makes it indefinite.
+    jitter = 4 * len(penalty) * np.finfo(np.float64).eps * (penalty.diagonal().max() or 1)
+    penalty.flat[:: len(penalty) + 1] += jitter
+    return penalty
+
+
+def feature_blocks(n_rows: int, width: int) -> list[slice]:
+    """Runs of rows whose float64 features take a bounded amount of memory."""
+    return list(row_slices(n_rows, min(1 << 18, max(1024, _BLOCK_BYTES // (8 * width)))))
+
+
+def require_feature_memory(n_rows: int, width: int, n_squares: float) -> None:
+    """Room for a block of features and their moments, and then for so many square matrices."""
+    blocks = feature_blocks(n_rows, width)
+    # While a block is measured, `reduce` still holds the last sum and its two terms.
+    n_moments = 4 if len(blocks) > 2 else 1
+    require_memory(
+        8 * width * max(blocks[0].stop + n_moments * width, n_squares * width),
+        f"A fit on {width:,} features or landmarks",
+        "Use fewer.",
+    )
+
+
+def feature_moments(
+    X: Matrix,
+    features: Callable[[Matrix], Matrix],
+    cells: list[Cell],
+    codes: Integers,
+    blocks: Iterable[slice | Integers],
+) -> Moments:
+    """The pooled moments of `features(X)` over the blocks of rows, which are never held at once."""
+
+    def measure(rows: slice | Integers) -> Moments:
+        present, block_codes = factorize(codes[rows])
+        block = features(take_rows(X, rows))
+        return cell_moments(block, [cells[k] for k in present], block_codes, "pooled")
+
+    return reduce(operator.add, map(measure, blocks))

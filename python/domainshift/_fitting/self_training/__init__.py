@@ -1,1 +1,0 @@
-"""Learning from a model's own labels for the target's rows."""

@@ -1,0 +1,1 @@
+"""The linear solver and conjugate gradients."""

@@ -1,0 +1,96 @@
+"""The share of each class in unlabelled rows, if only those shares differ from the source's.
+
+Classes are codes from 0, and scores and probabilities have one column for each.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import lsq_linear, minimize
+from scipy.special import log_softmax, softmax
+
+from domainshift._compute.native import serial_blas
+from domainshift._inputs.types import Floats, Integers
+
+_EM_TOLERANCE = 1e-9
+
+
+class Calibration(NamedTuple):
+    """One factor for all scores and a bias for each class (Alexandari et al. 2020)."""
+
+    slope: float
+    biases: Floats
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return softmax(self.slope * scores + self.biases, axis=1)
+
+
+def calibrate(scores: Floats, codes: Integers) -> Calibration:
+    """Fit to out-of-fold `class_scores`. Their mean probability is then the mix of `codes`."""
+    n_rows, n_classes = scores.shape
+    # By columns, since NumPy is slow to reduce rows of a few classes.
+    scores, truth = np.array(scores, order="F"), np.asfortranarray(np.eye(n_classes)[codes])
+    scores -= scores.mean(axis=1, keepdims=True)
+    spread = float(scores.std()) or 1.0
+    scores = scores / spread
+    # A faint penalty keeps the slope finite where the scores separate the classes.
+    penalty = 1e-2 / n_rows
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(point[0] * scores + point[1:], axis=1)
+        gaps = (np.exp(logs) - truth) / n_rows
+        value = penalty * point[0] ** 2 / 2 - (logs * truth).sum() / n_rows
+        return value, np.append((gaps * scores).sum() + penalty * point[0], gaps.sum(axis=0))
+
+    with serial_blas:
+        best = minimize(
+            loss,
+            np.append(1.0, np.zeros(n_classes)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(0, None)] + [(None, None)] * n_classes,
+            options={"ftol": 1e-14, "gtol": 1e-9},
+        ).x
+    return Calibration(float(best[0]) / spread, best[1:])
+
+
+def class_shares(codes: Integers, n_classes: int) -> Floats:
+    return np.bincount(codes, minlength=n_classes) / len(codes)
+
+
+def class_mix_by_em(
+    probabilities: Floats, source_mix: Floats, *, pseudo_rows: int = 0, most_steps: int = 2000
+) -> Floats:
+    """The likeliest mix, from calibrated probabilities of target rows (Saerens et al. 2002).
+
+    `pseudo_rows` of the source's mix are counted with them.
+    """
+    ratios, mix = probabilities / source_mix, source_mix
+    with serial_blas:
+        for _ in range(most_steps):
+            counts = mix * ((1 / (ratios @ mix)) @ ratios) + pseudo_rows * source_mix
+            mix, before = counts / (len(ratios) + pseudo_rows), mix
+            if np.abs(mix - before).max() < _EM_TOLERANCE:
+                break
+    return mix
+
+
+def non_negative_fit(system: Floats, goal: Floats) -> Floats:
+    """Least squares without negative weights. SciPy 1.14's `nnls` raises if columns are alike."""
+    return lsq_linear(system, goal, (0, np.inf), "bvls", tol=1e-14).x.clip(0)
+
+
+def class_mix_by_confusion(
+    source_predicted: Integers, codes: Integers, target_predicted: Integers, n_classes: int
+) -> Floats:
+    """The mix that out-of-fold confusions turn into the target's predictions (Lipton et al. 2018).
+
+    Where the predictions cannot tell classes apart, those keep the source's proportions.
+    """
+    source_mix = class_shares(codes, n_classes)
+    joint = class_shares(source_predicted * n_classes + codes, n_classes**2).reshape(n_classes, -1)
+    pull = 1e-5 * np.sqrt(source_mix)
+    # No mix explains a prediction that the source never got, and its residual would cost digits.
+    shares = class_shares(target_predicted, n_classes) * joint.any(axis=1)
+    ratios = non_negative_fit(np.vstack([joint, np.diag(pull)]), np.append(shares, pull))
+    return ratios * source_mix / (ratios @ source_mix)

@@ -1,0 +1,1 @@
+"""What users store: pickled state with its migrations, and the moments file."""

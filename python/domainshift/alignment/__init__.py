@@ -1,0 +1,1 @@
+"""Methods that move domains onto each other."""

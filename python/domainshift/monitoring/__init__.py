@@ -1,0 +1,1 @@
+"""How far new rows have moved, and what that does to a model."""

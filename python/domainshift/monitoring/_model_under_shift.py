@@ -1,0 +1,106 @@
+"""What a shift does to a classifier: the target's class mix, and a bound on its error."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import RidgeClassifier
+
+from domainshift._compute.kernels import Kernel
+from domainshift._inputs.labels import Classes, factorize
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix
+from domainshift._models.folds import stratified_folds
+from domainshift._models.frozen import is_frozen, refuse_other_labels
+from domainshift._models.held_out import held_out_outputs
+from domainshift._models.outputs import predictions, scores_of_classes
+from domainshift._models.repeats import effective_share
+from domainshift.bounds.critic import Outputs
+from domainshift.distances.mmd import mean_products
+from domainshift.distances.permutation import MMDTestResult
+from domainshift.weighting.target_mix import TargetMix, estimate_target_mix
+
+_N_FOLDS = 5
+# The class mix explains a shift if it moves this much, and leaves no more than this of the MMD.
+_MIX_MOVED, _MMD_LEFT = 0.05, 0.2
+
+
+class CrossFit(NamedTuple):
+    """Held-out outputs for labelled source rows and then the target's, and the mix they imply."""
+
+    scores: Floats
+    predicted: Integers
+    wrong: Mask
+    mix: TargetMix
+
+    def outputs(self, features: Matrix, positions: Integers) -> Outputs:
+        """For the rows at some positions, whose features are given."""
+        is_target = positions >= len(self.wrong)
+        return Outputs(features, self.scores[positions], self.predicted[positions], is_target)
+
+
+def stand_in(n_features: int) -> Any:
+    """A classifier of encoded rows, for the class mix where the user brings none."""
+    return RidgeClassifier(alpha=n_features)
+
+
+def cross_fit(
+    model: Any,
+    source: Stack,
+    target: Stack,
+    classes: Classes,
+    groups: list[Integers] | None,
+    assume_held_out: bool,
+    rng: np.random.Generator,
+) -> CrossFit:
+    """The rows are in a random order, and the source's all have one of `classes`."""
+    names = classes.names
+    if is_frozen(model):
+        refuse_other_labels(model, source.y, "y_source")
+        known = pd.Index(model.classes_)
+        names = np.append(names, known[~known.isin(names)])
+
+    def ask(fitted: Any, X: Data) -> Floats:
+        predicted = pd.Index(names).get_indexer(predictions(fitted, X))
+        return np.column_stack([scores_of_classes(fitted, X, names), predicted])
+
+    n_source, n_target = len(source.labelled), len(target.labelled)
+    units = None if groups is None else factorize(groups[0])[1]
+    worth = (1.0, 1.0) if groups is None else tuple(map(effective_share, groups))
+    folds = stratified_folds(np.arange(n_source * 1.0), classes.codes, _N_FOLDS, rng, units)
+    target_folds = np.arange(n_target) % (folds.max() + 1)
+    answers = held_out_outputs(
+        ask,
+        model,
+        source,
+        folds,
+        target,
+        target_folds=target_folds,
+        assume_held_out=assume_held_out,
+    )
+    scores, predicted = answers[:, :-1], answers[:, -1].astype(np.int64)
+    held_out, on_target = np.split(scores[:, : len(classes.names)], [n_source])
+    mix = estimate_target_mix(held_out, classes.codes, on_target, worth=worth)
+    mix = mix.tested(model, source, rng)
+    return CrossFit(scores, predicted, predicted[:n_source] != classes.codes, mix)
+
+
+def mix_explains(features: Matrix, codes: Integers, test: MMDTestResult, mix: TargetMix) -> bool:
+    """Whether the source's classes, mixed in the estimated shares, look like the target."""
+    source, target = mix.source, mix.if_only_the_mix_moved
+    if np.abs(target - source).sum() / 2 < _MIX_MOVED or mix.trusted < 0.5:
+        return False
+    groups = np.append(codes, np.full(features.shape[0] - len(codes), len(source)))
+    sizes = np.bincount(groups)
+    grouped = features[np.argsort(groups, kind="stable")]
+    products = mean_products(Kernel("rbf", test.gamma), grouped, sizes[sizes > 0])
+
+    def gap(shares: Floats) -> float:
+        # A class with one row has no unbiased product with itself.
+        usable = np.where(sizes[:-1] > 1, shares, 0)
+        contrast = np.append(usable / (usable.sum() or 1), -1)[sizes > 0]
+        return float(contrast @ products @ contrast)
+
+    before, after = gap(source), gap(target)
+    noise = float(np.quantile(test.null_distribution, 0.95))
+    return after < before and after <= max(_MMD_LEFT * before, noise)

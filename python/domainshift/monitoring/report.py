@@ -1,0 +1,281 @@
+"""Whether the target differs, where, and how bad a model can get there, in one call."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+
+from domainshift._inputs.domains import check_domains, read_domain_column
+from domainshift._inputs.frames import pop_column, require_same_order
+from domainshift._inputs.identifiers import MANY
+from domainshift._inputs.labels import Classes, check_classes, factorize, read_codes
+from domainshift._inputs.parameters import check_count, check_flag, check_seed
+from domainshift._inputs.rows import count_rows
+from domainshift._inputs.slips import looks_like_a_quantity
+from domainshift._inputs.stacking import Stack, stack
+from domainshift._inputs.types import Column, Data, Integers, Seed
+from domainshift._models.fitting import domain_column_of, part_of, target_name
+from domainshift._models.frozen import is_frozen
+from domainshift._models.repeats import check_paired_groups
+from domainshift.bounds.held_out import disagreement_of
+from domainshift.bounds.observed import source_and_target_rows, without_domain_column
+from domainshift.bounds.result import check_delta
+from domainshift.distances.permutation import MMDTestResult, mmd_test
+from domainshift.distances.proxy import proxy_a_distance
+from domainshift.monitoring._advice import Evidence, advise
+from domainshift.monitoring._compared_rows import ComparedRows, Sides
+from domainshift.monitoring._model_under_shift import cross_fit, mix_explains, stand_in
+from domainshift.monitoring.report_result import ShiftReport, untested_among
+
+_FEWEST_LABELS = 10
+
+
+def shift_report(
+    X_source: Data,
+    X_target: Data,
+    *,
+    y_source: Column = None,
+    model: Any = None,
+    domains: Column = None,
+    groups: Any = None,
+    delta: float = 0.05,
+    max_rows: int | None = 5000,
+    assume_held_out: bool = False,
+    random_state: Seed = 0,
+) -> ShiftReport:
+    """Test for a shift, find the features that moved, and say what it does to a classifier.
+
+    Parameters
+    ----------
+    X_source, X_target : array, sparse matrix, frame or list of texts
+        Frames may hold missing values, categories, dates and text. Identifiers and dates that do
+        not overlap cannot be tested, and the verdict names them. Copies of a row count once.
+    y_source : array of shape (n,), optional
+        Classes add the target's class mix. Classes or numbers make the advice fit the task.
+    model : scikit-learn estimator, optional
+        With `y_source`, a classifier adds a bound on its error. Clones are fitted in five folds on
+        the rows as they were given, so it need not be fitted and is not changed. One in a
+        `FrozenEstimator` is used as it is, and needs source rows that it was not trained on.
+    domains : array of shape (n,), optional
+        The domains of the source rows, for a model that takes them and to test the class mix on.
+    groups : name of a column, or pair of arrays of shapes (n,) and (m,), optional
+        Rows that belong together, such as the visits of one patient, in the source and in the
+        target. Each group then counts once. By default a column named like `patient_id` or
+        `subject` is used, if the two sides have different ones.
+    delta : float in (0, 1)
+        The chance of a false alarm, of which the overall test and the features' tests each get
+        half. It is also the chance that the bound fails.
+    max_rows : int or None
+        The most rows of each domain for the overall test, the distance and the bound, and the most
+        groups for the features. Features are compared, and the model is fitted, on all rows.
+    assume_held_out : bool
+        Vouch that a frozen model was not trained on the source rows, even if they look so.
+    random_state : int, generator or None
+
+    Returns
+    -------
+    ShiftReport
+    """
+    delta, rng = check_delta(delta), check_seed(random_state)
+    check_flag("assume_held_out", assume_held_out)
+    if max_rows is not None:
+        max_rows = check_count("max_rows", max_rows, at_least=_FEWEST_LABELS, otherwise="None")
+    require_same_order(X_source=X_source, y_source=y_source, domains=domains)
+    given = _read(X_source, X_target, y_source, model, domains, groups)
+    n_source, n_target = len(given.source.labelled), len(given.target.labelled)
+    rows, notes = given.compared(), []
+    if groups is None and (kept := rows.without_copies()) is not None:
+        notes.append(f"Rows repeat, so this report rests on {len(kept):,} independent ones.")
+        rows = (given := given.take(kept)).compared()
+    _require_enough_groups(rows, delta)
+    task, classes = _task(model, given.source)
+    orders = rows.orders(rng, None if classes is None else classes.codes)
+    sampled = rows.sample(orders, max_rows)
+    test, distance = _distances(rows, sampled, rng)
+    features = rows.feature_table(orders, max_rows, delta / 2, rng)
+    is_shifted = bool(test.pvalue <= delta / 2 or features["moved"].any())
+    if subsampled := max_rows is not None and max(map(len, orders)) > max_rows:
+        notes.append(
+            f"Subsampled to {len(sampled[0]):,} + {len(sampled[1]):,} rows, except for the tests "
+            "of single features; raise max_rows to use more."
+        )
+    of_model: dict[str, Any] = {}
+    is_label_shift = False
+    if classes is not None:
+        job = _Job(given, rows, classes, test, delta, assume_held_out, rng)
+        of_model, is_label_shift = job.run(model, orders, max_rows)
+        if is_shifted and not is_label_shift:
+            notes.append("More than the class mix changed, so its estimate may be far off.")
+    if task is not None and "bound" not in of_model:
+        notes.append("The error and its bound need a classifier as model.")
+    untested = untested_among(rows.left_out)
+    evidence = Evidence(
+        features, untested, is_shifted, distance, is_label_shift, rows.is_text, task
+    )
+    return ShiftReport(
+        shifted=is_shifted,
+        mmd=test.statistic,
+        pvalue=test.pvalue,
+        proxy_a_distance=distance,
+        features=features,
+        left_out=rows.left_out,
+        advice=advise(evidence),
+        n_source=n_source,
+        n_target=n_target,
+        subsampled=subsampled,
+        notes=tuple(notes),
+        grouped_by=groups if isinstance(groups, str) else rows.grouped_by,
+        **of_model,
+    )
+
+
+class _Given(NamedTuple):
+    """The rows as the model takes them, and the column of theirs that only names the groups."""
+
+    source: Stack
+    target: Stack
+    groups: Integers | None
+    group_column: str | None
+
+    def compared(self) -> ComparedRows:
+        source, target = (
+            X if self.group_column is None else pop_column(X, self.group_column, "X")[0]
+            for X in (self.source.X, self.target.X)
+        )
+        return ComparedRows(source, target, self.groups)
+
+    def take(self, rows: Integers) -> "_Given":
+        n_source = len(self.source.labelled)
+        return self._replace(
+            source=self.source.take(rows[rows < n_source]),
+            target=self.target.take(rows[rows >= n_source] - n_source),
+        )
+
+
+def _read(
+    X_source: Data, X_target: Data, y: Column, model: Any, domains: Column, groups: Any
+) -> _Given:
+    if model is not None and (isinstance(model, type) or not hasattr(model, "get_params")):
+        raise ValueError(f"model must be a scikit-learn estimator; got {model!r:.60}.")
+    if model is not None and y is None:
+        raise ValueError("model was given without y_source; pass the labels to fit it on.")
+    source, target = source_and_target_rows(model, X_source, X_target)
+    if y is not None:
+        read_codes(y, count_rows(source), "y_source")
+    if (column := domain_column_of(model)) is not None:
+        source, domains = read_domain_column(column, source, domains)
+        target = without_domain_column(model, target)
+    kept_column = None
+    if isinstance(groups, str):
+        popped = pop_column(source, groups, "X_source"), pop_column(target, groups, "X_target")
+        if is_frozen(model) and groups in getattr(model, "feature_names_in_", ()):
+            kept_column = groups
+        else:
+            source, target = (rest for rest, _ in popped)
+        groups = tuple(values for _, values in popped)
+    if groups is not None:
+        groups = check_paired_groups(groups, source, target, ("X_source", "X_target"))
+    labelled = stack(source, y, domains)
+    names = check_domains(target_name(labelled.domains.names), count_rows(target))
+    return _Given(labelled, Stack(target, None, names), groups, kept_column)
+
+
+def _require_enough_groups(rows: ComparedRows, delta: float) -> None:
+    """A test that cannot reject would pass for one that found nothing."""
+    if rows.groups is not None:
+        m, n = (len(np.unique(rows.groups[rows.sides == side])) for side in (0, 1))
+        n_splits = math.comb(m + n, min(m, n, 20)) / (2 if m == n else 1)
+        if min(m, n) < 2 or n_splits < 2 / delta:
+            raise ValueError(
+                f"The source has {m} group(s) and the target {n}, too few for any test to reach "
+                f"delta={delta:g}. Add groups, or pass groups=numpy.arange({len(rows.sides)}) to "
+                "ask only whether these particular ones differ."
+            )
+
+
+def _task(model: Any, source: Stack) -> tuple[str | None, Classes | None]:
+    """What the labels are, "classes" or "numbers", and the classes if they suffice for a fit."""
+    if source.y is None:
+        return None, None
+    if model is None:
+        names, codes = read_codes(source.y, None, "y_source")
+        are_fractions = names.dtype.kind == "f" and not np.array_equal(names, np.rint(names))
+        # Many numbers that are not the codes 0, 1, 2 and so on are amounts, such as ages.
+        are_amounts = names.dtype.kind in "iuf" and MANY < len(names) < names[-1]
+        if are_fractions or are_amounts or looks_like_a_quantity(names, codes):
+            return "numbers", None
+        classes = Classes(names, codes)
+    elif is_classifier(model):
+        classes = check_classes(source.y, None, "y_source")
+    else:
+        return "numbers", None
+    counts = np.sort(np.append(0, np.bincount(classes.codes[classes.labelled], minlength=1)))
+    if counts.sum() >= _FEWEST_LABELS and counts[-2] >= 2:
+        return "classes", classes
+    if model is None:
+        return "classes", None
+    raise ValueError(
+        f"y_source has {counts.sum()} labels, and {counts[-2]} in its second class; "
+        f"cross-fitting needs {_FEWEST_LABELS} and 2. Label more rows, or leave out model."
+    )
+
+
+def _distances(
+    rows: ComparedRows, sampled: Sides, rng: np.random.Generator
+) -> tuple[MMDTestResult, float]:
+    sample, n_source = rows.matrix(sampled), len(sampled[0])
+    groups = None if rows.groups is None else (rows.groups[sampled[0]], rows.groups[sampled[1]])
+    source, target = sample[:n_source], sample[n_source:]
+    return (
+        mmd_test(source, target, groups=groups, random_state=rng),
+        proxy_a_distance(source, target, groups=groups, random_state=rng),
+    )
+
+
+class _Job(NamedTuple):
+    """The part of a report that needs the source's classes."""
+
+    given: _Given
+    rows: ComparedRows
+    classes: Classes
+    test: MMDTestResult
+    delta: float
+    assume_held_out: bool
+    rng: np.random.Generator
+
+    def run(self, model: Any, orders: Sides, max_rows: int | None) -> tuple[dict[str, Any], bool]:
+        """The report's fields, and whether a class mix explains the shift."""
+        rows, codes = self.rows, self.classes.codes
+        orders = orders[0][codes[orders[0]] >= 0], orders[1]
+        sampled = rows.sample(orders, max_rows)
+        features, fitted_on = rows.matrix(sampled), sampled if model is None else orders
+        source = part_of(self.given.source, fitted_on[0])
+        target = part_of(self.given.target, fitted_on[1] - rows.n_source)
+        if model is None:
+            source = source._replace(X=features[: len(sampled[0])])
+            target = target._replace(X=features[len(sampled[0]) :])
+        present, labels = factorize(codes[fitted_on[0]])
+        fit = cross_fit(
+            stand_in(features.shape[1]) if model is None else model,
+            source,
+            target,
+            Classes(self.classes.names[present], labels),
+            None if rows.groups is None else [rows.groups[side] for side in fitted_on],
+            self.assume_held_out,
+            self.rng,
+        )
+        mixes = {"source": fit.mix.source, "target": fit.mix.shares}
+        index = pd.Index(self.classes.names[present], name="class")
+        fields: dict[str, Any] = {"class_mix": pd.DataFrame(mixes, index)}
+        positions = pd.Index(np.concatenate(fitted_on)).get_indexer(np.concatenate(sampled))
+        own = positions[: len(sampled[0])]
+        if model is not None:
+            groups = None if rows.groups is None else rows.groups[np.concatenate(sampled)]
+            outputs = fit.outputs(features, positions)
+            fields["source_error"] = float(fit.wrong.mean())
+            fields["bound"] = disagreement_of(
+                outputs, labels[own], fit.wrong[own], groups, self.delta, self.rng, fit.mix.shares
+            )
+        return fields, mix_explains(features, labels[own], self.test, fit.mix)

@@ -1,0 +1,1 @@
+"""Methods that learn from their own labels for the target's rows."""

@@ -1,0 +1,157 @@
+"""Discriminant projections of two views, which share labels smoothed over the target's graph."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import softmax
+
+from domainshift._compute.algebra import affine, cholesky, multiply, outer_product, solve_cholesky
+from domainshift._compute.progress import progress
+from domainshift._inputs.labels import UNLABELLED
+from domainshift._inputs.types import Floats, Integers
+from domainshift.self_training._centred import Centred, inverse_root, unit_rows
+from domainshift.self_training._pseudo_labels import balance, one_hot, reweight, surest
+from domainshift.self_training._sample import Sample
+from domainshift.self_training._views import Views
+
+N_ROUNDS, N_NEIGHBOURS = 8, 5
+SMOOTHING, TEMPERATURE = 0.7, 0.2
+_SMOOTHING_STEPS, _FEWEST_ROWS_FOR_A_GRAPH = 10, 50
+# A labelled target row counts as this many others.
+TARGET_LABEL_WEIGHT = 4
+
+
+class Tally(NamedTuple):
+    """What a discriminant needs of labelled rows, which are centred already."""
+
+    counts: Floats
+    sums: Floats
+    products: Floats
+
+    @classmethod
+    def of(cls, X: Floats, labels: Integers, n_classes: int) -> "Tally":
+        labelled = labels != UNLABELLED
+        X, members = X[labelled], one_hot(labels[labelled], n_classes)
+        if len(X) == 0:
+            width = X.shape[1]
+            return cls(np.zeros(n_classes), np.zeros((n_classes, width)), np.zeros((width, width)))
+        products = outer_product(X.T).astype(np.float64)
+        return cls(members.sum(axis=0), multiply(X.T, members).T.astype(np.float64), products)
+
+    def plus(self, other: "Tally", weight: float = 1.0) -> "Tally":
+        return Tally(*(mine + weight * theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+class Discriminant(NamedTuple):
+    """Regularised linear discriminant analysis, scored by the cosine to each class mean."""
+
+    centre: Floats
+    projection: Floats
+    prototypes: Floats
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Discriminant":
+        means = tally.sums / np.maximum(tally.counts, 1)[:, None]
+        within = (tally.products - tally.sums.T @ means) / tally.counts.sum()
+        width, rounding = len(within), 1e-5 * np.trace(tally.products) / tally.counts.sum()
+        within.flat[:: width + 1] += max(np.trace(within) / width, rounding) + 1e-8
+        centre = means.mean(axis=0)
+        directions = solve_cholesky(cholesky(within), (means - centre).T)
+        projection = directions @ inverse_root((means - centre) @ directions, 1e-6)
+        return cls(centre, projection, unit_rows((means - centre) @ projection))
+
+    def __call__(self, X: Floats) -> Floats:
+        # With few classes a bare cosine would be little more than a sign.
+        floor = 100 / self.projection.shape[1] ** 2
+        projected = affine(X, self.projection, centre=self.centre).astype(np.float64)
+        return multiply(unit_rows(projected, floor), self.prototypes.T)
+
+
+def tallies(views: Views, labels: Integers, n_classes: int) -> list[Tally]:
+    return [Tally.of(view, labels, n_classes) for view in (views.linear, views.kernel)]
+
+
+def vote(discriminants: list[Discriminant], views: Views) -> Floats:
+    linear, kernel = discriminants
+    return softmax((linear(views.linear) + kernel(views.kernel)) / (2 * TEMPERATURE), axis=1)
+
+
+class ClusterModel(NamedTuple):
+    """The last round's discriminants, and the target's rows with their smoothed probabilities."""
+
+    discriminants: list[Discriminant]
+    weights: Floats
+    n_neighbours: int
+    rows: Centred | None
+    smoothed: Floats | None
+
+    def probabilities(self, views: Views) -> Floats:
+        """For rows of the target."""
+        own = reweight(vote(self.discriminants, views), self.weights)
+        if self.rows is None or self.smoothed is None:
+            return own
+        around = self.smoothed[views.metric.nearest(self.n_neighbours + 1, self.rows)].mean(axis=1)
+        return (1 - SMOOTHING) * own + SMOOTHING * around
+
+
+def fit_clusters(
+    sample: Sample,
+    views: Views,
+    mix: Floats,
+    n_rounds: int = N_ROUNDS,
+    n_neighbours: int = N_NEIGHBOURS,
+) -> tuple[ClusterModel, Floats]:
+    """The model, and its probabilities for the target's rows."""
+    n_classes, known, target = (
+        sample.n_classes,
+        sample.labels[sample.target],
+        views.take(sample.target),
+    )
+    n_neighbours = min(n_neighbours, len(known) // (3 * n_classes))
+    n_neighbours *= len(known) >= _FEWEST_ROWS_FOR_A_GRAPH
+    spread = _smoother(target.metric, n_neighbours, one_hot(known, n_classes))
+    fixed = [
+        source.plus(labelled, TARGET_LABEL_WEIGHT)
+        for source, labelled in zip(
+            tallies(views.take(sample.source), sample.y, n_classes),
+            tallies(target, known, n_classes),
+            strict=True,
+        )
+    ]
+    smoothed: Floats = np.empty((0, n_classes))
+    for done in progress(range(n_rounds + 1), "Labelling the target"):
+        current = fixed
+        if done:
+            guessed = surest(smoothed, done / n_rounds, known)
+            guessed[known != UNLABELLED] = UNLABELLED  # counted in `fixed` already
+            current = list(map(Tally.plus, fixed, tallies(target, guessed, n_classes)))
+        discriminants = [Discriminant.of(tally) for tally in current]
+        probabilities = vote(discriminants, target)
+        weights = balance(probabilities, mix)
+        smoothed = spread(reweight(probabilities, weights))
+    graph = (target.metric.take(np.arange(len(known))), smoothed) if n_neighbours else (None, None)
+    return ClusterModel(discriminants, weights, n_neighbours, *graph), smoothed
+
+
+def _smoother(rows: Centred, n_neighbours: int, known: Floats) -> Callable[[Floats], Floats]:
+    """Spreads probabilities over the symmetrised neighbour graph; `known` rows hold still."""
+    if n_neighbours == 0:
+        return lambda probabilities: probabilities
+    n_rows, free = len(known), 1 - known.sum(axis=1, keepdims=True)
+    starts = np.arange(n_rows + 1) * n_neighbours
+    links = sp.csr_array(
+        (np.ones(starts[-1]), rows.nearest(n_neighbours).ravel(), starts), (n_rows, n_rows)
+    )
+    links = links + links.T
+    walk = sp.diags_array(SMOOTHING * free[:, 0] / links.sum(axis=1)) @ links
+
+    def spread(probabilities: Floats) -> Floats:
+        current = known + free * probabilities
+        anchor = known + (1 - SMOOTHING) * free * probabilities
+        for _ in range(_SMOOTHING_STEPS):
+            current = walk @ current + anchor
+        return current
+
+    return spread
