@@ -32,7 +32,7 @@ def methods(quick):
         ),
         "mSDA": (
             ds.MSDA(),
-            {"DANN": [dann], "CORAL → DANN": [ds.CORAL(), dann]},
+            {"DANN": [dann]},
         ),
     }
 

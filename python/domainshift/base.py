@@ -158,7 +158,7 @@ def all_or_nothing(
 def serial_fit(
     fit: Callable[Concatenate[_Estimator, _Arguments], _Result],
 ) -> Callable[Concatenate[_Estimator, _Arguments], _Result]:
-    """`all_or_nothing` for a fit that runs on the kernels, beside which BLAS's threads only spin."""
+    """`all_or_nothing` for a fit on the kernels, beside which BLAS's threads would only spin."""
 
     @functools.wraps(fit)
     def held(self: _Estimator, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
