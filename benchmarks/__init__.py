@@ -1,0 +1,1 @@
+"""The benchmarks. `cases/` lists them, `python -m benchmarks` prints them, and asv tracks them."""

@@ -2,6 +2,9 @@
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.preprocessing import StandardScaler
+
+import domainshift as ds
 
 
 def dense(n_rows, n_features, dtype=np.float64, seed=0):
@@ -31,3 +34,30 @@ def labelled(n_rows, n_features, n_classes=10, n_domains=4, dtype=np.float64, se
     X += rng.standard_normal((n_classes, n_features), dtype)[y] / 3
     X += rng.standard_normal((n_domains, n_features), dtype)[domains] / 3
     return X, y, domains
+
+
+def two_samples(n_rows, n_features):
+    return dense(n_rows, n_features), dense(n_rows, n_features, seed=1) + 0.05
+
+
+def gaussian_pair(n_rows, n_features):
+    """Stacked rows, with skada's codes for their domains: 1 for the source and -1 for the target."""
+    return np.vstack(two_samples(n_rows // 2, n_features)), np.repeat([1, -1], n_rows // 2)
+
+
+def surf_pair(source, target):
+    """The same for two domains of Office-Caltech, standardised."""
+    data = ds.datasets.fetch_office_caltech()
+    parts = [data.X[data.domains == name] for name in (source, target)]
+    X = np.vstack(parts)
+    X = StandardScaler().fit_transform(X / X.sum(axis=1, keepdims=True))
+    return X, np.repeat([1, -1], list(map(len, parts)))
+
+
+def reviews():
+    """The word counts and labels of 2,000 reviews of books, and then 2,000 of kitchen goods."""
+    data = ds.datasets.fetch_amazon_reviews(split="train")
+    rows = np.isin(data.domains, ["books", "kitchen"])
+    X = data.X[rows]
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X, data.y[rows]

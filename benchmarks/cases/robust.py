@@ -1,4 +1,4 @@
-"""The constrained sampler."""
+"""Constrained Bayes and its rivals."""
 
 from functools import partial
 
@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 import domainshift as ds
-from benchmarks.table.harness import Case
+from benchmarks.case import Case
+from benchmarks.pairs import STEPS, beside_one_linear_model
+from benchmarks.scenes import FEW_LABELS
 from domainshift._compute.chains import Classes, Sweeps, Term
 
 CHAINS, TARGET_ROWS = 8, 16
@@ -53,8 +55,8 @@ def numpy_sample(truth, target, sources, n_steps):
         noise = rng.standard_normal(points.shape)
         proposed = points - step_size * gradient + np.sqrt(2 * step_size) * noise
         new_energy, new_gradient = energy_and_gradient(proposed)
-        pull = np.sqrt(step_size / 2) * (gradient + new_gradient)
-        ratio = energy - new_energy + (pull * (noise - pull / 2)).sum(axis=1)
+        drift = np.sqrt(step_size / 2) * (gradient + new_gradient)
+        ratio = energy - new_energy + (drift * (noise - drift / 2)).sum(axis=1)
         wrong = proposed.astype(signed.dtype) @ signed <= 0
         errors = np.add.reduceat(wrong, starts, axis=1, dtype=np.int32)
         moved = (-rng.standard_exponential(CHAINS) < ratio) & (errors <= sources.numbers).all(
@@ -83,28 +85,41 @@ def regression_fit(n_per_source):
     return partial(model.fit, data.X, data.y, domains=data.domains)
 
 
-def cases():
+def samplers():
     small = problem(3000, 20, 1, np.float32)
-    yield Case(
+    return partial(sample, *small, 400), partial(numpy_sample, *small, 4000)
+
+
+CASES = [
+    Case(
         "Constrained sampler, 3,000 × 20, 8 chains × 400 sweeps",
-        partial(sample, *small, 400),
         "4,000 Langevin steps in NumPy, float32",
-        partial(numpy_sample, *small, 4000),
-        3,
-        dtype=np.float32,
-    )
-    yield Case(
+        samplers,
+        aim=3,
+    ),
+    Case(
         "`ConstrainedBayesClassifier.fit`, 3,000 × 999, until the chains mix",
-        classifier_fit("exact"),
         "the line search, whose chains do not",
-        classifier_fit("langevin"),
-        0.33,
-        dtype=np.float32,
-    )
-    yield Case(
+        lambda: map(classifier_fit, ("exact", "langevin")),
+        aim=0.33,
+    ),
+    Case(
         "`ConstrainedBayesRegressor.fit`, 60,000 × 70, 10,000 sweeps",
-        regression_fit(20_000),
         "the same on 1,500 rows",
-        regression_fit(500),
-        0.8,
-    )
+        lambda: map(regression_fit, (20_000, 500)),
+        aim=0.8,
+    ),
+    *beside_one_linear_model(ds.GroupDROClassifier()),
+    *beside_one_linear_model(ds.GroupDRORegressor()),
+    *beside_one_linear_model(ds.IRMClassifier()),
+    *beside_one_linear_model(ds.IRMRegressor()),
+    *beside_one_linear_model(
+        ds.ConstrainedBayesClassifier(n_steps=STEPS), FEW_LABELS, is_linear=False
+    ),
+    *beside_one_linear_model(ds.ConstrainedBayesRegressor(n_steps=STEPS), FEW_LABELS),
+    *beside_one_linear_model(
+        ds.ScaledPosteriorClassifier(n_steps=STEPS), FEW_LABELS, is_linear=False
+    ),
+    *beside_one_linear_model(ds.ScaledPosteriorRegressor(), FEW_LABELS),
+    *beside_one_linear_model(ds.DivDisClassifier(), FEW_LABELS),
+]

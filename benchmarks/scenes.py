@@ -1,7 +1,7 @@
 """The kinds of input. Each has labelled sources and a target, in shuffled rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import scipy.sparse as sp
 from benchmarks import inputs
 
 FEW_LABELS = 60
+# Work that grows with the square of the rows takes so many, or else landmarks.
+QUADRATIC_ROWS, EXACT_ROWS, LANDMARKS = 2400, 4000, 300
 
 
 @dataclass
@@ -52,14 +54,20 @@ class Scene:
     def responses(self):
         return self.y + np.random.default_rng(0).standard_normal(len(self.y))
 
+    @property
+    def kernel_settings(self):
+        n_rows, width = self.X.shape
+        return {"gamma": 0.3 / width, "n_landmarks": None if n_rows <= EXACT_ROWS else LANDMARKS}
+
     def hide(self, labels, n_kept=0):
         """The labels, missing in all but so many target rows."""
         return np.where(self.is_target & (self.is_target.cumsum() > n_kept), np.nan, labels)
 
 
+@cache
 def make_scene(n_rows, n_features, n_classes=3, n_domains=3, convert=np.asarray, one_row=False):
     X, _, codes = inputs.labelled(n_rows, n_features, 1, n_domains, seed=5)
-    # Dealt in turn within each domain, so that it has every class.
+    # The classes take turns within each domain, so that it has them all.
     y = pd.Series(codes).groupby(codes).cumcount().to_numpy() % n_classes
     X += 2 * np.random.default_rng(7).standard_normal((n_classes, n_features))[y] / n_features**0.5
     names = np.array(["target", *(f"site {k}" for k in range(1, n_domains))], object)
@@ -87,3 +95,4 @@ SCENES = {
     "classes": partial(make_scene, 3000, 60, n_classes=30),
     "domains": partial(make_scene, 3000, 60, n_domains=25),
 }
+MANY_ROWS = [name for name in SCENES if name != "1 row"]

@@ -1,18 +1,44 @@
 """What one would write with scikit-learn and NumPy alone, for methods that they lack."""
 
+from importlib import import_module
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.extmath import randomized_svd
 
 from benchmarks import printed
-from benchmarks.survey.work import dense
+
+
+def dense(X):
+    return X.toarray() if sp.issparse(X) else np.asarray(X)
+
+
+def densifying(X, *steps):
+    """scikit-learn's pipeline of steps that refuse sparse rows."""
+    steps = (FunctionTransformer(dense), *steps) if sp.issparse(X) else steps
+    return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+
+
+def scaled_logistic(X, **options):
+    return make_pipeline(
+        StandardScaler(with_mean=not sp.issparse(X)), LogisticRegression(**options)
+    )
+
+
+def skada():
+    """Importing skada turns on metadata routing, which only its pipelines want."""
+    with config_context():
+        return import_module("skada")
 
 
 def rows_by_domain(domains):

@@ -1,9 +1,9 @@
-"""Timing one piece of work beside its peer and the BLAS limit."""
+"""Timing a call, its peer and the BLAS limit."""
 
 import functools
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,28 +13,16 @@ SETTLE_SECONDS = 0.15
 BUDGET_SECONDS = 0.5
 
 
-@dataclass
-class Case:
-    """Ours and the peer's way to do the same work. `flops` is the least that products need."""
-
-    work: str
-    ours: Callable[[], object]
-    against: str
-    peer: Callable[[], object]
-    target: float = 1.0
-    flops: float = 0.0
-    dtype: type = np.float64
-
-
 def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
     """The fastest of the calls that fit in the budget: three at least, unless they are long."""
     time.sleep(SETTLE_SECONDS)
-    times: list[float] = []
-    while sum(times) < budget or (len(times) < 3 and sum(times) < 1 + 2 * budget):
+    best, total, n_calls = math.inf, 0.0, 0
+    while total < budget or (n_calls < 3 and total < 1 + 2 * budget):
         start = time.perf_counter()
         call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        seconds = time.perf_counter() - start
+        best, total, n_calls = min(best, seconds), total + seconds, n_calls + 1
+    return best
 
 
 def peer_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
@@ -57,13 +45,3 @@ def blas_flops(dtype: type) -> float:
 def duration(seconds: float) -> str:
     unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
     return f"{seconds * scale:.3g} {unit}"
-
-
-def table_row(case: Case) -> str:
-    ours, peer = best_seconds(case.ours), peer_seconds(case.peer)
-    limit = duration(case.flops / blas_flops(case.dtype)) if case.flops else ""
-    verdict = "" if peer / ours >= case.target else " (short)"
-    return (
-        f"| {case.work} | {duration(ours)} | {limit} | {case.against} | {duration(peer)} "
-        f"| {peer / ours:.3g}× | {case.target:.3g}×{verdict} |"
-    )

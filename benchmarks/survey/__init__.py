@@ -1,1 +1,0 @@
-"""Every public call on every kind of input, beside its plain equivalent."""

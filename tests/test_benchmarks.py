@@ -1,0 +1,50 @@
+"""The benchmark cases run, and they are the ones that the manual reports. No time is asserted."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from benchmarks import timing, tracked
+from benchmarks.__main__ import main
+from benchmarks.case import all_cases
+
+CASES = all_cases()
+
+
+@pytest.mark.filterwarnings("ignore")  # Chains and networks stop after a few steps.
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.scene == "small"])
+def test_both_sides_of_a_small_case_run(name):
+    if "/neural/" in name:
+        pytest.importorskip("torch")
+    ours, peer = CASES[name].calls()
+    assert ours() is not None
+    assert peer() is not None
+
+
+def test_each_line_of_the_manual_has_its_case():
+    page = (Path(__file__).parents[1] / "docs" / "performance.md").read_text("utf-8")
+    tables = re.findall(r"^\| Work .*Against.*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)
+    works = {line.split("|")[1].strip(" †") for table in tables for line in table.splitlines()}
+    assert len(tables) == 2
+    assert works <= {case.work for case in CASES.values()}
+
+
+def test_the_command_prints_the_cases_that_match_all_patterns(capsys, monkeypatch):
+    monkeypatch.setattr(timing, "SETTLE_SECONDS", 0)
+    main(["/moments", "100 × 10|small"])
+    lines = re.findall(r"^\| `.*", capsys.readouterr().out, re.MULTILINE)
+    assert len(lines) == 2
+    assert re.fullmatch(
+        r"\| `moments`, 100 × 10 \| .*s \|  \| NumPy \| .*s \| .*× \| 1×.*", lines[0]
+    )
+    assert re.fullmatch(r"\| `moments` \| `numpy.cov` \|  \| [\d.*]+ \|(  \|)+", lines[1])
+
+
+def test_asv_has_a_benchmark_for_each_piece_of_work():
+    kinds = [kind for kind in vars(tracked).values() if hasattr(kind, "params")]
+    found = {(case.work, case.scene) for kind in kinds for case in kind.cases.values()}
+    assert found == {(case.work, case.scene) for case in CASES.values()}
+    benchmark = tracked.survey_moments()
+    benchmark.setup("small")
+    assert benchmark.call().shape == (12, 12)
