@@ -41,7 +41,7 @@ def two_samples(n_rows, n_features):
 
 
 def gaussian_pair(n_rows, n_features):
-    """Stacked rows, with skada's codes for their domains: 1 for the source and -1 for the target."""
+    """Stacked rows, and skada's codes for their domains: 1 for the source, -1 for the target."""
     return np.vstack(two_samples(n_rows // 2, n_features)), np.repeat([1, -1], n_rows // 2)
 
 

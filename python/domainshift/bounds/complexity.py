@@ -38,13 +38,27 @@ class Complexity(Bound):
 
     Attributes
     ----------
-    upper : float
-        The same as `value`.
+    name : str
+        The method whose class of functions this is about.
+    terms : dict of str to float
+        The parts of the upper bound: `"radius"`, and for PRIOR perhaps `"centre"`.
+    value, upper : float
+        The upper bound, which is the sum of the terms.
     lower : float
-        `upper / sqrt(2)`.
+        The lower bound, `upper / sqrt(2)`.
     estimate : float or None
         The mean over random signs, if rows were given.
     n_samples : int
+        The number of labelled rows.
+    delta, details, notes, limit, vacuous
+        As in `Bound`. No probability is involved, so `delta` is None.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> complexity = ds.bounds.rademacher_complexity([[1, 0], [0, 1]])
+    >>> [round(x, 3) for x in (complexity.lower, complexity.estimate, complexity.upper)]
+    [1.414, 2.0, 2.0]
     """
 
     estimate: float | None = None
@@ -106,33 +120,64 @@ def rademacher_complexity(
     X : array, sparse matrix or frame of shape (n, d), optional
         The labelled source rows for `"source_only"` and `"easy_adapt_source"`, or else the
         labelled target rows.
-    method : {"easy_adapt", "easy_adapt_source", "easy_adapt++", "prior", "source_only"}
-    source_penalty, target_penalty, coupling : float
+    method : str, default="easy_adapt"
+        Whose functions: `"easy_adapt"` or `"easy_adapt++"` for the target's classifier,
+        `"easy_adapt_source"` for the source's, `"prior"` or `"source_only"`.
+    source_penalty, target_penalty, coupling : float, default=1/3
         The weights of the squared norms of the source function, the target function and their
         difference. The defaults are plain EasyAdapt with a penalty of 1.
     unlabelled_penalty : float, optional
-        For EA++: the weight of the summed squared disagreement on `X_unlabelled`.
+        Required for EA++: the weight of the summed squared disagreement on `X_unlabelled`.
     X_unlabelled : array, sparse matrix or frame of shape (u, d), optional
+        Required for EA++: the unlabelled target rows.
     prior_predictions : array of shape (n,), optional
         For PRIOR: the source function on `X`. It adds the term for the centre of the class, which
         `rademacher` does not need.
     prior_norm : float, optional
         For PRIOR: the norm of the source function, which selects the paper's smaller class. The
         fitted model need not lie in that one.
-    loss_at_zero : float
+    loss_at_zero : float, default=1.0
         The most that the loss of the zero function, or of PRIOR's centre, can be.
-    kernel, gamma, degree, coef0
-        As in `gram`.
-    trace, n_samples : optional
-        In place of `X`: the trace of its Gram matrix, and its number of rows.
-    n_draws : int
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}, default="linear"
+        The kernel, as in `gram`.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` sets it from the rows of `X`.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant of the polynomial kernel.
+    trace : float, optional
+        In place of `X`: the trace of its Gram matrix.
+    n_samples : int, optional
+        In place of `X`: its number of rows.
+    n_draws : int, default=200
         Sign vectors for the Monte Carlo estimate; 0 skips it. If there are no more than this in
         all, the estimate is exact.
-    random_state : int, generator or None
+    random_state : int, generator or None, default=0
+        Sets the signs.
 
     Returns
     -------
     Complexity
+        Its `lower` and `upper` bounds, and with `X` an `estimate`.
+
+    References
+    ----------
+    Kumar, Saha and Daumé III (2010). Co-regularization based semi-supervised domain adaptation.
+    NeurIPS.
+
+    Bartlett and Mendelson (2002). Rademacher and Gaussian complexities: risk bounds and structural
+    results. JMLR 3.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.bounds.rademacher_complexity(trace=600, n_samples=600)
+    Rademacher complexity of EasyAdapt's target classifier
+      radius  0.1155
+      --------------
+      bound   0.1155
+    lower bound = 0.0816
     """
     check_choice("method", method, _TITLES)
     n_draws, rng = check_count("n_draws", n_draws, at_least=0), check_seed(random_state)
@@ -204,15 +249,34 @@ def rademacher(
         From `rademacher_complexity`.
     n_samples : int, optional
         The number of labelled rows, if `complexity` is a number.
-    lipschitz : float
+    lipschitz : float, default=1.0
         The loss's largest slope: 1 / margin for the ramp loss.
-    n_candidates : int
+    n_candidates : int, default=1
         The number of settings that the model was chosen from, which share `delta`.
-    delta : float in (0, 1)
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
 
     Returns
     -------
     Bound
+        The training error, plus terms for the complexity and for sampling.
+
+    References
+    ----------
+    Bartlett and Mendelson (2002). Rademacher and Gaussian complexities: risk bounds and structural
+    results. JMLR 3.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> complexity = ds.bounds.rademacher_complexity(trace=600, n_samples=600)
+    >>> ds.bounds.rademacher(error=0.1, complexity=complexity)
+    Loss on new rows (Rademacher), with probability 95%
+      training error  0.1000
+      complexity      0.1155
+      sampling        0.1663
+      ----------------------
+      bound           0.3818
     """
     if isinstance(complexity, Complexity):
         if n_samples not in (None, complexity.n_samples):

@@ -29,16 +29,35 @@ def fitted_rademacher(
     Parameters
     ----------
     model : CoRegularizedClassifier, CoRegularizedRegressor, PriorClassifier or PriorRegressor
-    margin : float
+        A fitted model. Of a pipeline, pass the last step.
+    margin : float, default=1.0
         For a classifier, whose error rate is bounded through the ramp loss with this margin.
         Choose it without looking at the result.
     error_cap : float, optional
         Required for a regressor. The bound is on the mean of `min(1, (error / error_cap) ** 2)`.
-    delta : float in (0, 1)
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
 
     Returns
     -------
     Bound
+        `details` has the number of candidates, and the rounded penalty and intercept.
+
+    References
+    ----------
+    Kumar, Saha and Daumé III (2010). Co-regularization based semi-supervised domain adaptation.
+    NeurIPS.
+
+    Maurer (2016). A vector-contraction inequality for Rademacher complexities. ALT.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(1000, n_classes=2, random_state=0)
+    >>> model = ds.PriorClassifier(source_penalty=0.01, target_penalty=0.01, coupling=0.01)
+    >>> model = model.fit(data.X, data.y, domains=data.domains)
+    >>> round(ds.bounds.fitted_rademacher(model).value, 1)
+    0.8
     """
     if hasattr(model, "fit"):
         check_is_fitted(model)

@@ -54,24 +54,44 @@ def disagreement(
     ----------
     model : fitted classifier, optional
         For a pipeline, the features are the input of its last step.
-    X_source, y_source : optional
-        Labelled source rows that the model was **not** trained on.
-    X_target : optional
+    X_source : rows of shape (n, d), optional
+        Source rows that the model was **not** trained on, of any kind that it takes.
+    y_source : array of shape (n,), optional
+        Their labels.
+    X_target : rows of shape (m, d), optional
+        Unlabelled target rows.
     domains : array of shape (n,) or one name, optional
         The domains of the source rows, for a model that takes them. By default `"source"`.
     source_error, source_disagreement, target_disagreement : float in [0, 1], optional
         In place of a model and data: its error, and how often your own critic contradicts it.
     n_source, n_target : int, optional
         The numbers of rows that those were measured on, which neither of the two was trained on.
-    delta : float in (0, 1)
-    assume_held_out : bool
-        Vouch that the model was not trained on the labelled rows, even if they look so.
-    random_state : int, generator or None
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
+    assume_held_out : bool, default=False
+        Skip the check that refuses labelled rows which look like the model's training rows.
+    random_state : int, generator or None, default=0
         Sets the halves on which critics are fitted and scored.
 
     Returns
     -------
     Bound
+        With a model, `details` has how often the critic contradicts it in each domain.
+
+    References
+    ----------
+    Rosenfeld and Garg (2023). (Almost) provable error bounds under distribution shift via
+    disagreement discrepancy. NeurIPS.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> data = ds.datasets.make_shifted_gaussians(1000, n_classes=2, shift=0.5, random_state=0)
+    >>> X, y = data.X.reshape(3, 1000, 2), data.y.reshape(3, 1000)  # by domain
+    >>> model = LogisticRegression().fit(X[0, :500], y[0, :500])
+    >>> round(ds.bounds.disagreement(model, X[0, 500:], y[0, 500:], X[2]).value, 1)
+    0.2
     """
     delta = check_delta(delta)
     numbers = {
@@ -167,20 +187,35 @@ def binomial(
     Parameters
     ----------
     model : fitted classifier, optional
-    X_target, y_target : optional
-        Rows that played no part in fitting or tuning. Those without a label are left out, and
-        copies of a row count as one.
+        The model whose error is bounded.
+    X_target : rows of shape (m, d), optional
+        Rows that played no part in fitting or tuning. Copies of a row count as one.
+    y_target : array of shape (m,), optional
+        Their labels. Rows without one are left out.
     n_errors, n_samples : int, optional
-        In place of a model and data.
-    n_candidates : int
+        In place of a model and data: its mistakes, and the number of rows that it was tested on.
+    n_candidates : int, default=1
         The number of models that you choose from by these rows, which share `delta`.
-    delta : float in (0, 1)
-    assume_held_out : bool
-        Vouch that the model was not trained on the labelled rows, even if they look so.
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
+    assume_held_out : bool, default=False
+        Skip the check that refuses labelled rows which look like the model's training rows.
 
     Returns
     -------
     Bound
+        The observed error, plus a term for sampling.
+
+    References
+    ----------
+    Clopper and Pearson (1934). The use of confidence or fiducial limits illustrated in the case of
+    the binomial. Biometrika 26.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> round(ds.bounds.binomial(n_errors=0, n_samples=100).value, 4)
+    0.0295
     """
     delta = check_delta(delta)
     share = delta / check_count("n_candidates", n_candidates)

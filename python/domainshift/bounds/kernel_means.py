@@ -33,21 +33,38 @@ def mmd_deviation(
 
     Parameters
     ----------
-    X, Y : array, sparse matrix or frame, optional
-    kernel : {"rbf", "laplacian"}
-    gamma : float or "median"
-        The bound is for a bandwidth that was fixed beforehand.
+    X, Y : array, sparse matrix or frame of shapes (n, d) and (m, d), optional
+        The two samples.
+    kernel : {"rbf", "laplacian"}, default="rbf"
+        The kernel, as in `gram`.
+    gamma : float or "median", default="median"
+        The kernel's scale. The bound is for one that was fixed beforehand.
     n_source, n_target : int, optional
         In place of data: the sizes of the samples.
-    kernel_max : float
+    kernel_max : float, default=1.0
         The kernel's values lie between 0 and this.
-    delta : float in (0, 1)
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
 
     Returns
     -------
     Bound
         With data, `details` has the unsquared `"mmd"` and the `"lower"` and `"upper"` ends of
         the interval for the true one.
+
+    References
+    ----------
+    Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012). A kernel two-sample test. JMLR 13.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.bounds.mmd_deviation(n_source=10_000, n_target=10_000)
+    Deviation of the MMD, with probability 95%
+      bias      0.0400
+      sampling  0.0384
+      ----------------
+      bound     0.0784
     """
     delta, details = check_delta(delta), {}
     has_data = X is not None or Y is not None
@@ -92,7 +109,8 @@ def mda_excess_risk(
     Parameters
     ----------
     model : fitted MDA, optional
-    X : array, sparse matrix or frame, optional
+        The model whose features are used.
+    X : array, sparse matrix or frame of shape (n, d), optional
         Its training rows, which give `feature_norm` for a linear or polynomial kernel.
     trace : float, optional
         In place of a model: tr(B'KB), the squared norm of the projection.
@@ -100,15 +118,28 @@ def mda_excess_risk(
         In place of a model: the number of training rows.
     feature_norm : float, optional
         The largest sqrt(k(x, x)) of the input kernel. Without a model it is 1 by default.
-    embedding_norm : float
+    embedding_norm : float, default=1.0
         The same for the kernel that embeds a domain.
-    lipschitz, embedding_lipschitz : float
+    lipschitz, embedding_lipschitz : float, default=1.0
         The largest slopes of the loss, and of the feature map of the kernel on embeddings.
-    delta : float in (0, 1)
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
 
     Returns
     -------
     Bound
+        `details["trace"]` is the squared norm of the projection.
+
+    References
+    ----------
+    Hu, Zhang, Chen and Chan (2019). Domain generalization via multidomain discriminant analysis.
+    UAI.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> round(ds.bounds.mda_excess_risk(trace=4, n_samples=10_000).value, 3)
+    0.107
     """
     delta = check_delta(delta)
     if model is not None:
@@ -151,17 +182,45 @@ def mda_generalization(
 
     Parameters
     ----------
-    model, X, trace, feature_norm, embedding_norm, lipschitz, embedding_lipschitz, delta
-        As in `mda_excess_risk`.
+    model : fitted MDA, optional
+        The model whose features are used.
+    X : array, sparse matrix or frame of shape (n, d), optional
+        Its training rows, which give `feature_norm` for a linear or polynomial kernel.
+    trace : float, optional
+        In place of a model: tr(B'KB), the squared norm of the projection.
     n_domains, n_per_domain : int, optional
         In place of a model, whose smallest training domain gives `n_per_domain`.
-    domain_norm : float
+    feature_norm : float, optional
+        The largest sqrt(k(x, x)) of the input kernel. Without a model it is 1 by default.
+    embedding_norm : float, default=1.0
+        The same for the kernel that embeds a domain.
+    domain_norm : float, default=1.0
         The largest sqrt(k(P, P)) of the kernel on embeddings.
-    max_loss : float
+    lipschitz, embedding_lipschitz : float, default=1.0
+        The largest slopes of the loss, and of the feature map of the kernel on embeddings.
+    max_loss : float, default=1.0
+        The most that the loss can be.
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
 
     Returns
     -------
     Bound
+        `details["trace"]` is the squared norm of the projection.
+
+    References
+    ----------
+    Hu, Zhang, Chen and Chan (2019). Domain generalization via multidomain discriminant analysis.
+    UAI.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> for n_domains in (3, 300):
+    ...     bound = ds.bounds.mda_generalization(trace=4, n_domains=n_domains, n_per_domain=10_000)
+    ...     print(round(bound.value, 2), bound.vacuous)
+    3.3 True
+    0.5 False
     """
     delta = check_delta(delta)
     if model is not None:

@@ -18,6 +18,7 @@ class Bound:
     name : str
         What is bounded, and by which result.
     terms : dict of str to float
+        The parts of the bound, by name.
     value : float
         The sum of the terms. It is not clipped.
     vacuous : bool
@@ -30,6 +31,20 @@ class Bound:
         What the bound assumes.
     limit : float
         The most that the bounded quantity can be anyway: 1 for an error rate.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> bound = ds.bounds.binomial(n_errors=10, n_samples=100)
+    >>> bound
+    Target error (binomial), with probability 95%
+      observed error  0.1000
+      sampling        0.0637
+      ----------------------
+      bound           0.1637
+    n_errors = 10, n_samples = 100
+    >>> round(float(bound), 3), bound.vacuous
+    (0.164, False)
     """
 
     name: str

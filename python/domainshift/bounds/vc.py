@@ -41,38 +41,69 @@ def ben_david(
     """Bound the target error by the source error, the divergence and the best joint error.
 
     With a model and data, the error and the counts are measured, and `vc_dim`, `divergence` and
-    `joint_error` are estimated unless they are given.
+    `joint_error` are estimated unless they are given. Without them, all are required.
 
     Parameters
     ----------
     model : fitted binary classifier, optional
-    X_source, y_source, X_target : optional
-        The source rows may be those that the model was trained on.
-    y_target : optional
-        Any labels of `X_target`, to estimate `joint_error` from above.
-    source_error : float in [0, 1]
+        With the data below, it takes the place of the errors and the counts.
+    X_source : rows of shape (n, d), optional
+        Source rows, of any kind that the model takes. It may have been trained on them.
+    y_source : array of shape (n,), optional
+        Their labels.
+    X_target : rows of shape (m, d), optional
+        Target rows.
+    y_target : array of shape (m,), optional
+        Their labels, missing where there is none. They give an upper estimate of the joint error.
+    source_error : float in [0, 1], optional
         The error on the labelled source rows.
-    n_labelled : int
+    n_labelled : int, optional
         Their number, at least `vc_dim`.
-    n_unlabelled : int
+    n_unlabelled : int, optional
         The rows in each domain that gave the divergence; the smaller number if they differ.
-    vc_dim : int
-        d + 1 for linear classifiers on d features.
-    divergence : float in [0, 2]
+    vc_dim : int, optional
+        The VC dimension: d + 1 for linear classifiers on d features, as is found from such a model.
+    divergence : float in [0, 2], optional
         The empirical HΔH-divergence; for the 2006 form, the H-divergence.
-    joint_error : float in [0, 1]
+    joint_error : float in [0, 1], optional
         λ, the least source plus target error of any one classifier. Nothing can be known of it
-        without target labels, so it has no default.
-    delta : float in (0, 1)
-    form : {"2010", "2010-population", "2006"}
+        without target labels, so it is required unless `y_target` is given.
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
+    form : {"2010", "2010-population", "2006"}, default="2010"
         `"2010-population"` is Theorem 2 as published, where `source_error` is the true error and
         `n_labelled` plays no part. `"2010"` adds the term that makes it hold for training error.
     domains : array of shape (n,) or one name, optional
-        The domains of the source rows, for a model that takes them.
+        The domains of the source rows, for a model that takes them. By default `"source"`.
 
     Returns
     -------
     Bound
+        With a model, `details` has the `vc_dim`, `divergence` and `joint_error` that were used.
+
+    References
+    ----------
+    Ben-David, Blitzer, Crammer, Kulesza, Pereira and Vaughan (2010). A theory of learning from
+    different domains. Machine Learning 79.
+
+    Ben-David, Blitzer, Crammer and Pereira (2006). Analysis of representations for domain
+    adaptation. NeurIPS.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.bounds.ben_david(
+    ...     source_error=0.05, n_labelled=10**5, n_unlabelled=10**5, vc_dim=11,
+    ...     divergence=0.2, joint_error=0.1,
+    ... )
+    Target error (Ben-David et al. 2010), with probability 95%
+      source error         0.0500
+      source sampling      0.0704
+      divergence           0.1000
+      divergence sampling  0.2090
+      joint error          0.1000
+      ---------------------------
+      bound                0.5294
     """
     delta, form = check_delta(delta), check_choice("form", form, _FORMS)
     notes, details = [_HISTORICAL] * (form == "2006"), {}
@@ -121,22 +152,57 @@ def alpha_weighted(
     """Bound the excess target error of training on α × target error + (1 - α) × source error.
 
     The excess is over the best classifier for the target (Ben-David et al. 2010, Theorem 3).
+    Pass a model and data, or else the counts and all the terms as numbers.
 
     Parameters
     ----------
-    model, X_source, y_source, X_target, y_target, domains : optional
-        As in `ben_david`.
-    n_source, n_target : int
+    model : fitted binary classifier, optional
+        With the data below, it takes the place of the errors and the counts.
+    X_source : rows of shape (n, d), optional
+        Source rows, of any kind that the model takes. It may have been trained on them.
+    y_source : array of shape (n,), optional
+        Their labels.
+    X_target : rows of shape (m, d), optional
+        Target rows.
+    y_target : array of shape (m,), optional
+        Their labels, missing where there is none. They give an upper estimate of the joint error.
+    n_source, n_target : int, optional
         The numbers of labelled rows. One of them may be 0.
-    n_unlabelled, vc_dim, divergence, joint_error, delta
-        As in `ben_david`.
-    alpha : float in [0, 1] or "best"
+    n_unlabelled : int, optional
+        The rows in each domain that gave the divergence; the smaller number if they differ.
+    vc_dim : int, optional
+        The VC dimension: d + 1 for linear classifiers on d features, as is found from such a model.
+    divergence : float in [0, 2], optional
+        The empirical HΔH-divergence.
+    joint_error : float in [0, 1], optional
+        λ, the least source plus target error of any one classifier. Nothing can be known of it
+        without target labels, so it is required unless `y_target` is given.
+    alpha : float in [0, 1] or "best", default="best"
         The weight of the target. `"best"` minimises the bound.
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
+    domains : array of shape (n,) or one name, optional
+        The domains of the source rows, for a model that takes them. By default `"source"`.
 
     Returns
     -------
     Bound
         With the weight in `details["alpha"]`.
+
+    References
+    ----------
+    Ben-David, Blitzer, Crammer, Kulesza, Pereira and Vaughan (2010). A theory of learning from
+    different domains. Machine Learning 79.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> bound = ds.bounds.alpha_weighted(
+    ...     n_source=10**6, n_target=5000, n_unlabelled=10**6, vc_dim=11,
+    ...     divergence=0.1, joint_error=0.02,
+    ... )
+    >>> round(bound.details["alpha"], 3), round(bound.value, 3)
+    (0.025, 0.352)
     """
     delta, notes, details = check_delta(delta), [], {}
     if uses_data(model, X_source=X_source, y_source=y_source, X_target=X_target):
@@ -180,28 +246,53 @@ def multi_source(
     """Bound the excess target error of training on a weighted sum of several sources' errors.
 
     The excess is over the best classifier for the target (Ben-David et al. 2010, Theorem 4).
+    Pass a model and data, or else the counts and all the terms as numbers.
 
     Parameters
     ----------
-    model, X_source, y_source, X_target, y_target : optional
-        As in `ben_david`.
+    model : fitted binary classifier, optional
+        With the data below, it takes the place of the errors and the counts.
+    X_source : rows of shape (n, d), optional
+        Source rows, of any kind that the model takes. It may have been trained on them.
+    y_source : array of shape (n,), optional
+        Their labels.
+    X_target : rows of shape (m, d), optional
+        Target rows.
+    y_target : array of shape (m,), optional
+        Their labels, missing where there is none. They give an upper estimate of the joint error.
     domains : array of shape (n,), optional
         The source of each row. The sequences below then follow the sorted names.
-    n_labelled : sequence of int
+    n_labelled : sequence of int, optional
         The number of labelled rows in each source.
-    vc_dim : int
-    divergences : sequence of float in [0, 2]
+    vc_dim : int, optional
+        The VC dimension: d + 1 for linear classifiers on d features, as is found from such a model.
+    divergences : sequence of float in [0, 2], optional
         Each source's true HΔH-divergence from the target.
-    joint_errors : sequence of float in [0, 1]
-        Each source's λ with the target.
-    weights : sequence of float that sums to 1, or "best"
-        `"best"` minimises the bound.
-    delta : float in (0, 1)
+    joint_errors : sequence of float in [0, 1], optional
+        Each source's λ with the target: the least sum of their errors for any one classifier.
+    weights : sequence of float that sums to 1, or "best", default="best"
+        The weight of each source. `"best"` minimises the bound.
+    delta : float in (0, 1), default=0.05
+        The probability with which the bound may fail.
 
     Returns
     -------
     Bound
         With `details["weights"]`, a dict by the sources' names or positions.
+
+    References
+    ----------
+    Ben-David, Blitzer, Crammer, Kulesza, Pereira and Vaughan (2010). A theory of learning from
+    different domains. Machine Learning 79.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> bound = ds.bounds.multi_source(
+    ...     n_labelled=[10**5, 10**5], vc_dim=11, divergences=[0.1, 0.2], joint_errors=[0.05, 0.05]
+    ... )
+    >>> [round(weight, 2) for weight in bound.details["weights"].values()]
+    [0.67, 0.33]
     """
     delta, notes, names = check_delta(delta), [], None
     if uses_data(model, X_source=X_source, y_source=y_source, X_target=X_target, domains=domains):

@@ -49,6 +49,21 @@ def fetch_amazon_reviews(*, split: str = "all", data_home: DataHome = None) -> B
     Bunch
         ``X``, a float64 CSR array with 5,000 columns; ``y``, 1 for positive and 0 for negative;
         ``domains``, books, dvd, electronics or kitchen; ``split``, train or test for each row.
+
+    References
+    ----------
+    Blitzer, Dredze and Pereira (2007). Biographies, Bollywood, boom-boxes and blenders: domain
+    adaptation for sentiment classification. ACL.
+
+    Chen, Xu, Weinberger and Sha (2012). Marginalized denoising autoencoders for domain adaptation.
+    ICML.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_amazon_reviews(split="train")  # doctest: +SKIP
+    >>> data.X.shape  # doctest: +SKIP
+    (8000, 5000)
     """
     check_choice("split", split, ("all", "train", "test"))
     files = {key: file for key, file in _FILES.items() if split in ("all", key[1])}

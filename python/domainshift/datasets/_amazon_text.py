@@ -44,6 +44,18 @@ def fetch_amazon_text(*, unlabelled: bool = True, data_home: DataHome = None) ->
         ``X``, an object array of 20,000 strings, or 8,000 without the unlabelled ones; ``y``, 1
         for positive, 0 for negative and NaN for unlabelled (integers without those rows);
         ``domains``, books, dvd, electronics or kitchen.
+
+    References
+    ----------
+    Blitzer, Dredze and Pereira (2007). Biographies, Bollywood, boom-boxes and blenders: domain
+    adaptation for sentiment classification. ACL.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_amazon_text(unlabelled=False)  # doctest: +SKIP
+    >>> data.X.shape  # doctest: +SKIP
+    (8000,)
     """
     check_flag("unlabelled", unlabelled)
     home = resolve_data_home(data_home)

@@ -46,6 +46,18 @@ def make_colored_digits(
     Bunch
         ``X`` of shape (n_images, 2 * n_pixels), channel 0 and then channel 1; ``y``, 0 or 1;
         ``domains``, source1, source2, ... and target; and each row's ``colors`` and ``digits``.
+
+    References
+    ----------
+    Arjovsky, Bottou, Gulrajani and Lopez-Paz (2019). Invariant risk minimization. arXiv:1907.02893.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> digits = ds.datasets.load_rotated_digits(angles=[0])
+    >>> data = ds.datasets.make_colored_digits(digits.X, digits.y, random_state=0)
+    >>> data.X.shape, sorted(set(data.domains.tolist()))
+    ((1797, 128), ['source1', 'source2', 'target'])
     """
     check_number("label_noise", label_noise, at_least=0, at_most=1)
     check_number("target_color_flip", target_color_flip, at_least=0, at_most=1)

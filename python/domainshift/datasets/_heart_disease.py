@@ -69,6 +69,18 @@ def fetch_heart_disease(
     Bunch
         ``X`` of shape (920, 13) or (740, 10); ``y``, 1 for disease and 0 for none; ``domains``,
         cleveland, hungarian, switzerland or va; ``feature_names``.
+
+    References
+    ----------
+    Detrano et al. (1989). International application of a new probability algorithm for the
+    diagnosis of coronary artery disease. American Journal of Cardiology 64.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_heart_disease(as_frame=True)  # doctest: +SKIP
+    >>> data.X.shape  # doctest: +SKIP
+    (920, 13)
     """
     check_flag("complete_rows", complete_rows)
     check_flag("as_frame", as_frame)

@@ -58,6 +58,13 @@ def make_linear_gaussian(
     Bunch
         ``X``; ``y``; ``domains``, source1, source2, ... and target; ``coef``, a dict of each
         domain's true coefficients for `X`; ``invariant_coef``, those without the spurious part.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_linear_gaussian(100, n_target=20, random_state=0)
+    >>> data.X.shape, list(data.coef)
+    ((320, 70), ['source1', 'source2', 'source3', 'target'])
     """
     check_count("n_per_source", n_per_source)
     check_count("n_target", n_target, at_least=0)

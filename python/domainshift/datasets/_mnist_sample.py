@@ -41,6 +41,18 @@ def fetch_mnist_sample(*, data_home: DataHome = None) -> Bunch:
     Bunch
         ``X`` of shape (5000, 784), from 0 to 1; ``y``, the digits, sorted; ``domains``, all
         mnist; ``image_shape``.
+
+    References
+    ----------
+    LeCun, Bottou, Bengio and Haffner (1998). Gradient-based learning applied to document
+    recognition. Proceedings of the IEEE 86.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_mnist_sample()  # doctest: +SKIP
+    >>> data.X.shape  # doctest: +SKIP
+    (5000, 784)
     """
     home = resolve_data_home(data_home)
     pixels, digits = read_prepared(

@@ -39,6 +39,18 @@ def fetch_mnist_usps(*, data_home: DataHome = None) -> Bunch:
     Bunch
         ``X`` of shape (3800, 256), from 0 to 1; ``y``, the digits; ``domains``, mnist or usps;
         ``image_shape``.
+
+    References
+    ----------
+    Long, Wang, Ding, Sun and Yu (2013). Transfer feature learning with joint distribution
+    adaptation. ICCV.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_mnist_usps()  # doctest: +SKIP
+    >>> data.X[data.domains == "usps"].shape  # doctest: +SKIP
+    (1800, 256)
     """
     home = resolve_data_home(data_home)
     pixels, digits, domains = read_prepared(

@@ -49,6 +49,18 @@ def fetch_office_caltech(*, data_home: DataHome = None) -> Bunch:
     Bunch
         ``X`` of shape (2533, 800), raw counts as float64; ``y``, 0 to 9, sorted within each
         domain; ``domains``, amazon, caltech, dslr or webcam; ``class_names``.
+
+    References
+    ----------
+    Gong, Shi, Sha and Grauman (2012). Geodesic flow kernel for unsupervised domain adaptation.
+    CVPR.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_office_caltech()  # doctest: +SKIP
+    >>> data.X[data.domains == "webcam"].shape  # doctest: +SKIP
+    (295, 800)
     """
     paths = fetch_files(list(_FILES.values()), resolve_data_home(data_home))
     parts = [loadmat(path) for path in paths]

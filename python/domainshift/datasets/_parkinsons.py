@@ -48,6 +48,18 @@ def fetch_parkinsons(
         ``X`` of shape (5875, 16), the voice measures; ``y``; ``domains``; ``feature_names``; and
         for each row ``subject``, ``age``, ``sex`` and ``test_time`` (days into the trial). These
         stay out of `X` because age nearly identifies the subject.
+
+    References
+    ----------
+    Tsanas, Little, McSharry and Ramig (2010). Accurate telemonitoring of Parkinson's disease
+    progression by noninvasive speech tests. IEEE Transactions on Biomedical Engineering 57.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_parkinsons()  # doctest: +SKIP
+    >>> data.X.shape, len(set(data.domains))  # doctest: +SKIP
+    ((5875, 16), 42)
     """
     check_choice("score", score, _SCORES)
     check_choice("domain", domain, ("subject", "sex"))

@@ -37,6 +37,17 @@ def fetch_part_of_speech(*, corpus: str = "all", data_home: DataHome = None) -> 
     Bunch
         ``X``, an object array of words in reading order; ``y``, their tags; ``domains``, ewt or
         craft; ``sentence``, the number of each word's sentence, counted from 0 through the result.
+
+    References
+    ----------
+    Silveira et al. (2014). A gold standard dependency corpus for English. LREC.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.fetch_part_of_speech(corpus="ewt")  # doctest: +SKIP
+    >>> data.X.shape  # doctest: +SKIP
+    (254818,)
     """
     check_choice("corpus", corpus, ("all", *_TREEBANKS))
     home = resolve_data_home(data_home)

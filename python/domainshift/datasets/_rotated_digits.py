@@ -27,6 +27,13 @@ def load_rotated_digits(*, angles: ArrayLike = (0, 15, 30, 45)) -> Bunch:
     Bunch
         ``X`` of shape (1797, 64), from 0 to 1; ``y``, the digits; ``domains``, named like
         ``"15deg"``; ``image_shape``.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.load_rotated_digits(angles=[0, 30])
+    >>> data.X.shape, sorted(set(data.domains.tolist()))
+    ((1797, 64), ['0deg', '30deg'])
     """
     degrees = check_numbers("angles", angles)
     names = [f"{angle:g}deg" for angle in degrees]

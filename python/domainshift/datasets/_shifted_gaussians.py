@@ -48,6 +48,13 @@ def make_shifted_gaussians(
     Bunch
         ``X``; ``y``, from 0; ``domains``, source1, source2, ... and target; and the true
         ``class_means``, ``scales`` and ``offsets``.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> data.X.shape, sorted(set(data.domains.tolist()))
+    ((300, 2), ['source1', 'source2', 'target'])
     """
     check_count("n_classes", n_classes, at_least=2)
     check_count("n_per_domain", n_per_domain, at_least=n_classes)

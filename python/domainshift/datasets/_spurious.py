@@ -69,6 +69,14 @@ def make_spurious(
     -------
     Bunch
         ``X`` with 21 or 2 columns; ``y``, 0 or 1; ``domains``, source1, source2, ... and target.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_spurious(random_state=0)
+    >>> agrees = (data.X[:, -1] > 0) == data.y
+    >>> [round(float(agrees[data.domains == name].mean()), 1) for name in ("source1", "target")]
+    [1.0, 0.5]
     """
     check_choice("variant", variant, _VARIANTS)
     defaults = _VARIANTS[variant]

@@ -38,16 +38,37 @@ def mmd(
     Parameters
     ----------
     X : array, sparse matrix, frame or Dask array of shape (n, d)
+        The rows of one sample.
     Y : array, sparse matrix, frame or Dask array of shape (m, d)
-    kernel, gamma, degree, coef0
-        As in `gram`. A `"median"` bandwidth is taken from the rows of both samples.
-    unbiased : bool
+        The rows of the other.
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}, default="rbf"
+        The kernel, as in `gram`.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` sets it from the rows of both samples.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant of the polynomial kernel.
+    unbiased : bool, default=True
         Leave out each row's kernel with itself. The result is then 0 on average for samples of
         one distribution, and so can be negative.
 
     Returns
     -------
     float
+        The squared distance between the kernel means of the samples.
+
+    References
+    ----------
+    Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012). A kernel two-sample test. JMLR 13.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> X, Y = data.X[data.domains == "source1"], data.X[data.domains == "target"]
+    >>> round(ds.mmd(X, Y), 2)
+    0.37
     """
     unbiased = check_flag("unbiased", unbiased)
     if is_dask(X) or is_dask(Y):

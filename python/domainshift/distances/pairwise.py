@@ -33,15 +33,28 @@ def domain_distances(
     Parameters
     ----------
     X : array, sparse matrix or frame of shape (n, d)
+        The rows of all domains.
     domains : array of shape (n,)
-    metric : {"mmd", "proxy_a_distance", "h_divergence"}
-    **options
-        For the function of that name, such as `kernel` or `classifier`.
+        The domain of each row. Each needs two rows or more.
+    metric : {"mmd", "proxy_a_distance", "h_divergence"}, default="mmd"
+        The function that measures a pair.
+    **options : dict
+        Passed to that function, such as `kernel` or `classifier`.
 
     Returns
     -------
-    DataFrame
+    DataFrame of shape (n_domains, n_domains)
         Symmetric, with the sorted domains as index and columns, and zeros on the diagonal.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> ds.domain_distances(data.X, domains=data.domains).round(2)
+             source1  source2  target
+    source1     0.00     0.20    0.37
+    source2     0.20     0.00    0.51
+    target      0.37     0.51    0.00
     """
     check_choice("metric", metric, ("mmd", *_OF_A_PAIR))
     require_same_order(X=X, domains=domains)

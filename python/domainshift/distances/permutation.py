@@ -40,6 +40,15 @@ class MMDTestResult:
         The statistic of each random split.
     gamma : float
         The bandwidth that was used.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> X, Y = data.X[data.domains == "source1"], data.X[data.domains == "target"]
+    >>> result = ds.mmd_test(X, Y, n_permutations=99, random_state=0)
+    >>> round(result.statistic, 2), result.pvalue, result.null_distribution.shape
+    (0.37, 0.01, (99,))
     """
 
     statistic: float
@@ -69,19 +78,41 @@ def mmd_test(
     Parameters
     ----------
     X : array, sparse matrix or frame of shape (n, d)
+        The rows of one sample.
     Y : array, sparse matrix or frame of shape (m, d)
+        The rows of the other.
     groups : pair of arrays of shapes (n,) and (m,), optional
         The group of each row of `X` and of `Y`, such as its patient. Each group then counts once,
         and is moved whole.
-    n_permutations : int
-        The smallest possible p-value is `1 / (n_permutations + 1)`.
-    kernel, gamma, degree, coef0
-        As in `mmd`.
-    random_state : int, generator or None
+    n_permutations : int, default=1000
+        The number of random splits. The smallest possible p-value is `1 / (n_permutations + 1)`.
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}, default="rbf"
+        The kernel, as in `gram`.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` sets it from the rows of both samples.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant of the polynomial kernel.
+    random_state : int, generator or None, default=None
+        Sets the splits. Give one for a repeatable p-value.
 
     Returns
     -------
     MMDTestResult
+        The `statistic`, its `pvalue` and its `null_distribution`.
+
+    References
+    ----------
+    Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012). A kernel two-sample test. JMLR 13.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> X, Y = data.X[data.domains == "source1"], data.X[data.domains == "target"]
+    >>> ds.mmd_test(X, Y, n_permutations=99, random_state=0).pvalue
+    0.01
     """
     n_splits = check_count("n_permutations", n_permutations) + 1
     rng = check_seed(random_state)

@@ -30,22 +30,39 @@ def proxy_a_distance(
     Parameters
     ----------
     X : array, sparse matrix or frame of shape (n, d)
+        The rows of one sample.
     Y : array, sparse matrix or frame of shape (m, d)
-        With a `classifier`, both may be any rows that it takes, such as texts.
+        The rows of the other. With a `classifier`, both may be any rows that it takes, such as
+        texts.
     groups : pair of arrays of shapes (n,) and (m,), optional
         The group of each row of `X` and of `Y`. A group is held out whole, as copies of a row are.
     classifier : scikit-learn classifier, optional
         By default logistic regression on standardised features, which sees a change in the means
         but hardly one in the spread.
-    n_folds : int
-    clip : bool
+    n_folds : int, default=5
+        The number of folds, or fewer if a sample has fewer rows or groups.
+    clip : bool, default=True
         Whether to raise a negative result, which is noise, to 0.
-    random_state : int, generator or None
+    random_state : int, generator or None, default=None
         Sets the folds. None is the same as 0.
 
     Returns
     -------
     float
+        The distance: at most 2, and with `clip` at least 0.
+
+    References
+    ----------
+    Ben-David, Blitzer, Crammer and Pereira (2006). Analysis of representations for domain
+    adaptation. NeurIPS.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> X, Y = data.X[data.domains == "source1"], data.X[data.domains == "target"]
+    >>> round(ds.proxy_a_distance(X, Y), 1)
+    1.4
     """
     clip = check_flag("clip", clip)
     units = None if groups is None else check_paired_groups(groups, X, Y, ("X", "Y"))

@@ -30,11 +30,27 @@ def h_divergence(X: Data, Y: Data) -> float:
     Parameters
     ----------
     X : array, sparse matrix or frame of shape (n, d), or (n,) for one feature
+        The rows of one sample.
     Y : array, sparse matrix or frame of shape (m, d), or (m,)
+        The rows of the other.
 
     Returns
     -------
-    float in [0, 2]
+    float
+        The divergence, from 0 to 2.
+
+    References
+    ----------
+    Kifer, Ben-David and Gehrke (2004). Detecting change in data streams. VLDB.
+
+    Ben-David, Blitzer, Crammer, Kulesza, Pereira and Vaughan (2010). A theory of learning from
+    different domains. Machine Learning 79.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.h_divergence([1, 2, 3, 4], [3, 4, 5, 6])
+    1.0
     """
     samples = as_rows(X), as_rows(Y, "Y")
     X, Y = (np.asarray(Z)[:, None] if len(np.shape(Z)) == 1 else Z for Z in samples)

@@ -19,6 +19,13 @@ class TraceSimilarity(NamedTuple):
         The mean of k(x, x) in each sample.
     ratio : float
         The smaller over the larger, so 1 where they are alike.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> source, target, ratio = ds.trace_similarity([[1, 0], [0, 1]], [[2, 0], [0, 2]])
+    >>> source, target, ratio
+    (1.0, 4.0, 0.25)
     """
 
     source: float
@@ -43,13 +50,28 @@ def trace_similarity(
     Parameters
     ----------
     X : array, sparse matrix or frame of shape (n, d)
+        The rows of the source.
     Y : array, sparse matrix or frame of shape (m, d)
-    kernel, gamma, degree, coef0
-        As in `gram`.
+        The rows of the target.
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}, default="linear"
+        The kernel, as in `gram`.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` sets it from the rows of `X`.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant of the polynomial kernel.
 
     Returns
     -------
     TraceSimilarity
+        The mean of k(x, x) in the `source` and in the `target`, and their `ratio`.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.trace_similarity([[1, 0], [0, 1]], [[2, 0], [0, 2]])
+    TraceSimilarity(source=1.0, target=4.0, ratio=0.25)
     """
     X, Y = check_pair(X, Y)
     chosen = make_kernel(X, kernel, gamma, degree, coef0)

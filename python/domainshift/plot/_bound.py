@@ -15,6 +15,19 @@ def bound_terms(bound: Bound, *, ax: Axes | None = None) -> Axes:
     bound : Bound
         From any function of `bounds`.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ax = ds.plot.bound_terms(ds.bounds.binomial(n_errors=10, n_samples=100))
+    >>> ax.get_title()
+    'Target error (binomial)'
     """
     terms = np.array(list(bound.terms.values()), float)
     ax = style.row_axes(ax, [*bound.terms, "bound (vacuous)" if bound.vacuous else "bound"], 0.42)

@@ -26,9 +26,22 @@ def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axe
     Parameters
     ----------
     values : array or Series of shape (n,)
-        Missing values are left out, and a domain that has no others is marked.
+        The feature. Missing values are left out, and a domain that has no others is marked.
     domains : array of shape (n,)
+        The domain of each row.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> ax = ds.plot.densities(data.X[:, 0], domains=data.domains)
     """
     names, samples = _samples(values, domains)
     everything = np.concatenate(samples)
@@ -56,7 +69,25 @@ def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axe
 def cumulative_curves(values: Column, *, domains: Column, ax: Axes | None = None) -> Axes:
     """For one feature, the share of each domain's rows at or below each value.
 
-    The arguments are those of `densities`.
+    Parameters
+    ----------
+    values : array or Series of shape (n,)
+        The feature. Missing values are left out, and a domain that has no others is marked.
+    domains : array of shape (n,)
+        The domain of each row.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> ax = ds.plot.cumulative_curves(data.X[:, 0], domains=data.domains)
     """
     names, samples = _samples(values, domains)
     curves = [_staircase(sample) if len(sample) else None for sample in samples]
@@ -74,12 +105,26 @@ def roc_curves(
     Parameters
     ----------
     y : array of shape (n,)
+        The classes. Rows without one are left out.
     decision : array of shape (n,)
         Higher for the positive class, such as that column of `Comparison.predictions`.
     domains : array of shape (n,)
-    pos_label : optional
-        By default the second of two classes, as in `decision_function`.
+        The domain of each row.
+    pos_label : class label, optional
+        The positive class. By default the second of two, as in `decision_function`.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_spurious(random_state=0)
+    >>> ax = ds.plot.roc_curves(data.y, data.X[:, -1], domains=data.domains)
     """
     require_same_order(y=y, decision=decision, domains=domains)
     decision = check_responses(decision, None, "decision")

@@ -19,8 +19,30 @@ def heat_map(result: Sensitivity, metric: str | None = None, *, ax: Axes | None 
     Parameters
     ----------
     result : Sensitivity
+        From `sensitivity_analysis`.
     metric : str, optional
+        Which of the result's metrics to show. By default the first.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> result = ds.sensitivity_analysis(
+    ...     {"none": None, "PCA": PCA(1)},
+    ...     {"ridge": RidgeClassifier(), "Bayes": GaussianNB()},
+    ...     data.X, data.y, domains=data.domains,
+    ... )
+    >>> ax = ds.plot.heat_map(result)
     """
     ax = _cells(result.table(metric), of_metric(result.scores, metric)[1], ax)
     ax.set(xlabel="classifier", ylabel="embedding")
@@ -32,11 +54,23 @@ def distances(matrix: pd.DataFrame, *, label: str = "distance", ax: Axes | None 
 
     Parameters
     ----------
-    matrix : DataFrame
+    matrix : DataFrame of shape (n_domains, n_domains)
         From `domain_distances`.
-    label : str
-        For the colour bar.
+    label : str, default="distance"
+        The label of the colour bar.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> ax = ds.plot.distances(ds.domain_distances(data.X, domains=data.domains), label="MMD")
     """
     matrix = pd.DataFrame(matrix)
     if matrix.empty or matrix.shape[0] != matrix.shape[1]:

@@ -58,19 +58,35 @@ def embedding(
 
     Parameters
     ----------
-    X : matrix, frame or list of texts
+    X : matrix or frame of shape (n, d), or list of n texts
         A finite matrix keeps its units. Texts, and tables with text or gaps, are encoded.
     y : array of shape (n,), optional
         Classes, missing where there is none. Numbers that are not whole go on a colour scale.
     domains : array of shape (n,), optional
-    method : "pca", "tsne" or "mda"
-        MDA is fitted to `y`, so it flatters how well the classes separate.
-    color : "domain" or "class"
-        The other is shown by shape, if it has at most six values.
-    max_rows : int
+        The domain of each row.
+    method : {"pca", "tsne", "mda"}, default="pca"
+        The projection. MDA is fitted to `y`, so it flatters how well the classes separate.
+    color : {"domain", "class"}, default="domain"
+        What the colours show. The other is shown by shape, if it has at most six values.
+    max_rows : int, default=2000
         A random sample of this many rows is drawn.
-    random_state : int, generator or None
+    random_state : int, generator or None, default=0
+        Sets the sample, and the start of t-SNE.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> ax = ds.plot.embedding(data.X, data.y, domains=data.domains)
+    >>> ax.get_xlabel()
+    'PC 1'
     """
     check_choice("color", color, ("domain", "class"))
     if color == "class" and y is None:
@@ -97,8 +113,39 @@ def before_after(
 ) -> Array:
     """The same rows before and after adaptation: by domain, and with `y` also by class.
 
-    Each side has its own projection. `ax` and the result are an array of axes, 2 × 2 or without `y`
-    1 × 2. The other arguments are those of `embedding`.
+    Each side has its own projection.
+
+    Parameters
+    ----------
+    X : matrix or frame of shape (n, d), or list of n texts
+        A finite matrix keeps its units. Texts, and tables with text or gaps, are encoded.
+    X_after : matrix or frame of shape (n, k)
+        The same rows after adaptation.
+    y : array of shape (n,), optional
+        Classes, missing where there is none. Numbers that are not whole go on a colour scale.
+    domains : array of shape (n,)
+        The domain of each row.
+    method : {"pca", "tsne", "mda"}, default="pca"
+        The projection. MDA is fitted to `y`, so it flatters how well the classes separate.
+    max_rows : int, default=2000
+        A random sample of this many rows is drawn.
+    random_state : int, generator or None, default=0
+        Sets the sample, and the start of t-SNE.
+    ax : array of Axes, optional
+        Where to draw: four axes, or two without `y`. By default a new figure.
+
+    Returns
+    -------
+    ndarray of Axes of shape (2, 2), or (1, 2) without `y`
+        Before on the left and after on the right; by domain above and by class below.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> scaled = ds.DomainScaler().fit_transform(data.X, domains=data.domains)
+    >>> ds.plot.before_after(data.X, scaled, data.y, domains=data.domains).shape
+    (2, 2)
     """
     if (sizes := [count_rows(as_rows(side)) for side in (X, X_after)])[0] != sizes[1]:
         raise ValueError(f"X has {sizes[0]} rows and X_after {sizes[1]}; pass the same rows.")
@@ -136,11 +183,32 @@ def decision_regions(
     Parameters
     ----------
     model : fitted classifier
+        It must take the two columns of `X`.
     X : matrix or frame of shape (n, 2)
-    y, domains, max_rows, ax
-        As in `embedding`.
+        The rows to draw, which also set the range of the axes.
+    y : array of shape (n,), optional
+        Their classes, missing where there is none.
+    domains : array of shape (n,), optional
+        The domain of each row.
     as_domain : name, optional
         The domain whose regions are shown, if the model tells them apart. By default the target.
+    max_rows : int, default=2000
+        A random sample of this many rows is drawn.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> model = LogisticRegression().fit(data.X, data.y)
+    >>> ax = ds.plot.decision_regions(model, data.X, data.y, domains=data.domains)
     """
     require_same_order(X=X, y=y, domains=domains)
     matrix, names = check_matrix(X), column_names(X)

@@ -19,9 +19,25 @@ def scores(result: Comparison, metric: str | None = None, *, ax: Axes | None = N
     Parameters
     ----------
     result : Comparison
+        From `compare`.
     metric : str, optional
-        By default the first.
+        Which of the result's metrics to show. By default the first.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> models = {"scaled": ds.make_pipeline(ds.DomainScaler(), RidgeClassifier())}
+    >>> result = ds.compare(models, data.X, data.y, domains=data.domains, protocol="unlabelled")
+    >>> ax = ds.plot.scores(result)
     """
     table = result.table(metric)
     baselines = set(result.references.values())
@@ -58,9 +74,32 @@ def boxes(
     Parameters
     ----------
     result : Sensitivity
-    by : "embedding" or "classifier"
+        From `sensitivity_analysis`.
+    by : {"embedding", "classifier"}, default="embedding"
+        What each box stands for.
     metric : str, optional
+        Which of the result's metrics to show. By default the first.
     ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> data = ds.datasets.make_shifted_gaussians(100, random_state=0)
+    >>> result = ds.sensitivity_analysis(
+    ...     {"none": None, "PCA": PCA(1)},
+    ...     {"ridge": RidgeClassifier(), "Bayes": GaussianNB()},
+    ...     data.X, data.y, domains=data.domains,
+    ... )
+    >>> ax = ds.plot.boxes(result, by="classifier")
     """
     others = {"embedding": "classifier", "classifier": "embedding"}
     other = others[check_choice("by", by, others)]
