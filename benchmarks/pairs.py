@@ -10,7 +10,7 @@ from benchmarks.case import survey_estimator
 
 PENALTY = 0.003
 # Enough to time a step of a chain or a network. Chains this short do not mix.
-STEPS = 20
+STEPS = 200
 
 
 def by_domain(ours, peer, scene):

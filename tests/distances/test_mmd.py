@@ -114,7 +114,7 @@ def test_finds_a_shift(rng):
 def test_row_order_batches_and_precision_do_not_matter(rng, monkeypatch):
     X, Y = rng.normal(size=(700, 4)), rng.normal(size=(9, 4))
     want = ds.mmd_test(X, Y, n_permutations=200, random_state=1)
-    monkeypatch.setattr(permutation, "_ENTRIES_AT_ONCE", 1)
+    monkeypatch.setattr(permutation, "BATCH_VALUES", 1)
     for dtype in (np.float64, np.float32):
         shuffled = (rng.permutation(Z).astype(dtype) for Z in (X, Y))
         found = ds.mmd_test(*shuffled, n_permutations=200, random_state=1)

@@ -3,17 +3,18 @@
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.names import listing
 from domainshift._inputs.rows import count_rows, join_rows, take_rows
-from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
+from domainshift._inputs.types import Array, Column, Data, Integers
 from domainshift._models.folds import stratified_folds
 from domainshift._models.outputs import predictions
 from domainshift.bounds import observed
-from domainshift.distances.domain_classifier import balanced_weights, linear_logits
+from domainshift.distances.domain_classifier import held_out_logits
 from domainshift.distances.proxy import proxy_a_distance
 
 PROXY_NOTE = (
@@ -58,7 +59,7 @@ class Evidence:
             self.target_codes = self._codes(y_target, n_target, "y_target")
 
     def completed(self, vc_dim: Any, divergence: Any, joint_error: Any) -> dict[str, Any]:
-        """These three by name, with an estimate for each that is None."""
+        """Return the three terms by name, estimating each that is None."""
         return {
             "vc_dim": self.vc_dim() if vc_dim is None else vc_dim,
             "divergence": self.divergence() if divergence is None else divergence,
@@ -66,7 +67,7 @@ class Evidence:
         }
 
     def vc_dim(self) -> int:
-        step = observed.last_step(self.model)
+        step = self.model[-1] if isinstance(self.model, Pipeline) else self.model
         # Our kernel models also have a coef_, with one entry for each row of their support.
         if getattr(step, "kernel", "linear") != "linear" or not hasattr(step, "coef_"):
             raise ValueError(f"vc_dim is known only for linear models; pass it for {step!r:.60}.")
@@ -84,9 +85,12 @@ class Evidence:
                 f"estimated without {_N_FOLDS} labels from each domain. Pass it, or y_target."
             )
         X = join_rows(take_rows(self.source, rows), self.target)
-        codes, is_target = np.concatenate(parts), np.repeat([0, 1], [len(part) for part in parts])
+        codes, sides = np.concatenate(parts), np.repeat([0, 1], [len(part) for part in parts])
         labelled = codes >= 0
-        return _joint_error(take_rows(X, labelled), codes[labelled], is_target[labelled])
+        X, codes, sides = take_rows(X, labelled), codes[labelled], sides[labelled]
+        folds = stratified_folds(X, 2 * sides + codes, _N_FOLDS, np.random.default_rng(0))
+        wrong = (held_out_logits(X, codes, sides, folds) > 0) != codes
+        return min(float(wrong[sides == 0].mean() + wrong[sides == 1].mean()), 1.0)
 
     def _codes(self, y: Column, n_rows: int, name: str) -> Integers:
         """1 for the model's second class, 0 for its first, and -1 for no label."""
@@ -95,13 +99,3 @@ class Evidence:
         if unknown := [label for label in classes.names.tolist() if label not in position]:
             raise ValueError(f"{name} has {listing(unknown)}, which the model does not predict.")
         return np.array([*map(position.get, classes.names.tolist()), -1])[classes.codes]
-
-
-def _joint_error(X: Matrix, codes: Integers, is_target: Integers) -> float:
-    folds = stratified_folds(X, 2 * is_target + codes, _N_FOLDS, np.random.default_rng(0))
-    wrong = np.empty(len(codes), bool)
-    for held_out in (folds == fold for fold in range(_N_FOLDS)):
-        weights = balanced_weights(is_target[~held_out])
-        logits = linear_logits(X[~held_out], codes[~held_out], weights, X[held_out])
-        wrong[held_out] = (logits > 0) != codes[held_out]
-    return min(float(wrong[is_target == 0].mean() + wrong[is_target == 1].mean()), 1.0)

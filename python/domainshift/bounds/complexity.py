@@ -207,7 +207,7 @@ def rademacher_complexity(
     if uses_unlabelled:
         weight = check_number("unlabelled_penalty", unlabelled_penalty, at_least=0)
         unlabelled = check_pair(X, X_unlabelled, ("X", "X_unlabelled"))[1].astype(np.float64)
-        removed = math.sqrt(level) * _removed(chosen, rows, unlabelled, penalties, weight)
+        removed = math.sqrt(level) * _agreement_factor(chosen, rows, unlabelled, penalties, weight)
     terms = {"radius": 2 / n * math.sqrt(max(scale * trace - np.square(removed).sum(), 0))}
     centre: Floats = np.zeros(len(removed))
     if prior_predictions is not None:
@@ -220,7 +220,7 @@ def rademacher_complexity(
     estimate = None
     if X is not None and n_draws:
         signs = _signs(rows, n_draws, rng)
-        squares = scale * _quadratic_forms(chosen, rows, signs)
+        squares = scale * quadratic_forms(chosen, rows, signs)
         squares -= np.square(multiply(removed.T, signs)).sum(axis=0)
         suprema = np.sqrt(np.maximum(squares, 0)) + np.abs(np.einsum("i,ij->j", centre, signs))
         estimate = 2 / n * float(suprema.mean())
@@ -311,21 +311,21 @@ def _squared_radius(method: str, penalties: _Penalties, level: float, norm: floa
     return level / total
 
 
-def _removed(
+def _agreement_factor(
     kernel: Kernel, rows: Matrix, unlabelled: Matrix, penalties: _Penalties, weight: float
 ) -> Floats:
-    """A factor of what agreement on the unlabelled rows takes off EasyAdapt's Gram matrix."""
-    stiffness = weight * (penalties.source + penalties.target) / penalties.determinant
+    """Return F, where EA++'s Gram matrix is that of EasyAdapt minus F @ F.T."""
+    gram_weight = weight * (penalties.source + penalties.target) / penalties.determinant
     size = math.sqrt(weight) * penalties.source / penalties.determinant
     n_unlabelled, width = unlabelled.shape
     if kernel.name == "linear" and 2 * width < n_unlabelled:
         ((values, vectors),) = eigendecompose([kernel.matrix(_transposed(unlabelled))])
         values = np.maximum(values, 0)
-        return affine(rows, vectors.T * (size * np.sqrt(values / (1 + stiffness * values))))
+        return affine(rows, vectors.T * (size * np.sqrt(values / (1 + gram_weight * values))))
     n_bytes = 8 * n_unlabelled * (n_unlabelled + 2 * rows.shape[0])
     require_memory(n_bytes, "The Gram matrix of the unlabelled rows", _FEWER_UNLABELLED)
     system = kernel.matrix(unlabelled)
-    system *= stiffness
+    system *= gram_weight
     system[np.diag_indices(n_unlabelled)] += 1
     return size * solve_triangular(cholesky(system), kernel.matrix(unlabelled, rows)).T
 
@@ -343,8 +343,9 @@ def _signs(rows: Matrix, n_draws: int, rng: np.random.Generator) -> Floats:
     return signs
 
 
-def _quadratic_forms(kernel: Kernel, rows: Matrix, signs: Floats) -> Floats:
+def quadratic_forms(kernel: Kernel, rows: Matrix, coef: Floats) -> Floats:
+    """Return c'Kc for each column c of `coef`, where K is the Gram matrix of the rows."""
     if kernel.name == "linear":
-        return np.square(affine(_transposed(rows), signs)).sum(axis=0)
-    lower = np.einsum("ij,ij->j", signs, kernel.lower_dot(rows, signs))
-    return 2 * lower + kernel.diagonal(rows).sum()
+        return np.square(affine(_transposed(rows), coef)).sum(axis=0)
+    lower = np.einsum("ij,ij->j", coef, kernel.lower_dot(rows, coef))
+    return 2 * lower + np.einsum("i,ij,ij->j", kernel.diagonal(rows), coef, coef)

@@ -16,8 +16,8 @@ from domainshift.distances.domain_classifier import balanced_weights, standardis
 N_FOLDS = 2
 # Prior variances of a critic's logits, from cautious to nearly unpenalised.
 _VARIANCES = (1.0, 30.0, 1000.0)
-_MOST_STEPS = 100
-# The arrays like a critic's weights that L-BFGS and the objective hold.
+_MAX_ITER = 100
+# L-BFGS and the objective hold this many arrays of the size of a critic's weights.
 _COPIES = 36
 
 
@@ -30,8 +30,7 @@ class Outputs(NamedTuple):
     is_target: Mask
 
     def take(self, rows: Mask) -> "Outputs":
-        features, scores, predicted, is_target = self
-        return Outputs(features[rows], scores[rows], predicted[rows], is_target[rows])
+        return Outputs._make(part[rows] for part in self)
 
 
 def held_out_disagreement(outputs: Outputs, rng: np.random.Generator) -> tuple[float, float]:
@@ -47,7 +46,7 @@ def held_out_disagreement(outputs: Outputs, rng: np.random.Generator) -> tuple[f
     folds = stratified_folds(outputs.features, strata, N_FOLDS, rng)
     with serial_blas:
         rates = [
-            _strongest(outputs.take(folds != fold), outputs.take(folds == fold))
+            _strongest_critic_rates(outputs.take(folds != fold), outputs.take(folds == fold))
             for fold in progress(range(N_FOLDS), "Critics")
         ]
     source, target = np.mean(rates, axis=0)
@@ -62,13 +61,13 @@ def critic_loss(logits: Floats, predicted: Integers, is_target: Mask) -> tuple[F
     powers = np.exp(shifted)
     totals = powers.sum(axis=1)
     contrast = np.where(chosen, 1, -1 / (n_classes - 1))
-    lead = np.einsum("ij,ij->i", contrast, logits)
-    losses = np.where(is_target, np.logaddexp(0, lead), np.log(totals) - shifted[chosen])
-    to_agree, to_differ = powers / totals[:, None] - chosen, expit(lead)[:, None] * contrast
+    margins = np.einsum("ij,ij->i", contrast, logits)
+    losses = np.where(is_target, np.logaddexp(0, margins), np.log(totals) - shifted[chosen])
+    to_agree, to_differ = powers / totals[:, None] - chosen, expit(margins)[:, None] * contrast
     return losses, np.where(is_target[:, None], to_differ, to_agree)
 
 
-def _strongest(train: Outputs, test: Outputs) -> tuple[float, float]:
+def _strongest_critic_rates(train: Outputs, test: Outputs) -> tuple[float, float]:
     scores = standardised(train.scores, test.scores)
     features = standardised(train.features, test.features)
     # The model itself is a critic too. Taking the best on held-out rows only raises the bound.
@@ -105,6 +104,6 @@ def _fit(blocks: list[Matrix], rows: Outputs, variance: float, start: Floats) ->
         gradient = np.vstack([slopes.sum(axis=0), *parts]).ravel()
         return shares @ losses + penalty * (point @ point) / 2, gradient + penalty * point
 
-    options = {"maxiter": _MOST_STEPS, "ftol": 1e-7}
+    options = {"maxiter": _MAX_ITER, "ftol": 1e-7}
     best = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     return best.x.reshape(start.shape)

@@ -67,7 +67,7 @@ def fitted_rademacher(
             "Of a pipeline, pass the last step."
         )
     fit, n_outputs = model.target_fit_, len(model.target_offset_)
-    if hasattr(model, "classes_"):
+    if is_classifier := hasattr(model, "classes_"):
         unit = check_number("margin", margin, above=0)
         losses, name = np.clip(1 - fit / unit, 0, 1), "Target error rate"
         # A margin among several scores has the slope sqrt(2), and Maurer's (2016) contraction
@@ -79,8 +79,7 @@ def fitted_rademacher(
         slope = 2 / unit
 
     settings = model.best_params_
-    is_regressor = not hasattr(model, "classes_")
-    level, n_levels = _round_up(model.penalty_value_, unit**2 if is_regressor else 1.0)
+    level, n_levels = _round_up(model.penalty_value_, 1.0 if is_classifier else unit**2)
     offset, n_offsets = _round_up(float(np.linalg.norm(model.target_offset_)), unit)
     functions = rademacher_complexity(
         method="easy_adapt" if "source_weight" in settings else "prior",
@@ -106,6 +105,9 @@ def fitted_rademacher(
 
 
 def _round_up(value: float, unit: float) -> tuple[float, int]:
-    """The next `unit * 2**j`, and an m for that j such that all j's 1 / m add up to 1."""
+    """Round up to `unit * 2**j`, and return the m by which to divide that power's delta.
+
+    The shares 1 / m of all powers add up to 1, so the bound holds for all of them at once.
+    """
     power = math.ceil(math.log2(max(value / unit, 2**-20)))
     return unit * 2.0**power, 3 * (abs(power) + 1) * (abs(power) + 2) // 2

@@ -142,19 +142,20 @@ def disagreement_of(
     """
     on_source, on_target = held_out_disagreement(outputs, rng)
     sides = ~outputs.is_target, outputs.is_target
-    worth = np.array([effective_share(None if groups is None else groups[s]) for s in sides])
+    row_share = np.array([effective_share(None if groups is None else groups[s]) for s in sides])
     # The halves' estimates depend on each other, so their mean is only as sure as one of them.
-    n_source, n_target = np.maximum(np.bincount(outputs.is_target) * worth // N_FOLDS, 1)
+    n_source, n_target = np.maximum(np.bincount(outputs.is_target) * row_share // N_FOLDS, 1)
     bound = _sum_of_terms(float(wrong.mean()), on_target - on_source, n_source, n_target, delta)
     # Critics follow the model's scores, so they miss a class that it hardly ever predicts.
-    remixed = error_under_label_shift(
-        outputs.scores, outputs.is_target, labels, wrong, worth, delta
+    mix_error = error_under_label_shift(
+        outputs.scores, outputs.is_target, labels, wrong, row_share, delta
     )
     if class_mix is not None:
         sizes = np.bincount(labels, minlength=len(class_mix))
         n_right = np.bincount(labels, ~wrong, len(class_mix))
-        remixed = max(remixed, float(class_mix @ (1 - n_right / np.maximum(sizes, 1))))
-    terms = bound.terms | ({"class mix": remixed - bound.value} if remixed > bound.value else {})
+        mix_error = max(mix_error, float(class_mix @ (1 - n_right / np.maximum(sizes, 1))))
+    excess = mix_error - bound.value
+    terms = bound.terms | ({"class mix": excess} if excess > 0 else {})
     details = {"source_disagreement": on_source, "target_disagreement": on_target}
     return replace(bound, terms=terms, details=details, notes=(_EITHER_ASSUMPTION,))
 
@@ -219,7 +220,7 @@ def binomial(
     """
     delta = check_delta(delta)
     share = delta / check_count("n_candidates", n_candidates)
-    worth = 1.0
+    row_share = 1.0
     if observed.uses_data(model, X_target=X_target, y_target=y_target):
         observed.refuse_numbers(n_errors=n_errors, n_samples=n_samples)
         require_same_order(X_target=X_target, y_target=y_target)
@@ -228,11 +229,11 @@ def binomial(
         name = target_of(model, "target")
         observed.require_held_out(model, rows, y_target, name, "X_target", assume_held_out)
         n_errors, n_samples = int(wrong.sum()), len(wrong)
-        worth = effective_share(copies_among(take_rows(rows, labelled)))
+        row_share = effective_share(copies_among(take_rows(rows, labelled)))
     n = check_count("n_samples", n_samples)
     errors = check_count("n_errors", n_errors, at_least=0, at_most=n)
     upper = 1.0
     if errors < n:
-        upper = float(betainccinv(worth * errors + 1, worth * (n - errors), share))
+        upper = float(betainccinv(row_share * errors + 1, row_share * (n - errors), share))
     terms = {"observed error": errors / n, "sampling": upper - errors / n}
     return Bound("Target error (binomial)", terms, delta, {"n_errors": errors, "n_samples": n})

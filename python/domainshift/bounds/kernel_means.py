@@ -10,6 +10,7 @@ from domainshift._compute.kernels import Kernel
 from domainshift._inputs.matrices import check_new_matrix, check_pair
 from domainshift._inputs.parameters import check_choice, check_count, check_number
 from domainshift._inputs.types import Data
+from domainshift.bounds.complexity import quadratic_forms
 from domainshift.bounds.observed import refuse_numbers
 from domainshift.bounds.result import Bound, check_delta
 from domainshift.distances.mmd import mmd
@@ -68,7 +69,7 @@ def mmd_deviation(
     """
     delta, details = check_delta(delta), {}
     has_data = X is not None or Y is not None
-    most = check_number("kernel_max", kernel_max, above=0, at_least=1 if has_data else None)
+    largest = check_number("kernel_max", kernel_max, above=0, at_least=1 if has_data else None)
     if has_data:
         refuse_numbers(n_source=n_source, n_target=n_target)
         check_choice("kernel", kernel, ("rbf", "laplacian"))
@@ -76,17 +77,14 @@ def mmd_deviation(
         n_source, n_target = X.shape[0], Y.shape[0]
     m, n = check_count("n_source", n_source), check_count("n_target", n_target)
     terms = {
-        "bias": 2 * (math.sqrt(most / m) + math.sqrt(most / n)),
-        "sampling": math.sqrt(2 * most * (1 / m + 1 / n) * math.log(2 / delta)),
+        "bias": 2 * (math.sqrt(largest / m) + math.sqrt(largest / n)),
+        "sampling": math.sqrt(2 * largest * (1 / m + 1 / n) * math.log(2 / delta)),
     }
-    limit, width = math.sqrt(2 * most), sum(terms.values())
+    limit, width = math.sqrt(2 * largest), sum(terms.values())
     if has_data:
         found = math.sqrt(mmd(X, Y, kernel=kernel, gamma=gamma, unbiased=False))
-        details = {
-            "mmd": found,
-            "lower": max(found - width, 0.0),
-            "upper": min(found + width, limit),
-        }
+        lower, upper = max(found - width, 0.0), min(found + width, limit)
+        details = {"mmd": found, "lower": lower, "upper": upper}
     return Bound("Deviation of the MMD", terms, delta, details, limit=limit)
 
 
@@ -234,15 +232,15 @@ def mda_generalization(
         embedding_norm=embedding_norm, embedding_lipschitz=embedding_lipschitz
     )
     second = shared * _product(domain_norm=domain_norm)
-    most, share = check_number("max_loss", max_loss, above=0), delta / 3
+    largest, share = check_number("max_loss", max_loss, above=0), delta / 3
     terms = {
-        "sampling of rows": most * math.sqrt(math.log(2 / share) / (2 * m * n)),
-        "sampling of domains": most * math.sqrt(math.log(1 / share) / (2 * m)),
+        "sampling of rows": largest * math.sqrt(math.log(2 / share) / (2 * m * n)),
+        "sampling of domains": largest * math.sqrt(math.log(1 / share) / (2 * m)),
         "embeddings": first * math.sqrt(8 * t * math.log(2 * m / share) / n),
         "projection": 2 * second * (math.sqrt(t / (m * n)) + math.sqrt(t / m)),
     }
     name = "Gap in risk on a new domain (MDA)"
-    return Bound(name, terms, delta, {"trace": t}, (_FIXED_PROJECTION,), most)
+    return Bound(name, terms, delta, {"trace": t}, (_FIXED_PROJECTION,), largest)
 
 
 def _product(**factors: Any) -> float:
@@ -259,9 +257,8 @@ def _squared_norm(model: Any) -> float:
     if model.support_ is None:
         return float(np.square(coef).sum())
     kernel, rows = Kernel(*model.kernel_), model.support_.astype(np.float64, copy=False)
-    lower = (coef * kernel.lower_dot(rows, coef)).sum()
-    diagonal = (kernel.diagonal(rows)[:, None] * coef**2).sum()
-    return max(float(2 * lower + diagonal + kernel.offset * np.square(coef.sum(axis=0)).sum()), 0)
+    removed = kernel.offset * np.square(coef.sum(axis=0))
+    return max(float(np.sum(quadratic_forms(kernel, rows, coef) + removed)), 0)
 
 
 def _feature_norm(model: MDA | None, X: Data, given: float | None) -> float:

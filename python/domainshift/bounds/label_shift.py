@@ -11,13 +11,14 @@ _RIDGES = (1e-6, 1e-3, 1e-2, 1e-1, 1.0, 10.0, np.inf)
 
 
 def error_under_label_shift(
-    scores: Floats, is_target: Mask, labels: Integers, wrong: Mask, worth: Floats, delta: float
+    scores: Floats, is_target: Mask, labels: Integers, wrong: Mask, row_share: Floats, delta: float
 ) -> float:
     """An upper confidence limit, from held-out scores and the source rows' labels and mistakes.
 
     For any function f of the scores, the target's error is its mean of f plus a mixture of the
     classes' means of (mistake - f), and so at most the largest of those. A good f takes the value
-    of each class's error, on average. `worth` is what a source row and a target row count for.
+    of each class's error, on average. `row_share` is the `effective_share` of the source and
+    of the target, which is below 1 if rows repeat.
     """
     probabilities, labels = softmax(scores, axis=1), factorize(labels)[1]
     source, target = probabilities[~is_target], probabilities[is_target]
@@ -33,10 +34,10 @@ def error_under_label_shift(
     for ridge in _RIDGES:
         gains = singular / (singular**2 + ridge * (np.sum(singular**2) + np.finfo(float).eps))
         coef = right.T @ (gains * (left.T @ (errors - errors.mean())))
-        fitted, rests = target @ coef, wrong - source @ coef
-        centres = by_class(rests)
+        fitted, residuals = target @ coef, wrong - source @ coef
+        centres = by_class(residuals)
         # One more mistake than was seen keeps a small class without any from looking certain.
-        spreads = by_class((rests - centres[labels]) ** 2) + (1 + np.ptp(means @ coef)) / sizes
-        variances = spreads / (sizes * worth[0]) + fitted.var() / (len(fitted) * worth[1])
+        within = by_class((residuals - centres[labels]) ** 2) + (1 + np.ptp(means @ coef)) / sizes
+        variances = within / (sizes * row_share[0]) + fitted.var() / (len(fitted) * row_share[1])
         limits.append(fitted.mean() + np.max(centres - ndtri(delta) * np.sqrt(variances)))
     return float(min(*limits, 1.0))

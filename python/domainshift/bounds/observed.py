@@ -51,7 +51,7 @@ def source_and_target_rows(model: Any, X_source: Data, X_target: Data) -> tuple[
 
 
 def source_domains(model: Any, domains: Column) -> Column:
-    """The names to predict source rows under, since our models assume the target's."""
+    """Return the domains to predict source rows with. Without any, a model assumes the target."""
     return SOURCE if domains is None and domain_column_of(model) is None else domains
 
 
@@ -61,9 +61,9 @@ def without_domain_column(model: Any, X: Data) -> Data:
 
 
 def require_held_out(
-    model: Any, X: Data, y: Column, domains: Column, name: str, is_vouched_for: bool
+    model: Any, X: Data, y: Column, domains: Column, name: str, assume_held_out: bool
 ) -> None:
-    if not check_flag("assume_held_out", is_vouched_for):
+    if not check_flag("assume_held_out", assume_held_out):
         if (column := domain_column_of(model)) is not None:
             X, domains = read_domain_column(column, X, domains)
         refuse_training_rows(model, stack(X, y, domains), name)
@@ -77,12 +77,8 @@ def mistakes(model: Any, predicted: Array, y: Column, name: str) -> tuple[Mask, 
     return labelled, predicted[labelled] != classes.names[classes.codes[labelled]]
 
 
-def last_step(model: Any) -> Any:
-    return model[-1] if isinstance(model, Pipeline) else model
-
-
 def stacked_features(model: Any, source: Data, target: Data, domains: Column) -> Matrix:
-    """What the model's last step sees of the source and then the target, as a checked matrix."""
+    """Return the input of the model's last step, source rows first, as a checked matrix."""
     if isinstance(model, Pipeline) and len(model) > 1 and hasattr(steps := model[:-1], "transform"):
         source = call_with_domains(steps.transform, source, domains=domains)
         target = steps.transform(target)

@@ -124,10 +124,10 @@ def ben_david(
         share = delta if form == "2006" else delta / 2
         growth = d * math.log(2 * math.e * m / d)
         terms["source sampling"] = math.sqrt(4 / m * (growth + math.log(4 / share)))
+    share = delta if form == "2010-population" else delta / 2
     if form == "2006":
-        terms |= _shift_terms(divergence, n_unlabelled, joint_error, d, delta / 2, weight=1)
+        terms |= _shift_terms(divergence, n_unlabelled, joint_error, d, share, weight=1)
     else:
-        share = delta / 2 if form == "2010" else delta
         terms |= _shift_terms(divergence, n_unlabelled, joint_error, 2 * d, share)
     return Bound(f"Target error (Ben-David et al. {form[:4]})", terms, delta, details, tuple(notes))
 
@@ -222,7 +222,9 @@ def alpha_weighted(
         weight = float(_best_weights(sizes, np.array([2 * sum(shift.values()), 0]), scale)[1])
     else:
         weight = check_number("alpha", alpha, at_least=0, at_most=1, otherwise='"best"')
-    terms = {"sampling": scale * _spread(np.array([1 - weight, weight]), sizes, "alpha")}
+    terms = {
+        "sampling": scale * _weighted_deviation(np.array([1 - weight, weight]), sizes, "alpha")
+    }
     terms |= {name: 2 * (1 - weight) * value for name, value in shift.items()}
     name = "Excess target error (source and target labels)"
     return Bound(name, terms, delta, {"alpha": weight, **details}, tuple(notes))
@@ -317,7 +319,7 @@ def multi_source(
         if not math.isclose(shares.sum(), 1, abs_tol=1e-6):
             raise ValueError(f"weights must sum to 1; they sum to {shares.sum():g}.")
     terms = {
-        "sampling": scale * _spread(shares, sizes, "weights"),
+        "sampling": scale * _weighted_deviation(shares, sizes, "weights"),
         "divergence": float(shares @ gaps),
         "joint error": 2 * float(shares @ joint),
     }
@@ -341,8 +343,8 @@ def _shift_terms(
     }
 
 
-def _per_source(name: str, values: Any, n_sources: int, most: float) -> Floats:
-    numbers = check_numbers(name, values, at_least=0, at_most=most)
+def _per_source(name: str, values: Any, n_sources: int, at_most: float) -> Floats:
+    numbers = check_numbers(name, values, at_least=0, at_most=at_most)
     if len(numbers) != n_sources:
         raise ValueError(f"{name} has {len(numbers)} values for {n_sources} sources.")
     return numbers
@@ -354,7 +356,7 @@ def _sampling_scale(sizes: Floats, d: int, delta: float) -> float:
     return 4 * math.sqrt(2 * d * math.log(2 * (sizes.sum() + 1)) + 2 * math.log(8 / delta))
 
 
-def _spread(weights: Floats, sizes: Floats, name: str) -> float:
+def _weighted_deviation(weights: Floats, sizes: Floats, name: str) -> float:
     used = weights > 0
     if not sizes[used].all():
         raise ValueError(f'{name} gives weight to a domain without labelled rows; use "best".')
@@ -365,15 +367,15 @@ def _best_weights(sizes: Floats, costs: Floats, scale: float) -> Floats:
     """Minimise scale * sqrt(sum(w^2 / sizes)) + w @ costs.
 
     The minimum solves sum(sizes * max(minimum - costs, 0)^2) = scale^2. That is a quadratic for
-    any set of domains, and the dearest are dropped until its root lies above all that remain.
+    any set of domains, and the costliest are dropped until its root lies above all that remain.
     """
     order = np.argsort(costs)
     order = order[sizes[order] > 0]
     for n_used in range(len(order), 0, -1):
         used = order[:n_used]
         mean = np.average(costs[used], weights=sizes[used])
-        room = scale**2 - sizes[used] @ (costs[used] - mean) ** 2
-        level = mean + math.sqrt(max(room, 0) / sizes[used].sum())
+        remainder = scale**2 - sizes[used] @ (costs[used] - mean) ** 2
+        level = mean + math.sqrt(max(remainder, 0) / sizes[used].sum())
         if level > costs[used[-1]]:
             break
     weights = sizes * np.maximum(level - costs, 0)

@@ -104,8 +104,7 @@ def _target_coefficients(
 ) -> NDArray[np.float64]:
     if isinstance(choice, str):
         named = {"zero": np.zeros_like(fresh), "opposite": -sources.mean(axis=0), "fresh": fresh}
-        check_choice("target_spurious", choice, named)
-        return named[choice]
+        return named[check_choice("target_spurious", choice, named)]
     given = check_numbers("target_spurious", choice)
     if len(given) != len(fresh):
         raise ValueError(

@@ -6,14 +6,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
-from domainshift.datasets._cache import (
-    DataHome,
-    RemoteFile,
-    fetch_files,
-    read_prepared,
-    resolve_data_home,
-)
-from domainshift.datasets._npz import npz_bytes, read_npz
+from domainshift._inputs.types import Array
+from domainshift.datasets._cache import DataHome, RemoteFile, fetch_files, resolve_data_home
+from domainshift.datasets._npz import read_arrays
 
 _URL = "https://raw.githubusercontent.com/chamwen/JPDA/b056e5eca625fc480aa605242348809f9199d5f8/"
 _FILE = RemoteFile(
@@ -52,18 +47,14 @@ def fetch_mnist_usps(*, data_home: DataHome = None) -> Bunch:
     >>> data.X[data.domains == "usps"].shape  # doctest: +SKIP
     (1800, 256)
     """
-    home = resolve_data_home(data_home)
-    pixels, digits, domains = read_prepared(
-        home / "mnist_usps.npz",
-        prepare=lambda: _prepare(home),
-        read=lambda path: read_npz(path, "X", "y", "domains"),
-    )
+    path = resolve_data_home(data_home) / "mnist_usps.npz"
+    pixels, digits, domains = read_arrays(path, _prepare, "X", "y", "domains")
     return Bunch(
         X=pixels.astype(np.float64, order="C"), y=digits, domains=domains, image_shape=(16, 16)
     )
 
 
-def _prepare(home: Path) -> bytes:
+def _prepare(home: Path) -> dict[str, Array]:
     try:
         h5py = importlib.import_module("h5py")
     except ImportError as error:
@@ -75,8 +66,8 @@ def _prepare(home: Path) -> bytes:
         # An image is a column in MATLAB, which HDF5 shows as a row.
         mnist, usps = matlab["Xs"][()], matlab["Xt"][()]
         labels = np.concatenate([matlab["Ys"][()].ravel(), matlab["Yt"][()].ravel()])
-    return npz_bytes(
-        X=np.vstack([mnist, usps]).astype(np.float32),
-        y=labels.astype(np.int64) - 1,
-        domains=np.repeat(["mnist", "usps"], [len(mnist), len(usps)]),
-    )
+    return {
+        "X": np.vstack([mnist, usps]).astype(np.float32),
+        "y": labels.astype(np.int64) - 1,
+        "domains": np.repeat(["mnist", "usps"], [len(mnist), len(usps)]),
+    }

@@ -1,19 +1,26 @@
 """NumPy archives as prepared files."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from domainshift._inputs.types import Array
+from domainshift.datasets._cache import read_prepared
 
 
-def npz_bytes(**arrays: Any) -> bytes:
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, **arrays)
-    return buffer.getvalue()
+def read_arrays(path: Path, prepare: Callable[[Path], dict[str, Any]], *names: str) -> list[Array]:
+    """Read the named arrays. If the file is absent, `prepare(data folder)` makes them first."""
 
+    def as_bytes() -> bytes:
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, **prepare(path.parent))
+        return buffer.getvalue()
 
-def read_npz(path: Path, *names: str) -> list[NDArray[Any]]:
-    with path.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
-        return [archive[name] for name in names]
+    def read(path: Path) -> list[Array]:
+        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
+            return [archive[name] for name in names]
+
+    return read_prepared(path, prepare=as_bytes, read=read)

@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
 from domainshift._inputs.parameters import check_numbers
+from domainshift._models.folds import folds_in_turn
 
 _FULL_INK = 16
 
@@ -14,7 +15,7 @@ _FULL_INK = 16
 def load_rotated_digits(*, angles: ArrayLike = (0, 15, 30, 45)) -> Bunch:
     """Load 1,797 handwritten digits, 8 by 8 pixels, with one domain per angle of rotation.
 
-    The images of each digit are dealt out to the domains in turn, so none appears in two.
+    The images of each digit go to the domains in turn, so none appears in two.
     Nothing is downloaded. The images are by Alpaydin and Kaynak (UCI, 1998), under CC BY 4.0.
 
     Parameters
@@ -47,8 +48,8 @@ def load_rotated_digits(*, angles: ArrayLike = (0, 15, 30, 45)) -> Bunch:
             f"got {len(names)}."
         )
 
-    by_digit = np.argsort(digits.target, kind="stable")
-    shares = [np.sort(by_digit[start :: len(names)]) for start in range(len(names))]
+    codes = folds_in_turn(np.argsort(digits.target, kind="stable"), len(names))
+    shares = [np.flatnonzero(codes == code) for code in range(len(names))]
     images = [
         ndimage.rotate(
             digits.images[rows], angle, axes=(1, 2), reshape=False, order=1, mode="grid-constant"

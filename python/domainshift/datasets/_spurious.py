@@ -1,9 +1,7 @@
 """Classification with a feature that predicts the label only in the sources."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from domainshift._inputs.parameters import (
@@ -16,18 +14,8 @@ from domainshift._inputs.parameters import (
 from domainshift._inputs.types import Seed
 from domainshift.datasets._domain_names import sources_then_target
 
-
-@dataclass(frozen=True)
-class _Defaults:
-    n_per_source: int
-    source_agreement: tuple[float, ...]
-    target_agreement: float
-
-
-_VARIANTS = {
-    "noisy": _Defaults(1000, (1.0, 0.99, 0.98), 0.5),
-    "pathology": _Defaults(100_000, (1.0,), 0.0),
-}
+# The defaults of n_per_source, source_agreement and target_agreement.
+_VARIANTS = {"noisy": (1000, (1.0, 0.99, 0.98), 0.5), "pathology": (100_000, (1.0,), 0.0)}
 _N_NOISY_FEATURES = 20
 _NOISY_MARGIN = 1.645  # The normal 95th percentile: the best invariant rule errs on 5% of rows.
 _PATHOLOGY_ERROR = 0.01
@@ -78,14 +66,10 @@ def make_spurious(
     >>> [round(float(agrees[data.domains == name].mean()), 1) for name in ("source1", "target")]
     [1.0, 0.5]
     """
-    check_choice("variant", variant, _VARIANTS)
-    defaults = _VARIANTS[variant]
-    if n_per_source is None:
-        n_per_source = defaults.n_per_source
-    if source_agreement is None:
-        source_agreement = defaults.source_agreement
-    if target_agreement is None:
-        target_agreement = defaults.target_agreement
+    size, in_sources, in_target = _VARIANTS[check_choice("variant", variant, _VARIANTS)]
+    n_per_source = size if n_per_source is None else n_per_source
+    source_agreement = in_sources if source_agreement is None else source_agreement
+    target_agreement = in_target if target_agreement is None else target_agreement
     check_count("n_per_source", n_per_source)
     check_count("n_target", n_target, at_least=0)
     check_number("target_agreement", target_agreement, at_least=0, at_most=1)
@@ -100,26 +84,11 @@ def make_spurious(
     signs = 2.0 * y - 1
     spurious = np.where(rng.random(len(y)) < agreement[domain], signs, -signs)
     if variant == "noisy":
-        invariant = _noisy_features(signs, rng)
+        means = signs[:, None] * _NOISY_MARGIN / np.sqrt(_N_NOISY_FEATURES)
+        invariant = means + rng.normal(size=(len(y), _N_NOISY_FEATURES))
     else:
-        invariant = _rarely_wrong_feature(signs, n_sources, n_per_source, rng)
-    return Bunch(
-        X=np.column_stack([invariant, spurious]),
-        y=y,
-        domains=sources_then_target(n_sources)[domain],
-    )
-
-
-def _noisy_features(signs: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
-    means = signs[:, None] * _NOISY_MARGIN / np.sqrt(_N_NOISY_FEATURES)
-    return means + rng.normal(size=(len(signs), _N_NOISY_FEATURES))
-
-
-def _rarely_wrong_feature(
-    signs: NDArray[np.float64], n_sources: int, n_per_source: int, rng: np.random.Generator
-) -> NDArray[np.float64]:
-    feature = signs.copy()
-    n_wrong = round(_PATHOLOGY_ERROR * n_per_source)
-    for source in range(n_sources):
-        feature[source * n_per_source + rng.choice(n_per_source, n_wrong, replace=False)] *= -1
-    return feature
+        invariant, n_wrong = signs.copy(), round(_PATHOLOGY_ERROR * n_per_source)
+        for start in range(0, n_sources * n_per_source, n_per_source):
+            invariant[start + rng.choice(n_per_source, n_wrong, replace=False)] *= -1
+    X = np.column_stack([invariant, spurious])
+    return Bunch(X=X, y=y, domains=sources_then_target(n_sources)[domain])

@@ -41,9 +41,8 @@ def domain_logits(
     codes = is_target.astype(np.int64)
     # A copy among the training rows would give a held-out row's domain away.
     groups = copies_among(X, codes) if groups is None else groups
-    fewest = int(
-        np.bincount(codes[first_of_each(np.arange(len(codes)), groups)], minlength=2).min()
-    )
+    independent = first_of_each(np.arange(len(codes)), groups)
+    fewest = int(np.bincount(codes[independent], minlength=2).min())
     if fewest < 2:
         raise ValueError(f"One domain has {fewest} sample(s); a domain classifier needs 2 of each.")
     n_folds = min(check_count("n_folds", n_folds, at_least=2), fewest)
@@ -51,11 +50,16 @@ def domain_logits(
     folds = stratified_folds(X, codes, n_folds, rng, groups)
     if classifier is not None:
         return _own_classifier_logits(classifier, X, codes, folds, shuffled_order(X, rng, codes))
+    return held_out_logits(X, codes, codes, folds)
+
+
+def held_out_logits(X: Matrix, codes: Integers, sides: Integers, folds: Integers) -> Floats:
+    """Return each row's out-of-fold `linear_logits`, with both sides weighing the same."""
     logits = np.empty(len(codes))
-    for fold in progress(range(n_folds), "Domain classifier"):
+    for fold in progress(range(folds.max() + 1), "Domain classifier"):
         held_out = folds == fold
         train, test = take_rows(X, ~held_out), take_rows(X, held_out)
-        weights = balanced_weights(codes[~held_out])
+        weights = balanced_weights(sides[~held_out])
         logits[held_out] = linear_logits(train, codes[~held_out], weights, test)
     return logits
 
@@ -67,7 +71,7 @@ def balanced_weights(codes: Integers) -> Floats:
 
 
 def standardised(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
-    """Both in units of the training rows' deviations. Sparse rows are not centred."""
+    """Scale both by the training rows' standard deviations, and centre them if they are dense."""
     [mean], [variance] = means_and_variances(train)
     scales = standardising_scales(variance)
 

@@ -16,7 +16,7 @@ from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
 
 _diagonal_moments = partial(cell_moments, detail="diagonal")
 
-# The sums of so many groups cost hardly more than those of one.
+# One pass over the kernel sums this many groups at nearly the cost of one.
 _GROUPS_AT_ONCE = 8
 
 
@@ -98,12 +98,14 @@ def _mmd_in_chunks(kernel: Kernel, pooled: Data, sizes: Integers, unbiased: bool
         rows, others = check_pair(rows, others, ("X or Y", "X or Y"))
         sums = np.zeros((2, 2))
         place = int(start >= sizes[0]), int(other_start >= sizes[0])
-        if start == other_start:
-            own, ones = with_room_for(kernel, rows), np.ones((rows.shape[0], 1))
-            sums[place] = _half_sums(shifted, own, ones, unbiased).sum(dtype=np.float64)
-        else:
-            ones = np.ones((others.shape[0], 1))
-            sums[place] = shifted.dot(with_room_for(kernel, rows), others, ones).sum(dtype=float)
+        rows, ones = float64_if_unbounded(kernel, rows), np.ones((others.shape[0], 1))
+        is_same = start == other_start
+        parts = (
+            _half_sums(shifted, rows, ones, unbiased)
+            if is_same
+            else shifted.dot(rows, others, ones)
+        )
+        sums[place] = parts.sum(dtype=np.float64)
         return sums
 
     shifted = kernel.up_to_a_constant()
@@ -127,7 +129,7 @@ def mean_products(kernel: Kernel, rows: Matrix, sizes: Integers, unbiased: bool 
     if kernel.name == "linear":
         cells = [(group, None) for group in range(len(sizes))]
         return _linear_products(_diagonal_moments(rows, cells, codes), unbiased)
-    kernel, rows = kernel.up_to_a_constant(), with_room_for(kernel, rows)
+    kernel, rows = kernel.up_to_a_constant(), float64_if_unbounded(kernel, rows)
     sums = np.zeros((len(sizes), len(sizes)))
     starts = np.append(0, np.cumsum(sizes))
     for groups in progress(list(row_slices(len(sizes), _GROUPS_AT_ONCE)), "MMD"):
@@ -154,8 +156,8 @@ def _mean_over_pairs(sums: Floats, sizes: Integers, unbiased: bool) -> Floats:
     return (sums + sums.T) / np.maximum(n_pairs, 1)
 
 
-def with_room_for(kernel: Kernel, rows: Matrix) -> Matrix:
-    """The rows in float64 if the kernel is unbounded, as its sums then cancel or overflow."""
+def float64_if_unbounded(kernel: Kernel, rows: Matrix) -> Matrix:
+    """Return the rows in float64 if the kernel is unbounded: its sums cancel or overflow."""
     return rows if kernel.decays or kernel.name == "cosine" else rows.astype(np.float64, copy=False)
 
 

@@ -19,7 +19,7 @@ from domainshift.distances.mmd import pairwise_mmd
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.distances.thresholds import h_divergence
 
-_OF_A_PAIR: dict[str, Any] = {"proxy_a_distance": proxy_a_distance, "h_divergence": h_divergence}
+_PAIR_METRICS: dict[str, Any] = {"proxy_a_distance": proxy_a_distance, "h_divergence": h_divergence}
 
 
 def domain_distances(
@@ -56,7 +56,7 @@ def domain_distances(
     source2     0.20     0.00    0.51
     target      0.37     0.51    0.00
     """
-    check_choice("metric", metric, ("mmd", *_OF_A_PAIR))
+    check_choice("metric", metric, ("mmd", *_PAIR_METRICS))
     require_same_order(X=X, domains=domains)
     X = check_matrix(X) if options.get("classifier") is None else as_rows(X)
     found = check_domains(domains, count_rows(X))
@@ -74,7 +74,7 @@ def domain_distances(
         parts = [take_rows(X, rows) for rows in found.groups()]
         distances = np.zeros((len(parts), len(parts)))
         for i, j in progress(list(combinations(range(len(parts)), 2)), "Distances"):
-            distances[i, j] = distances[j, i] = _OF_A_PAIR[metric](parts[i], parts[j], **options)
+            distances[i, j] = distances[j, i] = _PAIR_METRICS[metric](parts[i], parts[j], **options)
     return pd.DataFrame(distances, index=found.names, columns=found.names)
 
 

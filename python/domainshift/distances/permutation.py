@@ -7,22 +7,21 @@ import numpy as np
 import pandas as pd
 
 from domainshift._compute.algebra import rescale
+from domainshift._compute.batches import BATCH_VALUES, CACHED_VALUES, row_batches
 from domainshift._compute.kernels import Kernel, make_kernel
 from domainshift._compute.memory import allocate, require_memory
 from domainshift._compute.progress import progress
 from domainshift._inputs.domains import Domains
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.parameters import check_count, check_seed
-from domainshift._inputs.rows import join_rows, row_slices
+from domainshift._inputs.rows import join_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Seed
 from domainshift._models.folds import shuffled_order, value_keys
 from domainshift._models.repeats import check_paired_groups, first_of_each, independent_rows
-from domainshift.distances.mmd import require_finite, with_room_for
+from domainshift.distances.mmd import float64_if_unbounded, require_finite
 from domainshift.primitives.moments import group_means
 
-# Rows times splits in one pass over the kernel; with fewer splits, the kernel would dominate.
-_ENTRIES_AT_ONCE, _FEWEST_SPLITS = 1 << 25, 64
-_DRAWS_IN_CACHE = 1 << 16
+# The rounding error of a statistic, by the bytes of a float. Statistics that close are tied.
 _ROUNDING = {4: 2e-6, 8: 1e-12}
 
 
@@ -132,11 +131,12 @@ def mmd_test(
     if units is not None:
         units = pd.factorize(units[order])[0]
         rows = rows.astype(np.float64, copy=False)
-    rows = with_room_for(chosen, rows[order])
+    rows = float64_if_unbounded(chosen, rows[order])
     if chosen.name == "linear" and isinstance(rows, np.ndarray):
         rows = rescale(rows, group_means(rows))
     statistics = np.empty(n_splits)
-    batches = list(row_slices(n_splits, max(_ENTRIES_AT_ONCE // len(order), _FEWEST_SPLITS)))
+    # Each batch computes the whole kernel again, so batches are large.
+    batches = row_batches(n_splits, len(order), at_least=64, values=8 * BATCH_VALUES)
     # The splits as flags and as numbers, and their product with the Gram matrix.
     n_bytes = len(order) * batches[0].stop * (1 + 2 * rows.dtype.itemsize)
     require_memory(n_bytes, "The permutation test", "Use fewer rows or permutations.")
@@ -156,7 +156,7 @@ def split_statistics(
 ) -> tuple[Floats, float]:
     """The unbiased squared MMD of each equally sized split, and the kernel's mean over pairs.
 
-    With `groups`, it is those that are split, and the kernel of two is its mean over their rows.
+    With `groups`, whole groups are split. The kernel of two groups is its mean over their rows.
     """
     n_splits, n_units = splits.shape
     m = int(splits[0].sum())
@@ -189,7 +189,7 @@ def split_statistics(
 def random_splits(n_splits: int, n_rows: int, size: int, rng: np.random.Generator) -> Mask:
     """Mark the rows with the smallest of some random numbers, which is faster than shuffling."""
     splits = np.empty((n_splits, n_rows), bool)
-    for some in row_slices(n_splits, _DRAWS_IN_CACHE // n_rows):
+    for some in row_batches(n_splits, n_rows, values=CACHED_VALUES):
         draws = rng.random(splits[some].shape)
         np.less_equal(draws, np.partition(draws, size - 1)[:, size - 1, None], out=splits[some])
     return splits

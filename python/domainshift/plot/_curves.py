@@ -90,7 +90,7 @@ def cumulative_curves(values: Column, *, domains: Column, ax: Axes | None = None
     >>> ax = ds.plot.cumulative_curves(data.X[:, 0], domains=data.domains)
     """
     names, samples = _samples(values, domains)
-    curves = [_staircase(sample) if len(sample) else None for sample in samples]
+    curves = [_empirical_cdf(sample) if len(sample) else None for sample in samples]
     ax = _lines(curves, style.labels(names), "no values", ax, drawstyle="steps-post")
     ax.set_xlabel(_name_of(values), **style.PLAIN)
     ax.set_ylabel("share of rows at or below")
@@ -133,10 +133,8 @@ def roc_curves(
     positive = names[1] if pos_label is None and len(names) == 2 else pos_label
     if positive not in names:
         raise ValueError(f"pos_label must be one of {listing(names)}; got {pos_label!r}.")
-    is_positive, usable = (
-        classes.codes == names.index(positive),
-        classes.labelled & ~np.isnan(decision),
-    )
+    is_positive = classes.codes == names.index(positive)
+    usable = classes.labelled & ~np.isnan(decision)
     curves: list[_Curve] = []
     texts = style.labels(sites.names)
     for position, rows in enumerate(sites.groups()):
@@ -174,7 +172,7 @@ def _density(sample: Floats, origin: float, edges: Floats) -> _Curve:
     return origin + edges[:-1] + step / 2, gaussian_filter1d(counts, bins, mode="constant")
 
 
-def _staircase(sample: Floats) -> _Curve:
+def _empirical_cdf(sample: Floats) -> _Curve:
     steps, counts = np.unique(sample, return_counts=True)
     return np.r_[steps[0], steps], np.r_[0, np.cumsum(counts) / len(sample)]
 

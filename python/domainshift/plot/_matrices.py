@@ -10,7 +10,7 @@ from domainshift.evaluation._tables import of_metric
 from domainshift.evaluation.sensitivity import Sensitivity
 from domainshift.plot import _style as style
 
-_MOST_NUMBERED = 12
+_MAX_NUMBERED = 12
 
 
 def heat_map(result: Sensitivity, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -79,7 +79,7 @@ def distances(matrix: pd.DataFrame, *, label: str = "distance", ax: Axes | None 
 
 
 def _cells(table: pd.DataFrame, quantity: str, ax: Axes | None) -> Axes:
-    values, is_numbered = table.to_numpy(float), max(table.shape) <= _MOST_NUMBERED
+    values, is_numbered = table.to_numpy(float), max(table.shape) <= _MAX_NUMBERED
     width = 22 if is_numbered else 40
     rows, columns = style.labels(table.index, width), style.labels(table.columns, width)
     cell = 0.75 if is_numbered else 0.18 * style.count_lines([*rows, *columns]) + 0.04
@@ -89,12 +89,8 @@ def _cells(table: pd.DataFrame, quantity: str, ax: Axes | None) -> Axes:
     ax = style.axes(ax, 2 + left + len(columns) * cell, max(height, 2.5))
     image = ax.imshow(np.ma.masked_invalid(values), cmap=style.SCALE, aspect="auto")
     ax.figure.colorbar(image, ax=ax).set_label(style.label(quantity), **style.PLAIN)
-    turn: dict[str, Any] = {
-        "rotation": 40 if is_numbered else 90,
-        "ha": "right",
-        "rotation_mode": "anchor",
-    }
-    turn |= {} if is_numbered else {"va": "center"}
+    turn: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    turn |= {} if is_numbered else {"rotation": 90, "va": "center"}
     ax.set_xticks(range(len(columns)), columns, **(turn if is_turned else {}), **style.PLAIN)
     ax.set_yticks(range(len(rows)), rows, **style.PLAIN)
     ax.tick_params(length=0)

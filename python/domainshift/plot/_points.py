@@ -25,8 +25,8 @@ from domainshift.plot import _style as style
 from domainshift.representation.mda import MDA
 
 _AXIS_NAMES = {"pca": "PC", "tsne": "t-SNE", "mda": "MDA"}
-_MOST_CLASSES = 70
-_MOST_SHAPES = 6
+_MAX_CLASSES = 70
+_MAX_SHAPES = 6
 _TSNE_INPUTS = 50
 _GRID_SIDE = 200
 
@@ -256,12 +256,12 @@ def _domains(rows: Stack) -> _Groups:
 
 
 def _classes(rows: Stack) -> _Groups | None:
-    """None without labels, or if they are measurements."""
+    """Group the rows by class. Return None without labels, or if they are continuous."""
     if rows.y is None:
         return None
     known = rows.y.compressed()
     is_number = known.dtype.kind in "iuf"
-    if is_number and ((known % 1).any() or len(np.unique(known)) > _MOST_CLASSES):
+    if is_number and ((known % 1).any() or len(np.unique(known)) > _MAX_CLASSES):
         return None
     names, codes = read_classes(rows.y, None)
     texts = style.labels(f"class {int(name)}" if is_number else name for name in names)
@@ -308,7 +308,7 @@ def _draw(
     shapes: _Groups | None,
     has_legend: bool = True,
 ) -> Axes:
-    """Without groups to colour, the labels are measurements and go on a scale."""
+    """Scatter the points. If `colours` is None, the labels are continuous and go on a scale."""
     options: dict[str, Any] = {"s": np.clip(12000 / len(points), 8, 30), "lw": 0, "alpha": 0.75}
     if colours is None:
         ax = style.axes(ax)
@@ -319,11 +319,7 @@ def _draw(
         return ax
     n_colours = len(colours.texts)
     # Where colours run out, shape must help to tell their groups apart.
-    if (
-        shapes is None
-        or not 1 < len(shapes.texts) <= _MOST_SHAPES
-        or n_colours > len(style.COLOURS)
-    ):
+    if shapes is None or not 1 < len(shapes.texts) <= _MAX_SHAPES or n_colours > len(style.COLOURS):
         forms = [code // len(style.COLOURS) for code in range(n_colours)]
         shape_codes, texts = np.array(forms)[colours.codes], colours.texts
         handles = [style.key(colours.colour(i), style.marker(form)) for i, form in enumerate(forms)]
@@ -332,13 +328,13 @@ def _draw(
         handles = [style.key(colours.colour(code), "o") for code in range(n_colours)]
         handles += [style.key(style.GREY, style.marker(i)) for i in range(len(shapes.texts))]
     ax = style.axes(ax, *style.legend_size(texts))
-    tints = np.array([colours.colour(code) for code in range(n_colours)])[colours.codes]
+    point_colours = np.array([colours.colour(code) for code in range(n_colours)])[colours.codes]
     # In random order and in layers, so that no group is hidden under the one drawn last.
     for layer in np.array_split(np.random.default_rng(0).permutation(len(points)), 4):
         for code in np.unique(shape_codes[layer]):
             chosen = layer[shape_codes[layer] == code]
             across, up = points[chosen].T
-            ax.scatter(across, up, c=tints[chosen], marker=style.marker(code), **options)
+            ax.scatter(across, up, c=point_colours[chosen], marker=style.marker(code), **options)
     if has_legend:
         style.legend(ax, handles, texts)
     return ax

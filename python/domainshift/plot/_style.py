@@ -59,7 +59,7 @@ def count_lines(texts: Iterable[str]) -> int:
 
 
 def text_width(texts: Iterable[str]) -> float:
-    """Roughly, in inches."""
+    """Estimate the width of the longest line, in inches."""
     return 0.075 * max(map(len, "\n".join(texts).split("\n")))
 
 
@@ -101,7 +101,7 @@ def _n_columns(texts: Sequence[str]) -> int:
 
 
 def legend(ax: Axes, handles: Sequence[Any], texts: Sequence[str]) -> None:
-    """At the side, where it hides no data."""
+    """Put the legend at the side, where it hides no data."""
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
     box = ax.legend(
         handles, texts, frameon=False, fontsize="small", ncols=_n_columns(texts), **place
