@@ -276,3 +276,33 @@ if os.fork() == 0:
 assert os.wait()[1] == 0
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "saved"], check=True, timeout=120)
+
+
+def test_rows_of_weight_zero_are_dropped():
+    X, y, domains = site_data()
+    kept = np.arange(120) % 4 > 0
+    model = quick(strength=(0.1, 1))
+    want = clone(model).fit(X[kept], y[kept], domains=domains[kept]).predict_proba(X)
+    assert_close(model.fit(X, y, domains=domains, sample_weight=kept).predict_proba(X), want)
+
+
+def test_whole_weights_are_repeats_when_a_batch_holds_all_rows(rng):
+    X, y, domains = site_data()
+    weights = rng.integers(1, 4, 120)
+    rows = np.repeat(np.arange(120), weights)
+    y = np.where((domains == "target") & (np.arange(120) > 30), np.nan, y)
+    # A module does not start from the rows, as our own layers do.
+    model = quick(module=small_module(), batch_size=400)
+    want = clone(model).fit(X[rows], y[rows], domains=domains[rows]).predict_proba(X)
+    found = model.fit(X, y, domains=domains, sample_weight=weights).predict_proba(X)
+    assert_close(found, want, 1e-6)
+
+
+def test_importance_weights_reach_it_in_a_pipeline():
+    X, y, domains = site_data()
+    weights = ds.ImportanceWeights().fit_weights(X, domains=domains)
+    model = quick(strength=(0.1, 1), batch_size=16)
+    pipeline = ds.make_pipeline(ds.ImportanceWeights(), clone(model)).fit(X, y, domains=domains)
+    want = clone(model).fit(X, y, domains=domains, sample_weight=weights).predict_proba(X)
+    assert_close(pipeline.predict_proba(X), want)
+    assert np.abs(model.fit(X, y, domains=domains).predict_proba(X) - want).max() > 1e-2

@@ -1,10 +1,13 @@
 """The gradients against the paper's formulas, and the short cuts against the long way."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
 from conventions import site_data
+from domainshift._compute.batches import row_batches
 from oracles import assert_close
 
 torch = pytest.importorskip("torch")
@@ -19,7 +22,9 @@ SOURCE, TARGET = np.arange(70), np.arange(70, 120)
 def trainer_and_task(X, y, **settings):
     model = DANNClassifier(7, n_steps=20, **settings)
     model.classes_ = np.arange(3)
-    return model._trainer(X, 70, 1), _adversarial.Task(SOURCE, y[None, SOURCE], SOURCE, TARGET)
+    return model._trainer(X, np.ones(120), 70, 1), _adversarial.Task(
+        SOURCE, y[None, SOURCE], SOURCE, TARGET
+    )
 
 
 def test_gradients_are_those_of_the_saddle_point_problem():
@@ -75,7 +80,7 @@ def test_training_in_the_span_of_the_rows_changes_nothing(monkeypatch, dtype, re
     X, y, domains = (np.concatenate([values] * repeats) for values in data)
     X, new = (X + 20).astype(dtype), 20 + rng.normal(size=(9, 200))
     model = DANNClassifier(7, strength=0.3, n_steps=20)
-    monkeypatch.setattr(_coordinates, "_BLOCK_VALUES", 2000)
+    monkeypatch.setattr(_coordinates, "row_batches", partial(row_batches, values=2000))
     results = []
     for kind in (_coordinates.Coordinates, _coordinates._RowSpan):
         monkeypatch.setattr(dann, "choose_coordinates", lambda X, _, on, kind=kind: kind(X, on))

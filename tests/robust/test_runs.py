@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import ortho_group
 
 from domainshift._compute.chains import Chains
-from domainshift.robust._runs import Effort, run_for, run_until_mixed
+from domainshift.robust._runs import RunPlan, run_for, run_until_mixed
 
 
 class Autoregression(Chains):
@@ -24,33 +24,33 @@ class Autoregression(Chains):
 
 
 @pytest.fixture
-def effort(rng):
-    return Effort(8, None, 50, rng)
+def plan(rng):
+    return RunPlan(8, None, 50, rng)
 
 
 @pytest.mark.parametrize(("memory", "least", "most"), [(0, 160, 250), (0.98, 2000, 8000)])
-def test_a_run_is_as_long_as_its_chains_need(memory, least, most, effort):
-    found = run_until_mixed(Autoregression(np.full((1, 100), memory)), effort, None, 15, 1)
+def test_a_run_is_as_long_as_its_chains_need(memory, least, most, plan):
+    found = run_until_mixed(Autoregression(np.full((1, 100), memory)), plan, None, 15, 1)
     assert least <= found.n_steps <= most
     assert found.r_hat < 1.1
     assert found.draws.var() == pytest.approx(1, abs=0.05)
     assert len(np.unique(found.draws)) == found.draws.size
 
 
-def test_a_hopeless_run_ends_early(effort):
+def test_a_hopeless_run_ends_early(plan):
     chains = Autoregression(np.full((1, 100), 1 - 1e-9), cost=1e10)
-    found = run_until_mixed(chains, effort, None, 15, 1)
+    found = run_until_mixed(chains, plan, None, 15, 1)
     assert found.n_steps < 200
     assert found.r_hat > 1.5
 
 
-def test_one_slow_axis_among_many_is_seen(effort):
+def test_one_slow_axis_among_many_is_seen(plan):
     memory = np.append(0.9999, np.zeros(199))[None]
     axes = ortho_group.rvs(200, random_state=0)
-    assert run_for(Autoregression(memory), effort, axes, 200).r_hat > 1.5
+    assert run_for(Autoregression(memory), plan, axes, 200).r_hat > 1.5
 
 
-def test_the_free_mean_over_outputs_hides_nothing_and_has_its_prior(effort):
-    found = run_for(Autoregression(np.full((4, 30), 1 - 1e-9)), effort, None, 200)
+def test_the_free_mean_over_outputs_hides_nothing_and_has_its_prior(plan):
+    found = run_for(Autoregression(np.full((4, 30), 1 - 1e-9)), plan, None, 200)
     assert found.r_hat > 1.5
     assert found.draws.mean(axis=2).var() == pytest.approx(1 / 4, rel=0.05)

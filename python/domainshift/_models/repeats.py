@@ -4,16 +4,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
+from domainshift._compute.sampling import row_keys, sample_rows
 from domainshift._inputs.domains import is_single_name
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import UNLABELLED, factorize, read_codes
 from domainshift._inputs.rows import as_rows, count_rows
-from domainshift._inputs.types import Array, Column, Data, Integers
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
 
 # Copies are told from a few common values by there being this many times more values than copies.
 _VALUES_PER_COPY = 5
-_STANDARD_ERRORS, _MOST = 3, 2 / 3
+_STANDARD_ERRORS, _ONE_SIDED_SHARE = 3, 2 / 3
+_SAMPLED_ROWS = 200
+# Repeating rows in place of weights may multiply their number by this much.
+_MOST_REPEATS = 4
 
 
 def check_groups(groups: Column, n_rows: int, name: str = "groups") -> Integers:
@@ -83,11 +88,48 @@ def _copies(counts: Integers, totals: Integers) -> Integers:
         noise = np.sqrt(np.sum(chances * (1 - chances)))
         is_alone = counts.sum() == totals.sum()
         # A shift of discrete rows keeps some to one side too, but leaves many on both.
-        least = max(chances.sum() + _STANDARD_ERRORS * noise, _MOST * np.sum(counts > 1))
+        least = max(chances.sum() + _STANDARD_ERRORS * noise, _ONE_SIDED_SHARE * np.sum(counts > 1))
         if is_alone or is_only_here.sum() > least:
             # A value far commoner than any other, such as a row of defaults, is no one record.
             copies[is_only_here] = np.maximum(copies[is_only_here], most)
     return copies
+
+
+def label_copies(X: Matrix) -> Integers:
+    """A number for each row, counting from 0, that only its copies share.
+
+    Where the columns have so few values that equal rows are to be expected, they are no copies.
+    This judges by the columns, and so works on a handful of rows; `repeated_records` needs many.
+    """
+    n_rows = X.shape[0]
+    keys, copies = np.unique(row_keys(X), return_inverse=True)
+    if len(keys) == n_rows or n_rows * _chance_of_a_match(sample_rows(X, _SAMPLED_ROWS)) >= 1:
+        return np.arange(n_rows)
+    return copies
+
+
+def _chance_of_a_match(X: Matrix) -> float:
+    """The probability that two rows would be equal if the columns were independent."""
+    (n_rows, width), entries = X.shape, sp.coo_array(X)
+    entries.eliminate_zeros()
+    pairs, counts = np.unique(entries.col + 1j * entries.data.astype(float), return_counts=True)
+    columns, shares = pairs.real.astype(np.int64), counts / n_rows
+    zeros = 1 - np.bincount(columns, shares, width)
+    return float(np.prod(np.bincount(columns, shares**2, width) + zeros**2))
+
+
+def repeat_by_weight(X: Matrix, weights: Floats) -> tuple[Integers, Floats]:
+    """Row numbers with repeats, and equal weights for them, that stand for the weighted rows.
+
+    Small whole weights are met exactly. Others are rounded by systematic resampling to as many
+    rows as there were, in an order set by the rows' values.
+    """
+    counts = weights.copy()
+    if (weights % 1).any() or weights.mean() > _MOST_REPEATS:
+        order = np.argsort(row_keys(X))
+        counts[order] = np.diff(np.rint(np.cumsum(weights[order] / weights.mean())), prepend=0)
+    rows = np.repeat(np.arange(len(weights)), counts.astype(np.int64))
+    return rows, np.full(len(rows), weights.sum() / len(rows))
 
 
 def independent_rows(keys: Array, sides: Integers) -> Integers | None:

@@ -48,6 +48,7 @@ class Trainer:
     """The settings that all fits share. `make_features` takes a count of networks, and rows."""
 
     make_features: Callable[[int, Integers, np.random.Generator], Extractor]
+    row_weights: Floats
     n_classes: int
     domain_layer_sizes: Sequence[int]
     activation: Activation
@@ -66,7 +67,7 @@ class Trainer:
         return networks
 
     def probabilities(self, networks: Networks, rows: Integers) -> Floats:
-        """Of shape (networks, rows, classes)."""
+        """Return the class probabilities, of shape (networks, rows, classes)."""
         if isinstance(networks.features, ModuleCopies):
             networks.features.copies.eval()
         with self.backend.predicting():
@@ -89,12 +90,16 @@ class Trainer:
         forward = self.fit(Task(kept, classes[None, ~held_out], kept, target), strengths, seed)
         predicted = self.probabilities(forward, target)
         guessed = predicted.argmax(-1)
-        bias = predicted.mean(1, np.float64) - self.probabilities(forward, kept).mean(1, np.float64)
+        bias = self._mean(predicted, target) - self._mean(self.probabilities(forward, kept), kept)
         del forward
         reverse = self.fit(Task(target, guessed, target, kept), strengths, seed)
         errors = self.probabilities(reverse, source[held_out]).astype(np.float64)
         errors[:, np.arange(held_out.sum()), classes[held_out]] -= 1
-        return np.square(errors).sum(-1).mean(-1) + np.square(bias).sum(-1)
+        return self._mean(np.square(errors).sum(-1), source[held_out]) + np.square(bias).sum(-1)
+
+    def _mean(self, values: Floats, rows: Integers) -> Floats:
+        """Return each network's weighted mean over the rows."""
+        return np.average(values, axis=1, weights=self.row_weights[rows])
 
     def _start(self, task: Task, n_networks: int, rng: np.random.Generator) -> Networks:
         features = self.make_features(n_networks, np.concatenate([task.source, task.target]), rng)
@@ -118,6 +123,9 @@ class Trainer:
         sources = draw_batches(task.source, self.batch_size, rng)
         targets = draw_batches(task.target, self.batch_size, rng)
         labelled_is_source = np.array_equal(task.labelled, task.source)
+        # Each of the three losses has weights with a mean of 1, so that a batch's mean is unbiased.
+        weights, is_weighted = self.row_weights, np.ptp(self.row_weights) > 0
+        means = [weights[rows].mean() for rows in (task.labelled, task.source, task.target)]
 
         for step in progress(range(self.n_steps), "DANN"):
             done = step / self.n_steps
@@ -125,9 +133,11 @@ class Trainer:
             labelled = task.labelled[chosen]
             source = labelled if labelled_is_source else next(sources)
             batch = Task(labelled, task.classes[:, chosen], source, next(targets))
-            # The adversary's pull grows from zero, since at first its gradient is noise.
-            pull = strengths * math.tanh(5 * done)
-            descend(adversarial_loss(networks, batch, pull, self.backend), done)
+            parts = zip((labelled, source, batch.target), means, strict=True)
+            factors = [weights[rows, None] / mean for rows, mean in parts] if is_weighted else []
+            # The adversary's strength grows from zero, since at first its gradient is noise.
+            current = strengths * math.tanh(5 * done)
+            descend(adversarial_loss(networks, batch, current, self.backend, factors), done)
             if unit_adam is not None:
                 rate = self.learning_rate * (1 - done)
                 unit_adam.step(_INPUT_RATE * rate, self.weight_decay * rate)
@@ -135,11 +145,16 @@ class Trainer:
 
 
 def adversarial_loss(
-    networks: Networks, batch: Task, strengths: Tensor, backend: Backend
+    networks: Networks,
+    batch: Task,
+    strengths: Tensor,
+    backend: Backend,
+    weights: Sequence[Floats] = (),
 ) -> Tensor:
     """Class loss plus domain loss, summed over the networks.
 
     The gradient of the domain loss reaches the features multiplied by minus the strength.
+    `weights` are columns that multiply the losses of the labelled, the source and the target rows.
     """
     parts = [batch.source, batch.target]
     if batch.labelled is not batch.source:
@@ -147,13 +162,16 @@ def adversarial_loss(
     features = networks.features(np.concatenate(parts))
     log_probabilities = networks.class_head(features[:, : len(batch.labelled)]).log_softmax(-1)
     classes = backend.integers(batch.classes).expand(len(strengths), -1)
-    class_loss = -log_probabilities.gather(2, classes[:, :, None]).mean(1)
+    class_loss = -log_probabilities.gather(2, classes[:, :, None])
 
     sizes = [len(batch.source), len(batch.target)]
     features = features[:, -sum(sizes) :]
     fixed = features.detach()
     reversed_ = fixed - strengths[:, None, None] * (features - fixed)
     source_odds, target_odds = torch.split(networks.domain_head(reversed_), sizes, 1)
-    domain_loss = softplus(-source_odds).mean(1) + softplus(target_odds).mean(1)
+    losses = [class_loss, softplus(-source_odds), softplus(target_odds)]
+    if weights:
+        losses = [loss * backend.floats(w) for loss, w in zip(losses, weights, strict=True)]
+    class_loss, source_loss, target_loss = (loss.mean(1) for loss in losses)
     penalty = _ADVERSARY_PENALTY / 2 * networks.domain_head.weights[-1].square().sum()
-    return (class_loss + domain_loss).sum() + penalty
+    return (class_loss + source_loss + target_loss).sum() + penalty

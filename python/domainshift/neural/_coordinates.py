@@ -16,15 +16,14 @@ from domainshift._compute.algebra import (
     rescale,
     solve_triangular,
 )
+from domainshift._compute.batches import row_batches
 from domainshift._compute.memory import require_memory
-from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.neural._backend import Backend
 from domainshift.neural._batches import product
 from domainshift.primitives.moments import means_and_variances
 
 _ROW_LENGTH = 10.0
-_BLOCK_VALUES = 1 << 24
 
 
 class Coordinates:
@@ -80,7 +79,7 @@ class _RowSpan(Coordinates):
     def _reduce(self, X: Matrix) -> tuple[Matrix, Floats]:
         n_rows, self._X = len(X), X
         require_memory(3 * X.itemsize * n_rows**2, "The Gram matrix", "Use float32 or fewer rows.")
-        self._blocks = list(row_slices(X.shape[1], _BLOCK_VALUES // n_rows))
+        self._blocks = row_batches(X.shape[1], n_rows, at_least=n_rows)
         gram = np.zeros((n_rows, n_rows), X.dtype)
         for columns in self._blocks:
             gram += outer_product(self._centred(columns))

@@ -23,8 +23,8 @@ from domainshift._inputs.parameters import (
     is_option,
 )
 from domainshift._inputs.rows import row_slices
-from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Matrix, Name, Seed
+from domainshift._models.weighted_fit import check_weighted_rows
 from domainshift.base import TargetClassifier, all_or_nothing
 from domainshift.neural._adversarial import Extractor, Networks, Task, Trainer
 from domainshift.neural._backend import Device, check_device, to_array
@@ -44,57 +44,91 @@ _PASSES = 10
 
 
 class DANNClassifier(TargetClassifier):
-    """A network whose features predict the class but hide the domain (Ganin et al. 2016).
+    """A network whose features predict the class but hide the domain.
 
     One head learns the classes. Another learns to tell the target from the pooled sources, and the
-    features are trained to defeat it. This assumes the same mix of classes on both sides.
+    features are trained to defeat it [1]_. This needs no target labels, and assumes the same mix of
+    classes on both sides.
 
     Parameters
     ----------
-    hidden_layer_sizes : int or sequence of int
+    hidden_layer_sizes : int or sequence of int, default=(50,)
         The units in each layer of the feature extractor.
-    strength : float, sequence of float or "auto"
-        λ, the weight of the adversary. Among several, reverse validation chooses without target
+    strength : float, sequence of float or "auto", default="auto"
+        The weight λ of the adversary. Among several, reverse validation chooses without target
         labels. `"auto"` is 0.01, 0.03, 0.1, 0.3 and 1. With 0, the network does not adapt.
-    activation : {"sigmoid", "tanh", "relu"}
-    domain_layer_sizes : int or sequence of int
+    activation : {"sigmoid", "tanh", "relu"}, default="sigmoid"
+        The activation of the hidden layers.
+    domain_layer_sizes : int or sequence of int, default=()
         The hidden layers of the domain head. Without any, it is a logistic regression.
-    module : torch.nn.Module, optional
+    module : torch.nn.Module, default=None
         A feature extractor to use instead of the hidden layers. It maps a dense batch of the rows,
         unscaled, to shape (n, k). Training starts from its weights and works on a copy.
-    rescale : "auto" or bool
+    rescale : bool or "auto", default="auto"
         Whether to put the columns on one scale. `"auto"` does so if their units plainly differ.
         Their offsets and their common scale never matter. Not used with a module.
-    n_steps : int or "auto"
-        `"auto"` is ten passes over the labelled rows, and at least 400 steps.
-    batch_size : int
-        Rows from each side in a step.
-    learning_rate : float or "auto"
+    n_steps : int or "auto", default="auto"
+        The training steps. `"auto"` is ten passes over the labelled rows, and at least 400 steps.
+    batch_size : int, default=64
+        The rows from each side in a step.
+    learning_rate : float or "auto", default="auto"
         Adam's first rate, which falls linearly to zero. `"auto"` is 0.01, or 0.001 with a module.
-    weight_decay : float
+    weight_decay : float, default=1.0
         Each step shrinks the first hidden layer by the rate times this. Not used with a module.
-    device : str or torch.device
+    device : str or torch.device, default="cpu"
         Where to train. Prediction runs there too with a module, and otherwise on the CPU.
-    target_domain : str or int
+    target_domain : name, default="target"
         The name of the target among `domains`.
-    random_state : int, generator or None
+    random_state : int, Generator, RandomState or None, default=0
+        The seed of the starting weights and the batches.
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
     strength_ : float
         The strength of the fitted network.
-    strengths_ : ndarray
+    strengths_ : ndarray of shape (n_strengths,)
         The candidates.
-    reverse_losses_ : ndarray or None
+    reverse_losses_ : ndarray of shape (n_strengths,) or None
         For each candidate, the Brier score of the reverse model on held-out source rows, plus the
-        squared gap between the mixes of classes predicted for the source and the target. None if
-        there was only one.
+        squared gap between the mixes of classes predicted for the source and the target. It is None
+        if there was only one.
     n_steps_ : int
-    coefs_, intercepts_ : list of ndarray
-        The hidden layers and then the class head; with a module, the head alone.
+        The steps that each network was trained for.
+    activation_ : str
+        The activation that it was trained with.
+    coefs_ : list of ndarray
+        The weights of the hidden layers and then of the class head; with a module, of the head
+        alone.
+    intercepts_ : list of ndarray
+        The biases of the same layers.
     module_state_ : dict of ndarray or None
         The parameters and buffers of the trained module.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose column labels are all text.
+
+    See Also
+    --------
+    SDA : Learns features without any labels.
+
+    References
+    ----------
+    .. [1] Ganin, Y. et al. (2016). "Domain-adversarial training of neural networks." Journal of
+           Machine Learning Research 17(59).
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> import numpy as np
+    >>> rng, y = np.random.default_rng(0), np.arange(400) % 2
+    >>> X, X_target = rng.normal(size=(2, 400, 2)) + 1.5 * (2 * y[:, None] - 1)
+    >>> X_target[:, 1] += 5  # the second feature has moved
+    >>> model = ds.neural.DANNClassifier(strength=1).fit(X, y, X_target=X_target)
+    >>> model.score(X_target, y) > 0.8
+    True
     """
 
     def __init__(
@@ -128,6 +162,7 @@ class DANNClassifier(TargetClassifier):
         self.target_domain = target_domain
         self.random_state = random_state
 
+    # Not `serial_fit`: torch may share the BLAS that it would hold to one thread.
     @all_or_nothing
     def fit(
         self,
@@ -137,9 +172,36 @@ class DANNClassifier(TargetClassifier):
         domains: Column = None,
         X_target: Data = None,
         y_target: Column = None,
+        sample_weight: Column = None,
     ) -> Self:
-        """Choose the strength, and train on all rows. Labelled target rows join the class loss."""
-        rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
+        """Choose the strength, and train on all rows.
+
+        Labelled target rows join the class loss.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,), default=None
+            The labels, with None or NaN for a row that has none.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domain of each row, or one name for all. By default `"source"`.
+        X_target : array-like, sparse matrix or frame of shape (n_target, n_features), default=None
+            Rows of the target. They may instead be in `X`, with `target_domain` as their domain.
+        y_target : array-like of shape (n_target,), default=None
+            Their labels, with None or NaN for a row that has none.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight for each row of `X`, in both the class loss and the domain loss; 0 leaves the
+            row out. Rows of `X_target` weigh 1.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        rows, in_target, weights = check_weighted_rows(
+            self, X, y, domains, X_target, y_target, sample_weight=sample_weight
+        )
         classes = check_classes(rows.y, len(in_target))
         self.classes_ = classes.names
         automatic = is_option(self.strength, "auto")
@@ -148,20 +210,21 @@ class DANNClassifier(TargetClassifier):
         )
         labelled = np.flatnonzero(classes.labelled)
         source, target = np.flatnonzero(~in_target), np.flatnonzero(in_target)
-        teachers = labelled[~in_target[labelled]]
-        if len(strengths) > 1 and len(teachers) < 2:
+        labelled_source = labelled[~in_target[labelled]]
+        if len(strengths) > 1 and len(labelled_source) < 2:
             raise ValueError(
                 "Choosing the strength needs two labelled source rows or more; got "
-                f"{len(teachers)} sample(s). Label more, or set strength to one number."
+                f"{len(labelled_source)} sample(s). Label more, or set strength to one number."
             )
         seed = int(check_seed(self.random_state).integers(2**63))
         scales = choose_scales(rows.X, self.rescale) if self.module is None else None
-        trainer = self._trainer(scale_columns(rows.X, scales), len(labelled), len(strengths))
+        X = scale_columns(rows.X, scales)
+        trainer = self._trainer(X, weights, len(labelled), len(strengths))
 
         losses, best = None, 0
         if len(strengths) > 1:
-            codes = classes.codes[teachers]
-            losses = trainer.reverse_losses(teachers, codes, target, strengths, seed)
+            codes = classes.codes[labelled_source]
+            losses = trainer.reverse_losses(labelled_source, codes, target, strengths, seed)
             best = int(losses.argmin())
         task = Task(labelled, classes.codes[None, labelled], source, target)
         self._keep(trainer.fit(task, strengths[[best]], seed))
@@ -172,7 +235,18 @@ class DANNClassifier(TargetClassifier):
         return self
 
     def hidden_features(self, X: Data) -> Floats:
-        """What the class head sees of each row, for a plot or a distance between domains."""
+        """Return what the class head sees of each row, for a plot or a distance between domains.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_units)
+            The output of the feature extractor.
+        """
         X = check_new_matrix(self, X)
         if self.module_state_ is not None:
             return self._module_features(X, self.module_state_)
@@ -186,7 +260,7 @@ class DANNClassifier(TargetClassifier):
         check_domains(domains, len(features))
         return affine(features, self.coefs_[-1], offset=self.intercepts_[-1])
 
-    def _trainer(self, X: Matrix, n_labelled: int, n_strengths: int) -> Trainer:
+    def _trainer(self, X: Matrix, weights: Floats, n_labelled: int, n_strengths: int) -> Trainer:
         sizes = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
         domain_sizes = check_sizes("domain_layer_sizes", self.domain_layer_sizes, may_be_empty=True)
         self.activation_ = check_choice("activation", self.activation, _ACTIVATIONS)
@@ -216,6 +290,7 @@ class DANNClassifier(TargetClassifier):
             raise ValueError(f"module must be a torch.nn.Module or None; got {module!r:.80}.")
         return Trainer(
             make_features,
+            weights,
             len(self.classes_),
             domain_sizes,
             activation,

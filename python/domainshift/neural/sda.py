@@ -28,44 +28,72 @@ _PASSES = 15
 
 
 class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
-    """Features that domains share, from networks that undo noise (Glorot et al. 2011).
+    """Features that domains share, from stacked autoencoders that undo noise.
 
-    Fit it on the rows of all domains; it uses no labels. Layers of rectifiers are trained one at a
-    time, and the output is the last one's. For text, give it the presence of words, not counts.
+    Fit it on the rows of all domains; it uses no labels [1]_. Layers of rectifiers are trained one
+    at a time, and the output is the last one's. For text, give it the presence of words, not
+    counts.
 
     Parameters
     ----------
-    hidden_layer_sizes : int or sequence of int
+    hidden_layer_sizes : int or sequence of int, default=(1000,)
         The units in each layer.
-    noise : float in [0, 1)
-        The probability that a feature is zeroed while the first layer trains.
-    hidden_noise : float
+    noise : float, default=0.8
+        The probability, below 1, that a feature is zeroed while the first layer trains.
+    hidden_noise : float, default=0.5
         The Gaussian noise that later layers undo. It is added before the previous rectifier, in
         units of the standard deviation there.
-    sparsity : float
+    sparsity : float, default=1e-3
         The weight of the L1 penalty on the activations.
-    loss : {"auto", "cross_entropy", "squared"}
+    loss : {"auto", "cross_entropy", "squared"}, default="auto"
         How the first layer's reconstruction is scored. `"auto"` is the cross-entropy if all values
         lie in [0, 1].
-    rescale : "auto" or bool
+    rescale : bool or "auto", default="auto"
         Whether to put the columns on one scale. `"auto"` does so if their units plainly differ.
         Unless it is False, the squared loss also centres the columns that are never zero.
-    n_steps : int or "auto"
-        For each layer. `"auto"` is 15 passes over the rows, and at least 300 steps.
-    batch_size : int
-    learning_rate : float or "auto"
+    n_steps : int or "auto", default="auto"
+        The training steps of each layer. `"auto"` is 15 passes over the rows, and at least 300
+        steps.
+    batch_size : int, default=128
+        The rows in a step.
+    learning_rate : float or "auto", default="auto"
         Adam's first rate, which falls linearly to zero. `"auto"` is 0.003.
-    device : str or torch.device
+    device : str or torch.device, default="cpu"
         Where to train. `transform` runs on the CPU.
-    random_state : int, generator or None
+    random_state : int, Generator, RandomState or None, default=0
+        The seed of the starting weights, the batches and the noise.
 
     Attributes
     ----------
-    coefs_, intercepts_ : list of ndarray
-        The encoder of each layer.
+    coefs_ : list of ndarray
+        The weights of each layer's encoder.
+    intercepts_ : list of ndarray
+        Their biases.
     loss_ : str
-    loss_curves_ : list of ndarray
+        The first layer's loss.
+    loss_curves_ : list of ndarray of shape (n_steps,)
         For each layer, the loss of each step's batch.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose column labels are all text.
+
+    See Also
+    --------
+    domainshift.MSDA : A linear relative with a closed form, which is much quicker.
+
+    References
+    ----------
+    .. [1] Glorot, X., Bordes, A. and Bengio, Y. (2011). "Domain adaptation for large-scale
+           sentiment classification: A deep learning approach." ICML.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(random_state=0)
+    >>> sda = ds.neural.SDA(16, noise=0.3, n_steps=50).fit(data.X)
+    >>> sda.transform(data.X[:5]).shape
+    (5, 16)
     """
 
     takes_unlabelled_rows = True
@@ -97,9 +125,25 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         self.device = device
         self.random_state = random_state
 
+    # Not `serial_fit`, for the reason given in `DANNClassifier`.
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Train each layer on the noise-free output of the one before."""
+        """Train each layer on the noise-free output of the one before.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows of all domains.
+        y : None, default=None
+            Ignored.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domains of the rows. One model serves them all, so this changes nothing.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = check_fit_matrix(self, X)
         check_domains(domains, X.shape[0])
         sizes = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
@@ -129,7 +173,20 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         return self
 
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
-        """The activations of the last layer, without noise; `domains` is not needed."""
+        """Return the activations of the last layer, without noise.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domains of the rows. One model serves them all, so this changes nothing.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_units)
+            The new features.
+        """
         X = check_new_matrix(self, X)
         for weights, bias in zip(self.coefs_, self.intercepts_, strict=True):
             X = affine(X, weights, offset=bias)

@@ -13,12 +13,11 @@ from domainshift.robust._duals import minimax
 from domainshift.robust._problem import Problem
 
 _ERROR_SLACK = 0.1
-_FADING = 4.0
+_WEIGHT_DIVISOR = 4.0
 # The path ends before all the sources together weigh less than so many rows.
 _LEAST_ROWS = 4
 _FOLDS = 4
-_MISTAKE = 1.0
-_ROUGH = 1e-6
+_TOLERANCE = 1e-6
 
 
 class Region(NamedTuple):
@@ -30,7 +29,7 @@ class Region(NamedTuple):
     loosened: bool
 
 
-class _Stop(NamedTuple):
+class _Mode(NamedTuple):
     """A posterior mode for some weights of the groups, and the worst of its sources' risks."""
 
     weights: Floats
@@ -40,48 +39,48 @@ class _Stop(NamedTuple):
 
 def find_region(problem: Problem, risk: str, bound: float | None, target_weight: float) -> Region:
     """Find fits with `risk` within `bound` in each source. Without a bound, choose one too."""
-    anchor = _anchor(problem, risk, bound)
+    first = _source_mode(problem, risk, bound)
     is_chosen = bound is None
     if bound is None:
-        bound = _with_slack(anchor.worst, risk)
-    path = list(_fading_sources(problem, risk, anchor, target_weight))
+        bound = _with_slack(first.worst, risk)
+    path = list(_downweighting_path(problem, risk, first, target_weight))
 
     loosened = False
-    if is_chosen and problem.sizes[-1] >= _FOLDS and path[-1].worst > bound:
+    if is_chosen and len(problem.y[problem.target_rows]) >= _FOLDS and path[-1].worst > bound:
         preferred = _preferred_by_target(problem, path[_last_within(path, bound) :])
         if loosened := preferred.worst > bound:
             bound = _with_slack(preferred.worst, risk)
-    return Region(bound, anchor.parameters, path[_last_within(path, bound)].parameters, loosened)
+    return Region(bound, first.parameters, path[_last_within(path, bound)].parameters, loosened)
 
 
 def _with_slack(worst: float, risk: str) -> float:
     return min(worst + _ERROR_SLACK, 1.0) if risk == "error" else 1.5 * worst + 1e-10
 
 
-def _last_within(path: list[_Stop], bound: float) -> int:
-    return max(place for place, stop in enumerate(path) if stop.worst <= bound)
+def _last_within(path: list[_Mode], bound: float) -> int:
+    return max(place for place, mode in enumerate(path) if mode.worst <= bound)
 
 
-def _stop(problem: Problem, risk: str, weights: Floats, parameters: Floats) -> _Stop:
-    return _Stop(weights, parameters, float(problem.risks(parameters, risk).max()))
+def _mode(problem: Problem, risk: str, weights: Floats, parameters: Floats) -> _Mode:
+    return _Mode(weights, parameters, float(problem.risks(parameters, risk).max()))
 
 
-def _anchor(problem: Problem, risk: str, bound: float | None) -> _Stop:
+def _source_mode(problem: Problem, risk: str, bound: float | None) -> _Mode:
     """A fit to the sources alone that meets the bound: pooled if possible, or else minimax."""
 
-    def candidates() -> Iterator[_Stop]:
+    def candidates() -> Iterator[_Mode]:
         for strength in (1.0, 1e4):
             pooled = problem.weights(strength, 0)
-            yield _stop(problem, risk, pooled, problem.solve(pooled, tol=_ROUGH**1.5))
+            yield _mode(problem, risk, pooled, problem.solve(pooled, tol=_TOLERANCE**1.5))
             parameters, weights = minimax(problem, strength)
-            yield _stop(problem, risk, problem.weights(weights, 0), parameters)
+            yield _mode(problem, risk, problem.weights(weights, 0), parameters)
 
     missed = []
-    for stop in candidates():
-        if bound is None or stop.worst <= bound:
-            return stop
-        missed.append(stop)
-    best = min(missed, key=lambda stop: stop.worst)
+    for mode in candidates():
+        if bound is None or mode.worst <= bound:
+            return mode
+        missed.append(mode)
+    best = min(missed, key=lambda mode: mode.worst)
     source = problem.sources[problem.risks(best.parameters, risk).argmax()]
     units = problem.coordinates.unit**2
     assert bound is not None
@@ -92,35 +91,35 @@ def _anchor(problem: Problem, risk: str, bound: float | None) -> _Stop:
     )
 
 
-def _fading_sources(
-    problem: Problem, risk: str, anchor: _Stop, target_weight: float
-) -> Iterator[_Stop]:
-    """The anchor, and then modes that count the target in full and the sources ever less."""
-    yield anchor
-    sources, parameters = anchor.weights[:-1], anchor.parameters
+def _downweighting_path(
+    problem: Problem, risk: str, first: _Mode, target_weight: float
+) -> Iterator[_Mode]:
+    """Yield the sources' mode, then modes that count the target in full and the sources less."""
+    yield first
+    sources, parameters = first.weights[:-1], first.parameters
     while True:
         weights = problem.weights(sources, target_weight)
-        parameters = problem.solve(weights, parameters, tol=_ROUGH)
-        yield _stop(problem, risk, weights, parameters)
+        parameters = problem.solve(weights, parameters, tol=_TOLERANCE)
+        yield _mode(problem, risk, weights, parameters)
         if not sources.any():
             return
-        sources = sources / _FADING
+        sources = sources / _WEIGHT_DIVISOR
         if sources @ problem.sizes[:-1] < _LEAST_ROWS:
             if problem.sizes[-1] == 0:
                 return
             sources = 0 * sources
 
 
-def _preferred_by_target(problem: Problem, path: list[_Stop]) -> _Stop:
-    """The first stop that predicts held-out target labels about as well as the best one does."""
+def _preferred_by_target(problem: Problem, path: list[_Mode]) -> _Mode:
+    """The first mode that predicts held-out target labels about as well as the best one does."""
     rows, y = problem.rows[problem.target_rows], problem.y[problem.target_rows]
     is_regression = problem.loss == "squared"
     folds = stratified_folds(rows, np.zeros(len(y), np.int64) if is_regression else y, _FOLDS)
     errors = np.empty((len(path), len(y)))
-    for stop, row in zip(path, errors, strict=True):
+    for mode, row in zip(path, errors, strict=True):
         for fold in range(_FOLDS):
             held_out = np.flatnonzero(folds == fold)
-            fit = problem.solve(stop.weights, stop.parameters, without=held_out, tol=_ROUGH)
+            fit = problem.solve(mode.weights, mode.parameters, without=held_out, tol=_TOLERANCE)
             predicted = problem.target_design.decide(fit.T)[held_out]
             if is_regression:
                 predicted[:, 0] -= y[held_out]
@@ -128,8 +127,10 @@ def _preferred_by_target(problem: Problem, path: list[_Stop]) -> _Stop:
                 predicted = softmax(class_logits(predicted), axis=1)
                 predicted[np.arange(len(held_out)), y[held_out]] -= 1
             row[held_out] = (predicted**2).sum(axis=1)
+    row_weights = problem.row_weights[problem.target_rows]
+    errors *= row_weights
     gaps = errors - errors[errors.mean(axis=1).argmin()]
     # A standard error, plus one row's mistake: a few labels of one class can agree by chance.
-    mistake = errors.mean(axis=1).min() if is_regression else _MISTAKE
+    mistake = errors.mean(axis=1).min() if is_regression else row_weights.mean()
     margins = gaps.std(axis=1, ddof=1) / np.sqrt(len(y)) + mistake / len(y)
     return path[int((gaps.mean(axis=1) <= margins).argmax())]

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from domainshift._compute.algebra import rescale
+from domainshift._features.weighted_moments import weighted_moments
 from domainshift._inputs.parameters import check_flag, check_number, is_option
-from domainshift._inputs.types import Floats, Matrix
-from domainshift.primitives.moments import means_and_variances
+from domainshift._inputs.types import Array, Floats, Matrix
 
 # Columns with fewer non-zeros are not centred, in any container, so that sparse rows stay sparse.
 _CENTRED_DENSITY = 0.3
@@ -46,12 +46,14 @@ class Coordinates(NamedTuple):
         return coef, at_centre - np.einsum("...j,j->...", coef, self.centre)
 
 
-def find_coordinates(estimator: Any, X: Matrix, responses: Floats | None) -> Coordinates:
+def find_coordinates(
+    estimator: Any, X: Matrix, responses: Array | None, weights: Floats
+) -> Coordinates:
     """Follow the estimator's `prior_scale`, `standardize` and `fit_intercept`."""
     has_intercept = check_flag("fit_intercept", estimator.fit_intercept)
-    n_rows, width = X.shape
-    [means], [variances] = means_and_variances(X)
-    filled = (X != 0).sum(axis=0) > _CENTRED_DENSITY * n_rows
+    width, (means, variances) = X.shape[1], weighted_moments(X, weights)
+    non_zeros = (X != 0).sum(axis=0) if (weights == 1).all() else weights @ (X != 0)
+    filled = non_zeros > _CENTRED_DENSITY * weights.sum()
     centre = np.where(filled & has_intercept, means, 0)
     squares = variances + (means - centre) ** 2
     scales = np.ones(width)
@@ -61,8 +63,8 @@ def find_coordinates(estimator: Any, X: Matrix, responses: Floats | None) -> Coo
     level, unit, constant = 0.0, 1.0, 1.0
     if responses is not None:
         constant = _RESPONSE_SPREAD
-        level = float(responses.mean()) * has_intercept
-        unit = float(np.sqrt(np.mean((responses - level) ** 2))) or 1.0
+        level = float(np.average(responses, weights=weights)) * has_intercept
+        unit = float(np.sqrt(np.average((responses - level) ** 2, weights=weights))) or 1.0
     if is_option(estimator.prior_scale, "auto"):
         length = float(np.sqrt(np.sum(squares / scales**2))) or 1.0
         spread = _RESPONSE_SPREAD * unit

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.fft import irfft, rfft
 
-from domainshift._inputs.rows import row_slices
+from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._inputs.types import Floats
 
 
@@ -21,7 +21,7 @@ def effective_size(draws: Floats) -> Floats:
 
 def _halves(draws: Floats) -> Iterator[Floats]:
     length = draws.shape[1] // 2
-    for part in row_slices(draws.shape[2], 1024):
+    for part in row_batches(draws.shape[2], 2 * length * len(draws), values=CACHED_VALUES):
         yield np.concatenate([draws[:, :length, part], draws[:, -length:, part]])
 
 

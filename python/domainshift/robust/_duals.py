@@ -54,7 +54,7 @@ def constrained_mode(
         parameters = problem.solve(weights, parameters)
         losses = problem.row_losses(parameters)
         excess = problem.source_means(losses) - bound
-        energy = target_weight * losses[problem.target_rows].sum()
+        energy = target_weight * (losses * problem.row_weights)[problem.target_rows].sum()
         energy += (parameters**2).sum() / (2 * problem.likelihood)
         return -(energy / unit + multipliers @ excess) / bound, -excess / bound
 

@@ -10,15 +10,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._compute.algebra import affine, summarise_softmax
+from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_new_matrix
-from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Matrix
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.robust._problem import Problem
 from domainshift.robust._runs import Posterior
 
-_VALUES_AT_ONCE = 1 << 20
 _LARGEST_R_HAT = 1.2
 
 
@@ -39,7 +39,7 @@ def decisions(X: Matrix, coef: Floats, intercept: Floats, centre: Floats) -> Flo
 def _in_batches(
     X: Matrix, coef: Floats, intercept: Floats, centre: Floats
 ) -> Iterator[tuple[slice, Floats]]:
-    for rows in row_slices(X.shape[0], max(256, _VALUES_AT_ONCE // intercept.size)):
+    for rows in row_batches(X.shape[0], intercept.size, at_least=256, values=CACHED_VALUES):
         yield rows, decisions(take_rows(X, rows), coef, intercept, centre)
 
 
@@ -68,9 +68,9 @@ def record_posterior(estimator: Any, problem: Problem, found: Posterior | Floats
     if not estimator._is_mixed:
         warnings.warn(
             f"{_not_mixed(estimator)} after {found.n_steps:,} steps. The model predicts, but not "
-            f"from the whole posterior, and predict_std will refuse. {_way_out(estimator)}",
+            f"from the whole posterior, and predict_std will refuse. {_remedy(estimator)}",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=6,
         )
 
 
@@ -79,7 +79,7 @@ def check_mixed(estimator: Any) -> None:
     if not estimator._is_mixed:
         raise ValueError(
             f"{_not_mixed(estimator)}, so the spread of their draws would understate the "
-            f"uncertainty. {_way_out(estimator)}"
+            f"uncertainty. {_remedy(estimator)}"
         )
 
 
@@ -87,7 +87,7 @@ def _not_mixed(estimator: Any) -> str:
     return f"The chains have not mixed (r_hat_ is {estimator.r_hat_:.2f}, above {_LARGEST_R_HAT})"
 
 
-def _way_out(estimator: Any) -> str:
+def _remedy(estimator: Any) -> str:
     if estimator.sampler != "exact":
         return "Fit again with sampler='exact', or with more n_steps."
     steps = "a large number as n_steps" if estimator.n_steps == "auto" else "n_steps='auto'"
@@ -109,7 +109,20 @@ class LinearRegressor(TargetRegressor):
     """Predicts from `coef_` and `intercept_`."""
 
     def predict(self, X: Data, *, domains: Column = None) -> Floats:
-        """Predict for rows of any domain."""
+        """Predict for rows of any domain.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domains of the rows. One model serves them all, so this changes nothing.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions.
+        """
         return decisions(check_rows(self, X, domains), self.coef_, self.intercept_, self.centre_)
 
 
@@ -117,9 +130,24 @@ class PosteriorClassifier(TargetClassifier):
     """Averages the class probabilities of the draws."""
 
     def predict_std(self, X: Data, *, domains: Column = None) -> Floats:
-        """The standard deviation over the draws of each probability in `predict_proba`.
+        """Return the standard deviation over the draws of each probability in `predict_proba`.
 
-        Raises a `ValueError` if the chains have not mixed, that is, if `r_hat_` is above 1.2.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domains of the rows. One model serves them all, so this changes nothing.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The standard deviations.
+
+        Raises
+        ------
+        ValueError
+            If the model was sampled and its chains have not mixed: `r_hat_` is above 1.2.
         """
         check_is_fitted(self)
         check_mixed(self)
@@ -143,15 +171,46 @@ class PosteriorRegressor(LinearRegressor):
     """Predicts the posterior mean. A subclass says how the models spread about it."""
 
     def predict(self, X: Data, *, domains: Column = None, return_std: bool = False) -> Any:
-        """The predictive mean and, with `return_std`, also `predict_std`."""
+        """Return the predictive mean.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domains of the rows. One model serves them all, so this changes nothing.
+        return_std : bool, default=False
+            Whether to return `predict_std` too.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The predictions.
+        std : ndarray of shape (n_samples,)
+            Their standard deviations, only with `return_std`.
+        """
         means = super().predict(X, domains=domains)
         return (means, self.predict_std(X, domains=domains)) if return_std else means
 
     def predict_std(self, X: Data, *, domains: Column = None) -> Floats:
-        """The standard deviation of a new response: the noise and the doubt about the model.
+        """Return the standard deviation of a new response.
 
-        A model that samples raises a `ValueError` if its chains have not mixed, that is, if
-        `r_hat_` is above 1.2.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domains of the rows. One model serves them all, so this changes nothing.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The standard deviations, from both the noise and the uncertainty about the model.
+
+        Raises
+        ------
+        ValueError
+            If the model was sampled and its chains have not mixed: `r_hat_` is above 1.2.
         """
         X = check_rows(self, X, domains)
         out = np.empty(X.shape[0], X.dtype)

@@ -1,29 +1,25 @@
 """Labelled rows in groups, as weighted linear fits and the risks that they leave."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+from sklearn.base import is_classifier
 
 from domainshift._compute.algebra import eigendecompose, outer_product
+from domainshift._compute.batches import row_batches
 from domainshift._compute.memory import require_memory
 from domainshift._inputs.domains import Domains
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.names import name_array
 from domainshift._inputs.parameters import check_number, is_option
-from domainshift._inputs.rows import row_slices, take_rows
-from domainshift._inputs.types import Array, Column, Floats, Integers, Mask, Matrix
-from domainshift._linear.losses import class_logits
-from domainshift._linear.solver import (
-    TOLERANCE,
-    Design,
-    LinearModel,
-    class_loss,
-    fit_linear,
-    loss_terms,
-)
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Array, Floats, Integers, Mask, Matrix
+from domainshift._linear.losses import class_logits, class_loss, loss_terms
+from domainshift._linear.solver import TOLERANCE, Design, LinearModel, fit_linear
 from domainshift.robust._coordinates import Coordinates, find_coordinates
 
 
@@ -31,42 +27,34 @@ from domainshift.robust._coordinates import Coordinates, find_coordinates
 class Problem:
     """Rows in `coordinates`, sorted by group: each source, and last the target, which may be empty.
 
-    Parameters have the shape (outputs, width). `sizes` counts the user's rows, for which a few
-    equivalent rows may stand. `likelihood` times a loss is a negative log-likelihood.
+    Parameters have the shape (outputs, width). `sizes` sums the weights of the user's rows in each
+    group. For the squared loss, other rows of weight 1 with the same summed errors stand for them.
+    `likelihood` times a loss is a negative log-likelihood.
     """
 
     rows: Matrix
     y: Array
     groups: Integers
-    sizes: Integers
+    row_weights: Floats
+    sizes: Array
     sources: Array
     coordinates: Coordinates
     loss: str
     n_outputs: int
     likelihood: float = 1.0
 
-    @cached_property
-    def design(self) -> Design:
-        return Design(self.rows, fit_intercept=False)
-
-    @cached_property
-    def source_rows(self) -> slice:
-        return slice(0, len(self.y) - int(self.sizes[-1]))
-
-    @cached_property
-    def target_rows(self) -> slice:
-        return slice(self.source_rows.stop, len(self.y))
-
-    @cached_property
-    def target_design(self) -> Design:
-        return Design(self.rows[self.target_rows], fit_intercept=False)
+    def __post_init__(self) -> None:
+        n_source = int(np.searchsorted(self.groups, len(self.sources)))
+        self.source_rows, self.target_rows = slice(0, n_source), slice(n_source, len(self.y))
+        self.design = Design(self.rows, fit_intercept=False)
+        self.target_design = Design(self.rows[self.target_rows], fit_intercept=False)
 
     def require_copies(self, count: float, what: str, remedy: str = "Use fewer features.") -> None:
-        """Room for so many sets of parameters."""
+        """Require memory for so many sets of parameters."""
         require_memory(8 * count * self.n_outputs * self.rows.shape[1], what, remedy)
 
     def require_squares(self, count: float) -> None:
-        """Room for each group's `second_moments` and so many more matrices of that size."""
+        """Require memory for each group's `second_moments` and so many more such matrices."""
         remedy = "Use fewer features, for example after TruncatedSVD."
         copies = (len(self.sizes) + count) * self.rows.shape[1]
         self.require_copies(copies, "The regression's posterior", remedy)
@@ -87,7 +75,7 @@ class Problem:
 
         `without` leaves out some of the target's rows.
         """
-        row_weights = self.likelihood * weights[self.groups]
+        row_weights = self.likelihood * weights[self.groups] * self.row_weights
         if without is not None:
             row_weights[self.target_rows][without] = 0
         if not row_weights.any():
@@ -110,8 +98,9 @@ class Problem:
         return loss_terms(self.loss, self.design.decide(parameters.T), self.y).values
 
     def source_means(self, values: Array) -> Floats:
-        """The mean of one value a row in each source."""
-        return np.bincount(self.groups, values, len(self.sizes))[:-1] / self.sizes[:-1]
+        """The weighted mean of one value a row in each source."""
+        sums = np.bincount(self.groups, values * self.row_weights, len(self.sizes))
+        return sums[:-1] / self.sizes[:-1]
 
     def risks(self, parameters: Floats, risk: str = "loss") -> Floats:
         """Each source's mean loss or, for `"error"`, its share of rows not strictly right."""
@@ -122,50 +111,36 @@ class Problem:
         return self.source_means((logits >= own[:, None]).sum(axis=1) > 1)
 
 
-def classification(
-    estimator: Any, X: Matrix, y: Column, domains: Domains, in_target: Mask | None = None
+def make_problem(
+    estimator: Any, rows: Stack, weights: Floats, in_target: Mask | None = None
 ) -> Problem:
-    """The problem of some checked rows. Sets the estimator's `classes_`."""
-    classes = check_classes(y, X.shape[0])
-    estimator.classes_ = classes.names
-    order, groups, sources = _arrange(domains, classes.labelled, in_target, classes.codes)
-    X = take_rows(X, order)
-    coordinates = find_coordinates(estimator, X, None)
-    sizes = np.bincount(groups, minlength=len(sources) + 1)
-    loss, n_outputs = class_loss(len(classes.names))
-    rows, codes = coordinates.rows(X), classes.codes[order]
-    return Problem(rows, codes, groups, sizes, sources, coordinates, loss, n_outputs)
+    """Build the problem of some checked rows. This sets a classifier's `classes_`."""
+    y: Any
+    if has_classes := is_classifier(estimator):
+        classes = check_classes(rows.y, len(weights))
+        estimator.classes_ = classes.names
+        y, labelled, strata = classes.codes, classes.labelled, classes.codes
+    else:
+        y = check_responses(rows.y, len(weights))
+        labelled, strata = ~np.isnan(y), np.zeros(len(y), np.int64)
+    order, groups, sources = _arrange(rows.domains, labelled, in_target, strata)
+    X, y, weights = take_rows(rows.X, order), y[order], weights[order]
+    sizes = np.bincount(groups, weights, len(sources) + 1)
+    if has_classes:
+        coordinates = find_coordinates(estimator, X, None, weights)
+        loss = class_loss(len(classes.names))
+        return Problem(coordinates.rows(X), y, groups, weights, sizes, sources, coordinates, *loss)
 
-
-def regression(
-    estimator: Any,
-    X: Matrix,
-    y: Column,
-    domains: Domains,
-    in_target: Mask | None = None,
-    noise: float | None = None,
-) -> Problem:
-    """The problem of some checked rows. Without `noise`, it is that of the pooled sources."""
-    responses = check_responses(y, X.shape[0])
-    order, groups, sources = _arrange(
-        domains, ~np.isnan(responses), in_target, np.zeros(len(responses), np.int64)
-    )
-    X, responses = take_rows(X, order).astype(np.float64, copy=False), responses[order]
-    coordinates = find_coordinates(estimator, X, responses)
-    sizes = np.bincount(groups, minlength=len(sources) + 1)
-    rows, responses = coordinates.rows(X), (responses - coordinates.level) / coordinates.unit
-    if isinstance(rows, np.ndarray):
-        rows, responses, groups = _shortened(rows, responses, sizes)
-    problem = Problem(rows, responses, groups, sizes, sources, coordinates, "squared", 1, 0.5)
-    variance = _residual_variance(problem) if noise is None else (noise / coordinates.unit) ** 2
-    problem.likelihood = 0.5 / variance
+    X = X.astype(np.float64, copy=False)
+    coordinates = find_coordinates(estimator, X, y, weights)
+    X, y = coordinates.rows(X), (y - coordinates.level) / coordinates.unit
+    if (weights != 1).any():
+        X, y = sp.diags_array(np.sqrt(weights), format="csr") @ X, np.sqrt(weights) * y
+    if isinstance(X, np.ndarray):
+        X, y, groups = _shortened(X, y, np.bincount(groups, minlength=len(sizes)))
+    problem = Problem(X, y, groups, np.ones(len(y)), sizes, sources, coordinates, "squared", 1, 0.5)
+    problem.likelihood = 0.5 / _noise_variance(problem, getattr(estimator, "noise", "auto"))
     return problem
-
-
-def check_noise(noise: object) -> float | None:
-    if is_option(noise, "auto"):
-        return None
-    return check_number("noise", noise, above=0, otherwise="'auto'")
 
 
 def _arrange(
@@ -196,9 +171,12 @@ def _shortened(rows: Floats, y: Floats, sizes: Integers) -> tuple[Floats, Floats
     return np.ascontiguousarray(joined[:, :-1]), joined[:, -1].copy(), groups
 
 
-def _residual_variance(problem: Problem) -> float:
-    n_rows, width = int(problem.sizes[:-1].sum()), problem.rows.shape[1]
-    variance = 1.0
+def _noise_variance(problem: Problem, noise: object) -> float:
+    """Return the square of a given `noise`, or the residual variance of the pooled sources."""
+    if not is_option(noise, "auto"):
+        noise = check_number("noise", noise, above=0, otherwise="'auto'")
+        return (noise / problem.coordinates.unit) ** 2
+    n_rows, width, variance = float(problem.sizes[:-1].sum()), problem.rows.shape[1], 1.0
     # With many rows, refitting removes the prior's bias. With few, it would head for interpolation.
     for _ in range(3 if n_rows > 2 * width else 1):
         parameters = problem.solve(problem.weights(1 / variance, 0))
@@ -213,7 +191,7 @@ def second_moments(problem: Problem) -> Floats:
     moments = np.zeros((len(problem.sizes), side, side))
     for group in np.flatnonzero(problem.sizes):
         members = np.flatnonzero(problem.groups == group)
-        for part in row_slices(len(members), 4096):
+        for part in row_batches(len(members), side, at_least=side):
             rows = members[part]
             block = np.column_stack([to_dense(take_rows(problem.rows, rows)), problem.y[rows]])
             moments[group] += outer_product(block.T)

@@ -23,7 +23,7 @@ _LEAST_WORK, _TRIAL_WORK, _MOST_WORK = 2e8, 2.5e10, 1.5e12
 _MOST_GROWTH = 200
 
 
-class Effort(NamedTuple):
+class RunPlan(NamedTuple):
     """The checked settings of a run. Without `n_steps`, it goes on until the chains mix."""
 
     n_chains: int
@@ -32,10 +32,10 @@ class Effort(NamedTuple):
     rng: np.random.Generator
 
     def require_memory(self, problem: Problem) -> None:
-        """Room for the judged draws, and for the copies that diagnose them and make them models."""
-        n_judged = min(_n_judged(self), (self.n_steps or 2 * _n_judged(self)) // 2)
+        """Require memory for the draws, and for the copies that diagnostics and models need."""
+        n_diagnosed = min(_n_diagnosed(self), (self.n_steps or 2 * _n_diagnosed(self)) // 2)
         remedy = "Lower n_draws, or use fewer features."
-        problem.require_copies(4.0 * self.n_chains * n_judged, "Sampling", remedy)
+        problem.require_copies(4.0 * self.n_chains * n_diagnosed, "Sampling", remedy)
 
 
 class Posterior(NamedTuple):
@@ -48,11 +48,11 @@ class Posterior(NamedTuple):
     n_steps: int
 
 
-def check_effort(estimator: Any) -> Effort:
+def check_run_plan(estimator: Any) -> RunPlan:
     n_steps = None
     if not is_option(estimator.n_steps, "auto"):
         n_steps = check_count("n_steps", estimator.n_steps, at_least=8, otherwise="'auto'")
-    return Effort(
+    return RunPlan(
         check_count("n_chains", estimator.n_chains),
         n_steps,
         check_count("n_draws", estimator.n_draws, at_least=4),
@@ -60,31 +60,31 @@ def check_effort(estimator: Any) -> Effort:
     )
 
 
-def run_for(chains: Chains, effort: Effort, axes: Floats | None, n_steps: int) -> Posterior:
+def run_for(chains: Chains, plan: RunPlan, axes: Floats | None, n_steps: int) -> Posterior:
     """Tune for half of the steps, and draw from the rest.
 
     `axes` has a row of parameters for each of the chains' coordinates, unless they are the same.
     """
     burn_in = n_steps // 2
-    run = _Run(chains, axes, min(_n_judged(effort), burn_in), burn_in)
+    run = _Run(chains, axes, min(_n_diagnosed(plan), burn_in), burn_in)
     run.extend(n_steps)
-    return run.posterior(effort)
+    return run.posterior(plan)
 
 
 def run_until_mixed(
-    chains: Chains, effort: Effort, axes: Floats | None, burn_in: int, spacing: int
+    chains: Chains, plan: RunPlan, axes: Floats | None, burn_in: int, spacing: int
 ) -> Posterior:
     """Tune for `burn_in` steps, then draw `spacing` or more steps apart until that is enough."""
-    run = _Run(chains, axes, _n_judged(effort), burn_in)
-    run.extend(burn_in + run.n_judged * spacing)
+    run = _Run(chains, axes, _n_diagnosed(plan), burn_in)
+    run.extend(burn_in + run.n_diagnosed * spacing)
     longest = _MOST_GROWTH * chains.n_steps
     while chains.n_steps < longest and not _is_enough(chains, run.r_hat):
         run.extend(int(_GROWTH * chains.n_steps))
-    return run.posterior(effort)
+    return run.posterior(plan)
 
 
-def _n_judged(effort: Effort) -> int:
-    return max(effort.n_draws, _LEAST_DRAWS_A_CHAIN, _LEAST_DRAWS // effort.n_chains)
+def _n_diagnosed(plan: RunPlan) -> int:
+    return max(plan.n_draws, _LEAST_DRAWS_A_CHAIN, _LEAST_DRAWS // plan.n_chains)
 
 
 def _is_enough(chains: Chains, r_hat: float) -> bool:
@@ -98,43 +98,43 @@ def _is_enough(chains: Chains, r_hat: float) -> bool:
 
 
 class _Run:
-    """Tuned chains, and `n_judged` draws of each that are spread over their steps so far."""
+    """Tuned chains, and `n_diagnosed` draws of each that are spread over their steps so far."""
 
-    def __init__(self, chains: Chains, axes: Floats | None, n_judged: int, burn_in: int) -> None:
-        self.chains, self.axes, self.n_judged, self.burn_in = chains, axes, n_judged, burn_in
+    def __init__(self, chains: Chains, axes: Floats | None, n_diagnosed: int, burn_in: int) -> None:
+        self.chains, self.axes, self.n_diagnosed, self.burn_in = chains, axes, n_diagnosed, burn_in
         self._by_step: dict[int, Floats] = {}
         self._accepted = 0.0
         for part in progress(list(chains.parts(burn_in)), "Tuning"):
             chains.advance(np.zeros(part.stop - part.start, bool), tune=True)
 
     def extend(self, end: int) -> None:
-        """Run to step `end`, and judge the draws."""
+        """Run to step `end`, and diagnose the draws."""
         draws = self._draws(max(self.burn_in, int(_BURN_IN * end)), end)
         # Only the prior acts on the mean over several outputs, so it is drawn exactly, at the end.
         # Its wide spread would hide from the diagnostics how the chains differ in all the rest.
         if draws.shape[2] > 1:
             draws -= draws.mean(axis=2, keepdims=True)
-        # One slow axis among many would hardly show in any single parameter, so both are judged.
+        # One slow axis among many would hardly show in any single parameter, so both are checked.
         views = [draws]
         if self.axes is not None:
             draws = multiply(draws.reshape(-1, len(self.axes)), self.axes).reshape(draws.shape)
             views.append(draws)
         self._parameters = draws
-        self._judged = [view.reshape(*view.shape[:2], -1) for view in views]
-        self.r_hat = float(max(split_r_hat(view).max() for view in self._judged))
+        self._diagnosed = [view.reshape(*view.shape[:2], -1) for view in views]
+        self.r_hat = float(max(split_r_hat(view).max() for view in self._diagnosed))
 
-    def posterior(self, effort: Effort) -> Posterior:
-        kept = _evenly(0, self.n_judged, min(effort.n_draws, self.n_judged)) - 1
+    def posterior(self, plan: RunPlan) -> Posterior:
+        kept = _evenly(0, self.n_diagnosed, min(plan.n_draws, self.n_diagnosed)) - 1
         draws, n_steps = self._parameters[:, kept], self.chains.n_steps
         if (n_outputs := draws.shape[2]) > 1:
-            draws += effort.rng.normal(scale=n_outputs**-0.5, size=draws[:, :, :1].shape)
-        size = float(min(effective_size(view).min() for view in self._judged))
+            draws += plan.rng.normal(scale=n_outputs**-0.5, size=draws[:, :, :1].shape)
+        size = float(min(effective_size(view).min() for view in self._diagnosed))
         return Posterior(
             draws, self.r_hat, size, self._accepted / (n_steps - self.burn_in), n_steps
         )
 
     def _draws(self, start: int, end: int) -> Floats:
-        wanted = _evenly(start, end, self.n_judged)
+        wanted = _evenly(start, end, self.n_diagnosed)
         steps = np.arange(self.chains.n_steps, end) + 1
         by_step = {step: draw for step, draw in self._by_step.items() if step > start}
         for part in progress(list(self.chains.parts(len(steps))), "Sampling"):

@@ -1,5 +1,7 @@
 """Draws from the posterior of a problem: its sampler, and the axes that it moves along."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from domainshift._compute.algebra import (
@@ -19,10 +21,12 @@ from domainshift._compute.chains import (
     Sweeps,
     Term,
 )
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Matrix
 from domainshift._linear.solver import loss_terms
+from domainshift._models.repeats import repeat_by_weight
 from domainshift.robust._problem import Problem, second_moments
-from domainshift.robust._runs import Effort, Posterior, run_for, run_until_mixed
+from domainshift.robust._runs import Posterior, RunPlan, run_for, run_until_mixed
 
 # Rows are turned to principal axes up to this width, unless that would fill sparse ones.
 _WIDEST_TURNED, _SPARSE_DENSITY = 2048, 0.1
@@ -38,7 +42,7 @@ _MOST_ALWAYS_SWEPT = 32
 # their own strides, and want the sources' axes; the others must still cross the whole prior.
 _LIMIT_ROWS = {Sweeps: 100.0, Hamiltonian: 0.3, LineSearch: 0.0}
 # For each exact sampler, the steps that tune it and the least steps between two draws.
-_PACES: dict[type[Chains], tuple[int, int]] = {
+_BURN_IN_AND_SPACING: dict[type[Chains], tuple[int, int]] = {
     Sweeps: (60, 3),
     Hamiltonian: (15, 1),
     Gibbs: (100, 6),
@@ -52,35 +56,54 @@ def sample_classifier(
     problem: Problem,
     weights: Floats,
     start: Floats,
-    effort: Effort,
+    plan: RunPlan,
     *,
     loss: str = "log_loss",
     limit: tuple[str, float] | None = None,
     exact: bool = True,
 ) -> Posterior:
-    """Weigh each group's `loss`; with a `limit`, keep that risk of each source within its bound."""
+    """Weigh each group's `loss`; with a `limit`, keep that risk of each source within its bound.
+
+    A limit needs the rows of each source to weigh the same: see `with_repeated_sources`.
+    """
     sampler = _exact_sampler(problem, loss, limit) if exact else LineSearch
     terms = loss_terms(problem.loss, problem.design.decide(start.T), problem.y)
-    curvature = weights[problem.groups] * terms.mean_curvature()
+    row_weights = weights[problem.groups] * problem.row_weights
+    curvature = row_weights * terms.mean_curvature()
     curvature[problem.source_rows] += _LIMIT_ROWS[sampler] / problem.source_rows.stop
     rows, axes, scales = _principal_axes(problem, curvature, limit is not None)
 
-    def term(part: slice, numbers: Floats, name: str) -> Term | None:
-        if part.start == part.stop:
-            return None
-        return Term(rows[part], problem.groups[part], problem.y[part], numbers, name)
-
-    fitted_rows = slice(0, len(problem.y)) if weights[:-1].any() else problem.target_rows
-    fitted, limited = term(fitted_rows, weights, loss), None
+    fitted = limited = None
+    part = slice(0, len(problem.y)) if weights[:-1].any() else problem.target_rows
+    if part.start < part.stop:
+        # The samplers weigh groups, so each run of rows with one weight becomes a group.
+        is_first = (np.diff([problem.groups[part], row_weights[part]], prepend=-1) != 0).any(axis=0)
+        runs, run_weights = np.cumsum(is_first, dtype=np.int64) - 1, row_weights[part][is_first]
+        fitted = Term(rows[part], runs, problem.y[part], run_weights, loss)
     if limit is not None:
-        risk, bound = limit
+        (risk, bound), part = limit, problem.source_rows
         # Counts must survive the rounding of their product; losses, that of single precision.
         margin = 1 + 1e-14 if risk == "error" else 1 - 1e-5
-        limited = term(problem.source_rows, bound * margin * problem.sizes[:-1], risk)
+        limits = bound * margin * np.bincount(problem.groups[part])
+        limited = Term(rows[part], problem.groups[part], problem.y[part], limits, risk)
     posterior = Classes(problem.n_outputs, fitted, limited)
     first = start if axes is None else multiply(start, axes.T)
-    chains = sampler(posterior, first, scales, effort.n_chains, effort.rng)
-    return _run(chains, effort, axes, 2.0 * (len(problem.y) + _ROWS_PER_MOVE) * start.size)
+    chains = sampler(posterior, first, scales, plan.n_chains, plan.rng)
+    return _run(chains, plan, axes, 2.0 * (len(problem.y) + _ROWS_PER_MOVE) * start.size)
+
+
+def with_repeated_sources(problem: Problem) -> Problem:
+    """Give the rows of each source one weight, by repeating them: the samplers count errors."""
+    taken, weights = [], []
+    for group in range(len(problem.sources)):
+        own = np.flatnonzero(problem.groups == group)
+        drawn, equal = repeat_by_weight(take_rows(problem.rows, own), problem.row_weights[own])
+        taken.append(own[drawn])
+        weights.append(equal)
+    rows = np.r_[*taken, problem.target_rows]
+    kept = {name: take_rows(getattr(problem, name), rows) for name in ("rows", "y", "groups")}
+    row_weights = np.concatenate([*weights, problem.row_weights[problem.target_rows]])
+    return replace(problem, row_weights=row_weights, **kept)
 
 
 def _exact_sampler(
@@ -116,16 +139,16 @@ def _principal_axes(
 
 
 def sample_regressor(
-    problem: Problem, weights: Floats, start: Floats, effort: Effort, bound: float, *, exact: bool
+    problem: Problem, weights: Floats, start: Floats, plan: RunPlan, bound: float, *, exact: bool
 ) -> Posterior:
     """Keep each source's mean squared error within `bound`. No step reads a row."""
     moments = second_moments(problem)
-    precision, pull = _normal_posterior(problem, moments, weights)
+    precision, linear_term = _normal_posterior(problem, moments, weights)
     sources = moments[:-1] / problem.sizes[:-1, None, None]
     # In this basis the posterior's coordinates are independent, and the constraints nearly so.
     basis = _common_axes(sources[:, :-1, :-1].mean(axis=0), precision)
     posterior = Ellipsoids(
-        pull @ basis,
+        linear_term @ basis,
         np.ones(len(basis)),
         np.array([multiply(basis.T, multiply(source[:-1, :-1], basis)) for source in sources]),
         sources[:, -1, :-1] @ basis,
@@ -134,21 +157,21 @@ def sample_regressor(
     first = start @ precision @ basis
     chains: Chains
     if exact:
-        chains = Gibbs(posterior, first, effort.n_chains, effort.rng)
+        chains = Gibbs(posterior, first, plan.n_chains, plan.rng)
     else:
-        chains = LineSearch(posterior, first, np.ones(len(basis)), effort.n_chains, effort.rng)
-    return _run(chains, effort, basis.T, 4.0 * posterior.quadratics.size)
+        chains = LineSearch(posterior, first, np.ones(len(basis)), plan.n_chains, plan.rng)
+    return _run(chains, plan, basis.T, 4.0 * posterior.quadratics.size)
 
 
-def _run(chains: Chains, effort: Effort, axes: Floats | None, operations: float) -> Posterior:
+def _run(chains: Chains, plan: RunPlan, axes: Floats | None, operations: float) -> Posterior:
     """`operations` is the cost of one step of one chain in a line search."""
-    if isinstance(chains, LineSearch) and effort.n_steps is None:
-        affordable = _LINE_SEARCH_OPERATIONS / (operations * effort.n_chains)
-        n_steps = max(int(np.clip(affordable, *_LINE_SEARCH_STEPS)), 2 * effort.n_draws)
-        effort = effort._replace(n_steps=n_steps)
-    if effort.n_steps is None:
-        return run_until_mixed(chains, effort, axes, *_PACES[type(chains)])
-    return run_for(chains, effort, axes, effort.n_steps)
+    if isinstance(chains, LineSearch) and plan.n_steps is None:
+        affordable = _LINE_SEARCH_OPERATIONS / (operations * plan.n_chains)
+        n_steps = max(int(np.clip(affordable, *_LINE_SEARCH_STEPS)), 2 * plan.n_draws)
+        plan = plan._replace(n_steps=n_steps)
+    if plan.n_steps is None:
+        return run_until_mixed(chains, plan, axes, *_BURN_IN_AND_SPACING[type(chains)])
+    return run_for(chains, plan, axes, plan.n_steps)
 
 
 def _common_axes(matrix: Floats, precision: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """Bayesian adaptation with the sources as constraints."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from domainshift._inputs.parameters import check_choice, check_number, is_option
-from domainshift._inputs.stacking import check_source_and_target
-from domainshift._inputs.types import Column, Data, Floats, Name, Seed
-from domainshift.base import serial_fit
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Floats, Mask, Name, Seed
+from domainshift._models.weighted_fit import WeightedFit
 from domainshift.robust._constraints import Region, find_region
 from domainshift.robust._duals import constrained_mode
 from domainshift.robust._heads import (
@@ -16,69 +16,118 @@ from domainshift.robust._heads import (
     check_mixed,
     record_posterior,
 )
-from domainshift.robust._problem import Problem, check_noise, classification, regression
-from domainshift.robust._runs import check_effort
-from domainshift.robust._sampling import sample_classifier, sample_regressor
+from domainshift.robust._problem import Problem, make_problem
+from domainshift.robust._runs import Posterior, check_run_plan
+from domainshift.robust._sampling import sample_classifier, sample_regressor, with_repeated_sources
 
 _SAMPLERS = ("exact", "langevin", "mode")
 
 
-class ConstrainedBayesClassifier(PosteriorClassifier):
+class ConstrainedBayesClassifier(WeightedFit, PosteriorClassifier):
     """The posterior given a few target labels, among linear models that do well in every source.
 
-    After Wang et al. (2023). The sources only rule models out, so however many rows they have,
-    a handful of target labels can overrule a feature that works in the sources alone.
+    The sources only rule models out, so however many rows they have, a handful of target labels can
+    overrule a feature that works in the sources alone [1]_. Target rows are needed, but any number
+    of them may have labels.
+
+    The samplers count errors in whole rows. So unless `sampler="mode"`, the weights of each
+    source's rows become numbers of copies: exactly if they are integers with a mean of at most 4,
+    and otherwise by systematic resampling.
 
     Parameters
     ----------
-    max_risk : float or "auto"
+    max_risk : float or "auto", default="auto"
         The largest `risk` allowed in any source. `"auto"` is the worst of the pooled fit, plus 0.1
         for the error rate or plus half for the log-loss. It is widened if cross-validation on the
         target's labels favours models beyond it. A number is never changed.
-    risk : {"error", "log_loss"}
-    loss : {"log_loss", "hinge", "error"}
+    risk : {"error", "log_loss"}, default="error"
+        What is bounded in each source: the error rate or the mean log-loss.
+    loss : {"log_loss", "hinge", "error"}, default="log_loss"
         The loss on the target's labels. The log-loss at a temperature of 1 is the likelihood.
-    temperature : float
+    temperature : float, default=1.0
         Divides the loss, so that a lower one makes each label count for more.
-    sampler : {"exact", "langevin", "mode"}
-        `"exact"` is Hamiltonian Monte Carlo that is reflected at the bound, or Metropolis sweeps
-        where the source rows are many. `"langevin"` is the published line search, which puts too
-        much mass near the bound. `"mode"` is the constrained point estimator, and needs the
+    sampler : {"exact", "langevin", "mode"}, default="exact"
+        The `"exact"` one is Hamiltonian Monte Carlo that is reflected at the bound, or Metropolis
+        sweeps where the source rows are many. `"langevin"` is the published line search, which puts
+        too much mass near the bound. `"mode"` is the constrained point estimator, and needs the
         log-loss as `risk` and as `loss`.
-    prior_scale : float or "auto"
+    prior_scale : float or "auto", default="auto"
         The standard deviation of the normal prior on each coefficient; smaller is a stronger
         penalty. `"auto"` is min(1, 5 / sqrt(d)) for d standardised features.
-    standardize : bool
+    standardize : bool, default=True
         Whether the prior applies to features of unit variance, or to them as given.
-    fit_intercept : bool
-    n_chains : int
-    n_steps : int or "auto"
-        Steps of each chain, of which the first half is discarded. An exact step is a whole sweep
-        or trajectory. `"auto"` goes on until `r_hat_` is at most 1.08, unless that is out of
-        reach; for the line search it is 4,000, and as few as 500 for large problems.
-    n_draws : int
-        Draws kept from each chain.
-    target_domain : str or int
+    fit_intercept : bool, default=True
+        Whether the model has an intercept.
+    n_chains : int, default=8
+        The number of Markov chains.
+    n_steps : int or "auto", default="auto"
+        Steps of each chain, of which the first half is discarded. An exact step is a whole sweep or
+        trajectory. `"auto"` goes on until `r_hat_` is at most 1.08, unless that is out of reach;
+        for the line search it is 4,000, and as few as 500 for large problems.
+    n_draws : int, default=50
+        The number of draws kept from each chain.
+    target_domain : name, default="target"
         The name of the target among `domains`.
-    random_state : int, Generator, RandomState or None
+    random_state : int, Generator, RandomState or None, default=0
+        The seed of the chains.
 
     Attributes
     ----------
-    classes_, sources_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    coef_ : ndarray of shape (n_outputs, n_features)
+        The posterior mean of the coefficients. There is one output for two classes, and otherwise
+        one for each class.
+    intercept_ : ndarray of shape (n_outputs,)
+        The posterior mean of the intercepts.
+    sources_ : ndarray of shape (n_sources,)
+        The source domains that have labels.
+    centre_ : ndarray of shape (n_features,)
+        The point at which the intercept's prior applies.
+    prior_scale_ : float
+        The prior scale in force.
     max_risk_ : float
         The bound in force.
     loosened_ : bool
         Whether the target's labels widened an automatic bound.
-    coef_draws_, intercept_draws_ : ndarray of shape (n_chains, n_draws, k, d) and (..., k)
-        k is the number of classes, or 1 for two.
-    coef_, intercept_ : ndarray of shape (k, d) and (k,)
-        The means of the draws.
-    r_hat_, effective_draws_ : float
-        The largest split R-hat and the smallest effective sample size of any parameter or axis of
-        the sampler. With `r_hat_` above 1.2, `fit` warns and `predict_std` raises a `ValueError`.
+    coef_draws_ : ndarray of shape (n_chains, n_draws, n_outputs, n_features)
+        The draws of the coefficients. With `sampler="mode"` there is one.
+    intercept_draws_ : ndarray of shape (n_chains, n_draws, n_outputs)
+        The draws of the intercepts.
+    r_hat_ : float
+        The largest split R-hat of any parameter or axis of the sampler. Above 1.2, `fit` warns and
+        `predict_std` raises a `ValueError`.
+    effective_draws_ : float
+        The smallest effective sample size of any parameter or axis of the sampler.
     acceptance_ : float
         The share of proposals taken after burn-in.
-    prior_scale_ : float
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose column labels are all text.
+
+    See Also
+    --------
+    ScaledPosteriorClassifier : Uses the sources as data rather than as constraints.
+
+    References
+    ----------
+    .. [1] Wang, Z. et al. (2023). "A constrained Bayesian approach to out-of-distribution
+           prediction." UAI.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_spurious(n_per_source=200, n_target=300, random_state=0)
+    >>> source = data.domains != "target"
+    >>> X, y, domains = data.X[source], data.y[source], data.domains[source]
+    >>> X_new, y_new = data.X[~source], data.y[~source]
+    >>> model = ds.ConstrainedBayesClassifier()
+    >>> model = model.fit(X, y, domains=domains, X_target=X_new[:16], y_target=y_new[:16])
+    >>> model.score(X_new[16:], y_new[16:]) > 0.85
+    True
+    >>> model.predict_std(X_new[:3]).shape
+    (3, 2)
     """
 
     def __init__(
@@ -112,95 +161,129 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
         self.target_domain = target_domain
         self.random_state = random_state
 
-    @serial_fit
-    def fit(
-        self,
-        X: Data,
-        y: Column = None,
-        *,
-        domains: Column = None,
-        X_target: Data = None,
-        y_target: Column = None,
-    ) -> Self:
-        """Fit to labelled sources and to target rows, of which any number may have labels."""
+    def _fit(self, rows: Stack, in_target: Mask, weights: Floats) -> None:
         risk = check_choice("risk", self.risk, ("error", "log_loss"))
         loss = check_choice("loss", self.loss, ("log_loss", "hinge", "error"))
-        sampler, effort = check_choice("sampler", self.sampler, _SAMPLERS), check_effort(self)
+        sampler, plan = (check_choice("sampler", self.sampler, _SAMPLERS), check_run_plan(self))
         if sampler == "mode" and not risk == loss == "log_loss":
             raise ValueError(
                 f"sampler='mode' needs a smooth, convex problem; got risk={risk!r} and "
                 f"loss={loss!r}. Set both to 'log_loss', with max_risk in nats."
             )
-        rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        problem = classification(self, *rows, in_target)
-        if sampler != "mode":
-            effort.require_memory(problem)
-        region, weights = _fit_region(self, problem, risk)
+        problem = make_problem(self, rows, weights, in_target)
+        found: Posterior | Floats
         if sampler == "mode":
-            mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
-            record_posterior(self, problem, mode)
-            return self
-        limit, exact = (risk, region.bound), sampler == "exact"
-        run = sample_classifier(
-            problem, weights, region.start, effort, loss=loss, limit=limit, exact=exact
-        )
-        record_posterior(self, problem, run)
-        return self
+            region, powers = _fit_region(self, problem, risk)
+            found = constrained_mode(problem, powers[-1], region.bound, region.inside)
+        else:
+            plan.require_memory(problem)
+            problem = with_repeated_sources(problem)
+            region, powers = _fit_region(self, problem, risk)
+            limit, exact = (risk, region.bound), sampler == "exact"
+            found = sample_classifier(
+                problem, powers, region.start, plan, loss=loss, limit=limit, exact=exact
+            )
+        record_posterior(self, problem, found)
 
 
-class ConstrainedBayesRegressor(PosteriorRegressor):
+class ConstrainedBayesRegressor(WeightedFit, PosteriorRegressor):
     """The posterior given a few target labels, among linear models that do well in every source.
 
-    The regression form of `ConstrainedBayesClassifier`. The sources are reduced to their second
-    moments, so the cost of sampling does not depend on their rows.
+    The sources only rule models out, so however many rows they have, a handful of target labels can
+    overrule a feature that works in the sources alone [1]_. Target rows are needed, but any number
+    of them may have labels.
+
+    The sources are reduced to their second moments, so the cost of sampling does not depend on
+    their rows.
 
     Parameters
     ----------
-    max_risk : float or "auto"
+    max_risk : float or "auto", default="auto"
         The largest mean squared error allowed in any source. `"auto"` is 1.5 times the worst of the
         pooled fit. It is widened if cross-validation on the target's labels favours models beyond
         it. A number is never changed.
-    noise : float or "auto"
-        The standard deviation of `y` about the target's model. `"auto"` is that of the residuals
-        of the pooled sources.
-    temperature : float
+    noise : float or "auto", default="auto"
+        The standard deviation of `y` about the target's model. `"auto"` is that of the residuals of
+        the pooled sources.
+    temperature : float, default=1.0
         Divides the target's log-likelihood, so that a lower one makes each label count for more.
-    sampler : {"exact", "langevin", "mode"}
-        `"exact"` is Gibbs sampling. `"langevin"` is the published line search, which puts too much
-        mass near the bound. `"mode"` is the constrained point estimator.
-    prior_scale : float or "auto"
+    sampler : {"exact", "langevin", "mode"}, default="exact"
+        The `"exact"` one is Gibbs sampling. `"langevin"` is the published line search, which puts
+        too much mass near the bound. `"mode"` is the constrained point estimator.
+    prior_scale : float or "auto", default="auto"
         The standard deviation of the normal prior on each coefficient; smaller is a stronger
         penalty. `"auto"` is 2 std(y) / sqrt(d) for d standardised features.
-    standardize : bool
+    standardize : bool, default=True
         Whether the prior applies to features of unit variance, or to them as given.
-    fit_intercept : bool
-    n_chains : int
-    n_steps : int or "auto"
-        Steps of each chain, of which the first half is discarded. `"auto"` is 400 Gibbs sweeps,
-        and more until `r_hat_` is at most 1.08; or 4,000 Langevin steps, and fewer for many
-        features.
-    n_draws : int
-        Draws kept from each chain.
-    target_domain : str or int
+    fit_intercept : bool, default=True
+        Whether the model has an intercept.
+    n_chains : int, default=8
+        The number of Markov chains.
+    n_steps : int or "auto", default="auto"
+        Steps of each chain, of which the first half is discarded. `"auto"` is 400 Gibbs sweeps, and
+        more until `r_hat_` is at most 1.08; or 4,000 Langevin steps, and fewer for many features.
+    n_draws : int, default=50
+        The number of draws kept from each chain.
+    target_domain : name, default="target"
         The name of the target among `domains`.
-    random_state : int, Generator, RandomState or None
+    random_state : int, Generator, RandomState or None, default=0
+        The seed of the chains.
 
     Attributes
     ----------
-    sources_ : ndarray
+    coef_ : ndarray of shape (n_features,)
+        The posterior mean of the coefficients.
+    intercept_ : float
+        The posterior mean of the intercept.
+    noise_ : float
+        The standard deviation of the response about the model.
+    sources_ : ndarray of shape (n_sources,)
+        The source domains that have labels.
+    centre_ : ndarray of shape (n_features,)
+        The point at which the intercept's prior applies.
+    prior_scale_ : float
+        The prior scale in force.
     max_risk_ : float
         The bound in force.
     loosened_ : bool
         Whether the target's labels widened an automatic bound.
-    coef_draws_, intercept_draws_ : ndarray of shape (n_chains, n_draws, d) and (n_chains, n_draws)
-    coef_, intercept_ : ndarray of shape (d,) and float
-        The means of the draws.
-    r_hat_, effective_draws_ : float
-        The largest split R-hat and the smallest effective sample size of any parameter or axis of
-        the sampler. With `r_hat_` above 1.2, `fit` warns and `predict_std` raises a `ValueError`.
+    coef_draws_ : ndarray of shape (n_chains, n_draws, n_features)
+        The draws of the coefficients. With `sampler="mode"` there is one.
+    intercept_draws_ : ndarray of shape (n_chains, n_draws)
+        The draws of the intercepts.
+    r_hat_ : float
+        The largest split R-hat of any parameter or axis of the sampler. Above 1.2, `fit` warns and
+        `predict_std` raises a `ValueError`.
+    effective_draws_ : float
+        The smallest effective sample size of any parameter or axis of the sampler.
     acceptance_ : float
         The share of proposals taken after burn-in.
-    noise_, prior_scale_ : float
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose column labels are all text.
+
+    See Also
+    --------
+    ScaledPosteriorRegressor : Uses the sources as data rather than as constraints.
+
+    References
+    ----------
+    .. [1] Wang, Z. et al. (2023). "A constrained Bayesian approach to out-of-distribution
+           prediction." UAI.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_linear_gaussian(random_state=0)
+    >>> source = data.domains != "target"
+    >>> X, y, domains = data.X[source], data.y[source], data.domains[source]
+    >>> X_new, y_new = data.X[~source], data.y[~source]
+    >>> model = ds.ConstrainedBayesRegressor()
+    >>> model = model.fit(X, y, domains=domains, X_target=X_new[:60], y_target=y_new[:60])
+    >>> model.score(X_new[60:], y_new[60:]) > 0.6
+    True
+    >>> mean, std = model.predict(X_new, return_std=True)
     """
 
     def __init__(
@@ -232,34 +315,19 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
         self.target_domain = target_domain
         self.random_state = random_state
 
-    @serial_fit
-    def fit(
-        self,
-        X: Data,
-        y: Column = None,
-        *,
-        domains: Column = None,
-        X_target: Data = None,
-        y_target: Column = None,
-    ) -> Self:
-        """Fit to labelled sources and to target rows, of which any number may have labels."""
-        sampler, effort = check_choice("sampler", self.sampler, _SAMPLERS), check_effort(self)
-        rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        problem = regression(self, *rows, in_target, check_noise(self.noise))
+    def _fit(self, rows: Stack, in_target: Mask, weights: Floats) -> None:
+        sampler, plan = (check_choice("sampler", self.sampler, _SAMPLERS), check_run_plan(self))
+        problem = make_problem(self, rows, weights, in_target)
         if sampler != "mode":
-            effort.require_memory(problem)
+            plan.require_memory(problem)
             problem.require_squares(3 * len(problem.sources) + 2)
-        region, weights = _fit_region(self, problem, "loss")
-        mode = constrained_mode(problem, weights[-1], region.bound, region.inside)
-        if sampler == "mode":
-            record_posterior(self, problem, mode)
-            return self
-        start = 0.9 * mode + 0.1 * region.inside
-        run = sample_regressor(
-            problem, weights, start, effort, region.bound, exact=sampler == "exact"
-        )
-        record_posterior(self, problem, run)
-        return self
+        region, powers = _fit_region(self, problem, "loss")
+        mode = constrained_mode(problem, powers[-1], region.bound, region.inside)
+        found: Posterior | Floats = mode
+        if sampler != "mode":
+            start, exact = 0.9 * mode + 0.1 * region.inside, sampler == "exact"
+            found = sample_regressor(problem, powers, start, plan, region.bound, exact=exact)
+        record_posterior(self, problem, found)
 
     def _spread(self) -> tuple[Floats, Floats]:
         check_mixed(self)

@@ -1,7 +1,8 @@
 """What PRIOR and co-regularisation share: reading the rows, the fitted state and prediction."""
 
-from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +16,17 @@ from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.names import name_array
 from domainshift._inputs.parameters import check_count, check_flag, check_number, is_option
 from domainshift._inputs.rows import take_rows
-from domainshift._inputs.stacking import check_source_and_target
+from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift._linear.losses import class_logits
-from domainshift._linear.solver import class_loss
-from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
+from domainshift._linear.solver import TOLERANCE, class_loss
+from domainshift._models.repeats import repeat_by_weight
+from domainshift._models.weighted_fit import WeightedFit
+from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor
 from domainshift.primitives.moments import means_and_variances
 from domainshift.sharing._features import Basis, kernel_features, spanning_features
-from domainshift.sharing._problem import Labels, Problem
-from domainshift.sharing._search import Axis, Setting, count_settings, read_axis
+from domainshift.sharing._problem import Labels, Layout, Problem
+from domainshift.sharing._search import Axis, Setting, count_settings, read_axis, search
 
 # Products between rows then keep half of their digits for a typical column.
 _MOST_UNEVEN = 1e8
@@ -32,11 +35,11 @@ _MOST_UNEVEN = 1e8
 class Defaults(NamedTuple):
     """Where the search starts, and what a step away from there has to gain."""
 
-    # In rows' worth of evidence that the intercepts are equal.
-    intercept_ties: Axis
+    # Measured in rows of evidence that the intercepts are equal.
+    intercept_coupling: Axis
     # As a multiple of each norm's penalty.
     coupling: float
-    toll: float
+    search_penalty: float
 
 
 class Solution(NamedTuple):
@@ -64,22 +67,41 @@ class _Attempt(NamedTuple):
         return float(self.solution.tried["loss"].min(initial=np.inf))
 
 
-class SharedModel(DomainEstimator, ABC):
+class SharedModel(WeightedFit, DomainEstimator):
     """One linear or kernel function for each domain."""
 
     _defaults: Defaults
-    source_penalty: Any
-    target_penalty: Any
-    coupling: Any
-    intercept_coupling: Any
-    fit_intercept: bool
-    rescale: bool | str
-    kernel: str
-    gamma: float | str
-    degree: int
-    coef0: float
-    cv: int
-    target_domain: Name
+
+    def __init__(
+        self,
+        *,
+        source_penalty: Any = "auto",
+        target_penalty: Any = "auto",
+        coupling: Any = "auto",
+        intercept_coupling: Any = "auto",
+        fit_intercept: bool = True,
+        rescale: bool | str = "auto",
+        kernel: str = "linear",
+        gamma: float | str = "median",
+        degree: int = 3,
+        coef0: float = 1.0,
+        n_landmarks: Any = "auto",
+        cv: int = 5,
+        target_domain: Name = "target",
+    ) -> None:
+        self.source_penalty = source_penalty
+        self.target_penalty = target_penalty
+        self.coupling = coupling
+        self.intercept_coupling = intercept_coupling
+        self.fit_intercept = fit_intercept
+        self.rescale = rescale
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_landmarks = n_landmarks
+        self.cv = cv
+        self.target_domain = target_domain
 
     @abstractmethod
     def _read_labels(self, y: Column, n_rows: int) -> tuple[Labels, Mask]:
@@ -92,56 +114,43 @@ class SharedModel(DomainEstimator, ABC):
     @abstractmethod
     def _solve(self, problem: Problem, axes: dict[str, Axis]) -> Solution: ...
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: Data,
-        y: Column = None,
-        *,
-        domains: Column = None,
-        X_target: Data = None,
-        y_target: Column = None,
-    ) -> Self:
-        """Fit to labelled source rows and target rows, of which at least one has a label."""
+    def _fit(self, rows: Stack, in_target: Mask, weights: Floats) -> None:
         check_count("cv", self.cv, at_least=2)
         check_flag("fit_intercept", self.fit_intercept)
-        rows, is_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        labels, labelled = self._read_labels(rows.y, len(is_target))
-        order, sizes = self._arrange(rows.domains, is_target, labelled)
-        labels, unlabelled = labels.take(order), np.flatnonzero(is_target & ~labelled)
+        labels, labelled = self._read_labels(rows.y, len(in_target))
+        order, sizes = self._arrange(rows.domains, in_target, labelled)
+        labels, unlabelled = labels.take(order), np.flatnonzero(in_target & ~labelled)
         axes = self._axes(len(unlabelled) > 0)
+        layout = Layout(labels, sizes, weights[order])
         if "unlabelled_penalty" in axes and any(axes["unlabelled_penalty"].values):
-            order = np.concatenate([order, unlabelled])
+            # The solver's penalty on unlabelled rows has one weight for them all.
+            drawn, equal = repeat_by_weight(take_rows(rows.X, unlabelled), weights[unlabelled])
+            order = np.concatenate([order, unlabelled[drawn]])
+            layout = Layout(labels, sizes, np.concatenate([layout.weights, equal]))
         X = take_rows(rows.X, order)
 
         scales = self._choose_scales(take_rows(X, slice(0, int(sizes[:-1].sum()))))
-        best = self._attempt(X, scales, labels, sizes, axes)
+        best = self._attempt(X, scales, layout, axes)
         self.n_candidates_ = count_settings(axes)
         if scales is not None and is_option(self.rescale, "auto"):
             # A column that hardly varies in the source may be blown up in the target.
-            as_given = self._attempt(X, None, labels, sizes, axes)
-            if as_given.held_out_loss + self._defaults.toll < best.held_out_loss:
+            as_given = self._attempt(X, None, layout, axes)
+            if as_given.held_out_loss + self._defaults.search_penalty < best.held_out_loss:
                 best = as_given
             self.n_candidates_ *= 2
         self.scales_, kernel, basis, problem, solution = best
         if any(axis.is_automatic for axis in axes.values()):
             # Automatic values depend on the number r of repeats. 1 / ((r + 1)(r + 2)) sums to 1.
-            n_repeats = problem.n_target - problem.n_distinct_target
+            n_repeats = int(sizes[-1]) - problem.n_distinct_target
             self.n_candidates_ *= (n_repeats + 1) * (n_repeats + 2)
         self._keep_functions(problem, solution.parameters, kernel, basis)
         self._keep_record(problem, solution, kernel)
-        return self
 
     def _attempt(
-        self,
-        given: Matrix,
-        scales: Floats | None,
-        labels: Labels,
-        sizes: Integers,
-        axes: dict[str, Axis],
+        self, given: Matrix, scales: Floats | None, layout: Layout, axes: dict[str, Axis]
     ) -> _Attempt:
         X = scale_columns(given, scales)
-        source = take_rows(X, slice(0, int(sizes[:-1].sum())))
+        source = take_rows(X, slice(0, int(layout.sizes[:-1].sum())))
         coef0 = check_number("coef0", self.coef0, at_least=0)
         kernel = make_kernel(source, self.kernel, self.gamma, self.degree, coef0)
         features, basis, is_search = X, None, count_settings(axes) > 1
@@ -149,40 +158,56 @@ class SharedModel(DomainEstimator, ABC):
             landmarks = choose_landmarks(self, given.astype(np.float64, copy=False))
             landmarks = None if landmarks is None else scale_columns(landmarks, scales)
             features, basis = kernel_features(kernel, X, landmarks)
-        elif (is_search or labels.loss == "squared") and _is_wide(X) and _is_even(X):
+        elif (is_search or layout.labels.loss == "squared") and _is_wide(X) and _is_even(X):
             features, basis = spanning_features(kernel, X)
-        problem = Problem(X, features, labels, sizes, bool(self.fit_intercept))
+        problem = Problem(X, features, layout, bool(self.fit_intercept))
         return _Attempt(scales, kernel, basis, problem, self._solve(problem, axes))
 
+    def _search(
+        self,
+        problem: Problem,
+        axes: dict[str, Axis],
+        resolve: Callable[[Setting], Setting],
+        cost: Any,
+        start: Floats,
+    ) -> tuple[Setting, dict[str, Array], Floats, float]:
+        """Return the best setting, the table of those tried, and `cost.minimise` at the best."""
+        rows = problem.target_rows
+        loss = problem.held_out_loss(
+            rows, self.cv, lambda *arguments: cost.minimise(*arguments)[0], cost.decide, start
+        )
+        best, tried = search(axes, resolve, loss, self._defaults.search_penalty)
+        parameters, value = cost.minimise(best, start, problem.shares(rows), TOLERANCE)
+        return best, tried, parameters, value
+
     def _choose_scales(self, source: Matrix) -> Floats | None:
-        """From the source rows alone, as in `Problem`."""
+        """Measure the columns' units on the source rows alone, as `Problem` explains."""
         penalties = (self.source_penalty, self.target_penalty, self.coupling)
         is_automatic = all(is_option(penalty, "auto") for penalty in penalties)
         has_gamma = self.kernel != "linear" and not is_option(self.gamma, "median")
         return choose_scales(source, self.rescale, units_are_given=has_gamma or not is_automatic)
 
     def _intercept_axis(self, coupling: Axis) -> dict[str, Axis]:
-        """No axis if the intercepts simply follow a given `coupling`."""
-        axis = read_axis(
-            "intercept_coupling", self.intercept_coupling, self._defaults.intercept_ties, at_least=0
-        )
+        """Return no axis if the intercepts follow a given `coupling`."""
+        automatic = self._defaults.intercept_coupling
+        axis = read_axis("intercept_coupling", self.intercept_coupling, automatic, at_least=0)
         is_free = self.fit_intercept and (coupling.is_automatic or not axis.is_automatic)
         return {"intercept_coupling": axis} if is_free else {}
 
     def _arrange(
-        self, domains: Domains, is_target: Mask, labelled: Mask
+        self, domains: Domains, in_target: Mask, labelled: Mask
     ) -> tuple[Integers, Integers]:
         """The labelled rows by domain, the target's last, and the size of each domain."""
-        if not (labelled & is_target).any():
+        if not (labelled & in_target).any():
             raise ValueError(
                 f"No rows of the target domain {self.target_domain!r} have a label, and "
                 f"{type(self).__name__} needs some. Pass y_target, or use a method for unlabelled "
                 "rows, such as CORAL, MSDA or SCL."
             )
-        source_rows = np.flatnonzero(labelled & ~is_target)
+        source_rows = np.flatnonzero(labelled & ~in_target)
         if len(source_rows) == 0:
             raise ValueError("No source rows have a label; give them in y.")
-        sources, target_rows = domains.take(source_rows), np.flatnonzero(labelled & is_target)
+        sources, target_rows = domains.take(source_rows), np.flatnonzero(labelled & in_target)
         self.domains_ = name_array([*sources.names, self.target_domain])
         groups = [*(source_rows[rows] for rows in sources.groups()), target_rows]
         return np.concatenate(groups), np.array([len(rows) for rows in groups])
@@ -219,7 +244,7 @@ class SharedModel(DomainEstimator, ABC):
 
     @abstractmethod
     def _measure_fit(self, decisions: Floats, y: Array) -> Floats:
-        """How well each row is fitted."""
+        """Return each row's margin or residual."""
 
     def _decide(self, X: Data, domains: Column) -> Floats:
         X = check_new_matrix(self, X, domains=domains)
@@ -257,7 +282,7 @@ def _is_even(X: Matrix) -> bool:
 
 class SharedClassifier(TargetClassifier, SharedModel):
     # A class label says less than a number does, so classifiers stay closer to the source.
-    _defaults = Defaults(Axis([0.01, 0.1, 1.0, 10.0, 100.0], 3), coupling=30, toll=2.5)
+    _defaults = Defaults(Axis([0.01, 0.1, 1.0, 10.0, 100.0], 3), coupling=30, search_penalty=2.5)
 
     @property
     def coef_(self) -> Floats:
@@ -285,7 +310,9 @@ class SharedClassifier(TargetClassifier, SharedModel):
 
 
 class SharedRegressor(TargetRegressor, SharedModel):
-    _defaults = Defaults(Axis([0.001, 0.01, 0.1, 1.0, 10.0, 100.0], 3), coupling=10, toll=1)
+    _defaults = Defaults(
+        Axis([0.001, 0.01, 0.1, 1.0, 10.0, 100.0], 3), coupling=10, search_penalty=1
+    )
 
     @property
     def coef_(self) -> Floats:
@@ -298,7 +325,20 @@ class SharedRegressor(TargetRegressor, SharedModel):
         return float(self.domain_intercept_[-1, 0])
 
     def predict(self, X: Data, *, domains: Column = None) -> Floats:
-        """Predict for rows, taken as the target's unless `domains` says otherwise."""
+        """Predict with the target's function, or with those of the given domains.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domain of each row, among `domains_`. By default the target.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions.
+        """
         return self._decide(X, domains)[:, 0]
 
     def _read_labels(self, y: Column, n_rows: int) -> tuple[Labels, Mask]:

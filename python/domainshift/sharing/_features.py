@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from domainshift._compute.algebra import multiply, pivoted_cholesky, solve_triangular
+from domainshift._compute.batches import row_batches
 from domainshift._compute.kernels import Kernel
-from domainshift._compute.memory import ROWS_BETWEEN_SIGNALS, require_memory
-from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._compute.memory import require_memory
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Matrix
 
 
@@ -48,6 +49,6 @@ def spanning_features(kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
         gram[0, 0] = 1  # any one feature will do: all kernel values are zero
     factor, order = pivoted_cholesky(gram, n_rows * np.finfo(float).epsneg)
     features, rank, places = np.empty(factor.shape), factor.shape[1], np.argsort(order)
-    for rows in row_slices(n_rows, ROWS_BETWEEN_SIGNALS):
+    for rows in row_batches(n_rows, rank):
         features[rows] = factor[places[rows]]
     return features, Basis(take_rows(X, order[:rank]).copy(), factor[:rank])

@@ -41,6 +41,12 @@ def read_axis(name: str, value: object, automatic: Axis, **limits: Any) -> Axis:
     return Axis(np.unique(check_numbers(name, value, **limits)).tolist())
 
 
+def in_units(point: Setting, axes: dict[str, Axis], **units: float) -> Setting:
+    """Return those named values that the point has. Automatic ones are multiples of their unit."""
+    names = [name for name in units if name in point]
+    return {name: point[name] * (units[name] if axes[name].is_automatic else 1) for name in names}
+
+
 def count_settings(axes: dict[str, Axis]) -> int:
     return math.prod(len(axis.values) for axis in axes.values())
 
@@ -49,13 +55,13 @@ def search(
     axes: dict[str, Axis],
     resolve: Callable[[Setting], Setting],
     loss: Callable[[Setting], float],
-    toll: float = 1.0,
+    search_penalty: float = 1.0,
 ) -> tuple[Setting, dict[str, Array]]:
-    """The best setting found, and a table of those tried.
+    """Return the best setting found, and a table of those tried.
 
     `resolve` turns one value from each axis into a setting, and `loss` gives its held-out negative
-    log-likelihood. Each step away from a default has to gain `toll` in that: with a handful of
-    labels little can, so that the defaults stand, and with many it hardly matters.
+    log-likelihood. Each step away from a default has to lower that by `search_penalty`. With a
+    handful of labels few steps can, so the defaults stand; with many, the penalty hardly matters.
     """
     grid = list(axes.values())
     best = tuple(len(a.values) // 2 if a.default is None else a.default for a in grid)
@@ -73,7 +79,7 @@ def search(
         steps = (
             abs(i - a.default) for a, i in zip(grid, point, strict=True) if a.default is not None
         )
-        return loss_at(point) + toll * sum(steps)
+        return loss_at(point) + search_penalty * sum(steps)
 
     def walk(origin: tuple[int, ...], along: int) -> None:
         axis, here = grid[along], loss_at(origin)

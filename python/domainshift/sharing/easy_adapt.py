@@ -7,45 +7,91 @@ import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._compute.algebra import copy_dense
+from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._compute.kernels import make_kernel
 from domainshift._compute.memory import require_memory
 from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_misspelt_domains
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, check_pair
 from domainshift._inputs.names import listing, name_array
-from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
 from domainshift.base import DomainTransformer, all_or_nothing
 
 _UNSEEN = -1
-_BATCH_VALUES = 1 << 18
 _REMEDY = "Pass sparse rows, or use CoRegularizedClassifier, which never builds it."
 
 
 class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
-    """Copy each row into a shared block and into its own domain's block (Daumé 2007).
+    """Copy each row into a shared block and into its own domain's block.
 
-    A penalised linear model after it learns what the domains share and how each differs. It helps
-    only if some target rows have labels. A domain not seen in `fit` gets the shared block alone.
-    Sparse input gives sparse output.
+    A penalised linear model after it learns what the domains share and how each differs [1]_. It
+    helps only if some target rows have labels. A domain not seen in `fit` gets the shared block
+    alone. Sparse input gives sparse output.
 
     Attributes
     ----------
-    domains_ : ndarray
+    domains_ : ndarray of shape (n_domains,)
         The domain of each block after the shared one.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose column labels are all text.
+
+    See Also
+    --------
+    easy_adapt_gram : The same as a kernel.
+
+    References
+    ----------
+    .. [1] Daumé III, H. (2007). "Frustratingly easy domain adaptation." ACL.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.EasyAdapt().fit_transform([[1.0, 2.0], [3.0, 4.0]], domains=["source", "target"])
+    array([[1., 2., 1., 2., 0., 0.],
+           [3., 4., 0., 0., 3., 4.]])
     """
 
     takes_unlabelled_rows = True
 
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Note the columns and the domains."""
+        """Record the columns and the domains.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        y : None, default=None
+            Ignored.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domain of each row, or one name for all. By default `"source"`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = check_fit_matrix(self, X, domains)
         self.domains_ = name_array(check_domains(domains, X.shape[0]).names)
         return self
 
     def transform(self, X: Data, *, domains: Column = None) -> Data:
-        """The augmented rows, `len(domains_) + 1` times as wide."""
+        """Return the augmented rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array-like of shape (n_samples,) or name, default=None
+            The domain of each row, or one name for all. It is needed unless `fit` had none.
+
+        Returns
+        -------
+        ndarray or sparse array of shape (n_samples, (n_domains + 1) * n_features)
+            The shared block, and then one for each of `domains_`.
+        """
         X, fitted = check_new_matrix(self, X, domains=domains), list(self.domains_)
         if domains is None and fitted != [SOURCE]:
             raise ValueError(
@@ -60,7 +106,18 @@ class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
         return _augment_sparse(X, np.take(positions, given.codes), len(fitted) + 1)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """`shared__<name>`, then `domain_<domain>__<name>` for each domain."""
+        """Return the names of the augmented columns.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (n_features,), default=None
+            The names of the input columns. By default those seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape ((n_domains + 1) * n_features,)
+            The names `shared__<name>`, and then `domain_<domain>__<name>` for each domain.
+        """
         names = super().get_feature_names_out(input_features)
         blocks = ["shared", *(f"domain_{domain}" for domain in self.domains_)]
         return np.array([f"{block}__{name}" for block in blocks for name in names], dtype=object)
@@ -77,24 +134,50 @@ def easy_adapt_gram(
     degree: int = 3,
     coef0: float = 1.0,
 ) -> Floats:
-    """EasyAdapt's kernel: twice the base kernel within a domain, and once across domains.
+    """Return EasyAdapt's kernel: twice the base kernel within a domain, and once across domains.
 
     Give it to any learner with `kernel="precomputed"`: that of the training rows to fit, and that
-    of new rows against them to predict.
+    of new rows against them to predict [1]_.
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
-    Y : array, sparse matrix or frame of shape (m, d), optional
-        By default `X`.
-    domains, Y_domains : array or name
-        The domains of the rows of `X` and of `Y`.
-    kernel, gamma, degree, coef0
-        As in `gram`.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+        The rows.
+    Y : array-like, sparse matrix or frame of shape (n_others, n_features), default=None
+        The rows to compare them with. By default `X`.
+    domains : array-like of shape (n_samples,) or name
+        The domains of the rows of `X`.
+    Y_domains : array-like of shape (n_others,) or name, default=None
+        The domains of the rows of `Y`, if that is given.
+    kernel : {"linear", "rbf", "laplacian", "polynomial", "cosine"}, default="rbf"
+        The kernel, as in `gram`.
+    gamma : float or "median", default="median"
+        The scale of the kernel. `"median"` is taken from `Y`.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant of the polynomial kernel.
 
     Returns
     -------
-    ndarray of shape (n, m)
+    ndarray of shape (n_samples, n_others)
+        The Gram matrix.
+
+    See Also
+    --------
+    EasyAdapt : The same as explicit features.
+
+    References
+    ----------
+    .. [1] Daumé III, H. (2007). "Frustratingly easy domain adaptation." ACL.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.easy_adapt_gram([[1.0], [2.0], [3.0]], domains=["a", "a", "b"], kernel="linear")
+    array([[ 2.,  4.,  3.],
+           [ 4.,  8.,  6.],
+           [ 3.,  6., 18.]])
     """
     if domains is None:
         raise ValueError("domains is None; give the domain of each row of X, or one name for all.")
@@ -107,7 +190,7 @@ def easy_adapt_gram(
     theirs = own if Y is None else check_domains(Y_domains, other.shape[0], name="Y_domains")
     codes = np.take(_positions(own, theirs.names), own.codes)
     gram = make_kernel(other, kernel, gamma, degree, coef0).matrix(X, other)
-    for rows in row_slices(len(gram), _BATCH_VALUES // gram.shape[1]):
+    for rows in row_batches(*gram.shape, values=CACHED_VALUES):
         gram[rows] += gram[rows] * (codes[rows, None] == theirs.codes)
     return gram
 
