@@ -87,7 +87,7 @@ void bind_algebra(py::module_ &module) {
   });
 
   module.def("affine", [](py::handle x, py::handle listed, py::handle centre, py::handle weights,
-                          py::handle offset, bool squash, py::handle out) {
+                          py::handle offset, bool apply_tanh, py::handle out) {
     with_dtype_of(x, [&]<class T> {
       const auto rows = rows_of<T>(x);
       const Selection chosen = selection(listed, rows.rows);
@@ -96,7 +96,7 @@ void bind_algebra(py::module_ &module) {
       const auto *after = vector_or_null<double>(offset, map.cols);
       const auto result = matrix<T>(out, rows.rows, map.cols);
       const py::gil_scoped_release unlocked;
-      affine(rows, chosen, before, map, after, squash, result);
+      affine(rows, chosen, before, map, after, apply_tanh, result);
     });
   });
 

@@ -71,17 +71,18 @@ void bind_gram(py::module_ &module) {
     });
   });
 
-  module.def("centred_ridge_system",
-             [](py::handle k, py::handle subset, py::handle means, double scale, py::handle out) {
-               with_dtype_of(out, [&]<class T> {
-                 const auto from = square<const T>(k);
-                 const auto result = square<T>(out);
-                 const auto *chosen = codes_or_null(subset, result.rows, from.rows);
-                 require(chosen || from.rows == result.rows, "the sizes differ");
-                 const auto *row_means = vector<const double>(means, result.rows);
-                 const py::gil_scoped_release unlocked;
-                 centred_ridge_system<T>(from, chosen, row_means, scale, result);
-               });
-             });
+  module.def("centred_ridge_system", [](py::handle k, py::handle subset, py::handle means,
+                                        py::handle weights, double scale, py::handle out) {
+    with_dtype_of(out, [&]<class T> {
+      const auto from = square<const T>(k);
+      const auto result = square<T>(out);
+      const auto *chosen = codes_or_null(subset, result.rows, from.rows);
+      require(chosen || from.rows == result.rows, "the sizes differ");
+      const auto *row_means = vector<const double>(means, result.rows);
+      const auto *row_weights = vector<const double>(weights, result.rows);
+      const py::gil_scoped_release unlocked;
+      centred_ridge_system<T>(from, chosen, row_means, row_weights, scale, result);
+    });
+  });
 }
 } // namespace domainshift::bindings

@@ -34,23 +34,24 @@ void bind_row_sums(py::module_ &module) {
     });
   });
 
-  module.def("bend", [](py::handle x, py::handle direction, py::handle offset, py::handle diagonal,
-                        py::handle shares, py::handle moved, py::handle sums) {
+  module.def("hessian_product", [](py::handle x, py::handle direction, py::handle offset,
+                                   py::handle diagonal, py::handle probabilities,
+                                   py::handle changes, py::handle sums) {
     with_dtypes_of(x, sums, [&]<class T, class U> {
       const auto rows = rows_of<T>(x);
       const auto along = matrix<const T>(direction, rows.cols);
       const Index k = along.cols;
       const Curvature<U> curvature{per_row<U>(diagonal, rows.rows),
-                                   shares.is_none() ? View<const U>{}
-                                                    : per_row<U>(shares, rows.rows)};
+                                   probabilities.is_none() ? View<const U>{}
+                                                           : per_row<U>(probabilities, rows.rows)};
       require((curvature.diagonal.cols == 1 || curvature.diagonal.cols == k) &&
-                  (shares.is_none() || curvature.shares.cols == k),
+                  (probabilities.is_none() || curvature.probabilities.cols == k),
               "expected a curvature for each output");
       const auto *start = vector<const double>(offset, k);
-      const auto change = whole_matrix<U>(moved, rows.rows, k);
+      const auto change = whole_matrix<U>(changes, rows.rows, k);
       const auto result = whole_matrix<U>(sums, rows.cols + 1, k);
       const py::gil_scoped_release unlocked;
-      bend<T, U>(rows, along, start, curvature, change, result);
+      hessian_product<T, U>(rows, along, start, curvature, change, result);
     });
   });
 }

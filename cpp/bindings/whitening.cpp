@@ -12,17 +12,18 @@ std::span<const double> values_of(py::handle values, Index count) {
 } // namespace
 
 void bind_whitening(py::module_ &module) {
-  module.def("eigendecompose", [](const py::list &matrices, const py::list &values) {
-    require(matrices.size() == values.size(), "the counts differ");
-    std::vector<View<double>> views;
-    std::vector<double *> outs;
-    for (std::size_t k = 0; k < matrices.size(); ++k) {
-      views.push_back(square<double>(matrices[k]));
-      outs.push_back(vector<double>(values[k], views.back().rows));
-    }
-    const py::gil_scoped_release unlocked;
-    eigendecompose(views, outs);
-  });
+  module.def("eigendecompose",
+             [](const py::list &matrices, const py::list &values, Index largest_for_lapack) {
+               require(matrices.size() == values.size(), "the counts differ");
+               std::vector<View<double>> views;
+               std::vector<double *> outs;
+               for (std::size_t k = 0; k < matrices.size(); ++k) {
+                 views.push_back(square<double>(matrices[k]));
+                 outs.push_back(vector<double>(values[k], views.back().rows));
+               }
+               const py::gil_scoped_release unlocked;
+               eigendecompose(views, outs, largest_for_lapack);
+             });
 
   module.def("lanczos_step", [](py::handle basis, py::handle image, py::handle overlaps,
                                 py::handle next) {

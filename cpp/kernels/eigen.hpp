@@ -7,8 +7,8 @@
 
 namespace domainshift {
 
-// As blas::sytrd, in panels between which Ctrl-C is seen. Its matrix-vector products are too many
-// and too short for our loops, so BLAS keeps its own threads.
+// As LAPACK's sytrd, in panels between which Ctrl-C is seen. Its matrix-vector products are too
+// many and too short for our loops, so BLAS keeps its own threads.
 inline void tridiagonalise(View<double> a, blas::Tridiagonal t) {
   const Index n = a.rows;
   for (Index first = 0; first < n;) {
@@ -48,10 +48,12 @@ inline void apply_reflectors(Input<double> reflectors, const double *scales, Vie
   }
 }
 
-// Overwrites the reflectors of a reduction with the eigenvectors, in steps that are shared between
-// the threads and short enough for Ctrl-C.
-inline void finish_eigenvectors(View<double> a, blas::Tridiagonal t, double *values) {
+// As blas::syevd, in steps that are shared between the threads and short enough for Ctrl-C.
+inline void eigendecompose_in_steps(View<double> a, double *values) {
   const Index n = a.rows;
+  std::vector<double> reduced(3 * n);
+  const blas::Tridiagonal t{&reduced[0], &reduced[n], &reduced[2 * n]};
+  tridiagonalise(a, t);
   const SerialBlas scope(double(n) * n * n);
   Buffer<double> storage;
   const View<double> vectors = storage.shaped(n, n);
@@ -64,37 +66,23 @@ inline void finish_eigenvectors(View<double> a, blas::Tridiagonal t, double *val
   });
 }
 
-// Overwrites each matrix with its eigenvectors, as rows, by ascending eigenvalue. LAPACK gains
-// little from its own threads, which then spin, so small matrices run side by side, as do the
-// reductions of all but large ones.
-inline void eigendecompose(std::span<const View<double>> matrices,
-                           std::span<double *const> values) {
-  constexpr Index small = 200, large = 1600;
-  const Index count = std::ssize(matrices);
-  double total = 0;
-  std::vector<double> sizes;
-  std::vector<Buffer<double>> storage(count);
-  std::vector<blas::Tridiagonal> reduced;
-  for (Index k = 0; k < count; ++k) {
-    sizes.push_back(double(matrices[k].rows));
-    total += 10 * std::pow(sizes[k], 3);
-    const View<double> space = storage[k].shaped(3, matrices[k].rows);
-    reduced.push_back({space.row(0), space.row(1), space.row(2)});
-  }
-
-  std::vector<Index> together;
-  for (const Index k : ascending_order(sizes))
-    if (sizes[k] > large)
-      tridiagonalise(matrices[k], reduced[k]);
-    else
-      together.push_back(k);
-  const SerialBlas scope(total);
-  parallel_for(std::ssize(together), total, [&](Index task) {
-    const Index k = together.rbegin()[task];
-    sizes[k] > small ? blas::sytrd(matrices[k], reduced[k]) : blas::syevd(matrices[k], values[k]);
-  });
-  for (Index k = 0; k < count; ++k)
-    if (sizes[k] > small)
-      finish_eigenvectors(matrices[k], reduced[k], values[k]);
+// Overwrites each matrix with its eigenvectors, as rows, by ascending eigenvalue. Those for LAPACK
+// run side by side, the largest first.
+inline void eigendecompose(std::span<const View<double>> matrices, std::span<double *const> values,
+                           Index largest_for_lapack) {
+  std::vector<Index> small;
+  double work = 0;
+  for (Index k = 0; k < std::ssize(matrices); ++k)
+    if (matrices[k].rows > largest_for_lapack) {
+      eigendecompose_in_steps(matrices[k], values[k]);
+    } else {
+      small.push_back(k);
+      work += 10 * std::pow(double(matrices[k].rows), 3);
+    }
+  if (small.size() == 1)
+    return blas::syevd(matrices[small[0]], values[small[0]]);
+  std::ranges::stable_sort(small, {}, [&](Index k) { return -matrices[k].rows; });
+  parallel_for(std::ssize(small), work,
+               [&](Index task) { blas::syevd(matrices[small[task]], values[small[task]]); });
 }
 } // namespace domainshift

@@ -1,6 +1,7 @@
 // Gram matrices, stored or multiplied tile by tile.
 #pragma once
 #include "kernels/gram_tile.hpp"
+#include <numeric>
 
 namespace domainshift {
 
@@ -113,21 +114,21 @@ template <class T> void decay(Input<T> distances, double gamma, double offset, V
   });
 }
 
-// The lower triangle of out = I + scale * (k doubly centred), given the row means of k. With
-// `subset`, k is first cut down to those rows and columns; without, out may be k itself.
+// The lower triangle of out = diag(1 / weights) + scale * (k doubly centred), given the weighted
+// row means of k. With `subset`, k is first cut down
+// to those rows and columns; without, out may be k itself.
 template <class T>
-void centred_ridge_system(Input<T> k, const std::int64_t *subset, const double *means, double scale,
-                          View<T> out) {
-  double total = 0;
-  for (Index i = 0; i < out.rows; ++i)
-    total += means[i] / out.rows;
+void centred_ridge_system(Input<T> k, const std::int64_t *subset, const double *means,
+                          const double *weights, double scale, View<T> out) {
+  const double total = std::inner_product(means, means + out.rows, weights, 0.0) /
+                       std::accumulate(weights, weights + out.rows, 0.0);
   for_each_row(out.rows, out.cols, [&](Index i) {
     const T *from = k.row(subset ? subset[i] : i);
     T *to = out.row(i);
     const double shift = total - means[i];
     for (Index j = 0; j <= i; ++j)
       to[j] = T(scale * (from[subset ? subset[j] : j] - means[j] + shift));
-    to[i] += 1;
+    to[i] += T(1 / weights[i]);
   });
 }
 } // namespace domainshift

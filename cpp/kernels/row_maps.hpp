@@ -25,11 +25,11 @@ void rescale(const Rows<T> &x, const std::int64_t *groups, Input<double> centres
   });
 }
 
-// out = (x - centre) matrix + offset, then tanh if `squash`, in the chosen rows of both. `matrix`
-// has contiguous rows.
+// out = (x - centre) matrix + offset, then tanh if `apply_tanh`, in the chosen rows of both.
+// `matrix` has contiguous rows.
 template <class T>
 void affine(const Rows<T> &x, Selection chosen, const double *centre, Input<T> matrix,
-            const double *offset, bool squash, View<T> out) {
+            const double *offset, bool apply_tanh, View<T> out) {
   const bool by_index = x.follows_indices(out.cols);
   // The tiles lose `near`, the centre as T holds it; the offset makes up for the rest.
   std::vector<T> near(centre && !by_index ? x.cols : 0), start(out.cols);
@@ -63,7 +63,7 @@ void affine(const Rows<T> &x, Selection chosen, const double *centre, Input<T> m
       for (Index k = 0; !by_index && k < depths.count && !worker.cancelled(); ++k)
         tile_product<T>(1, x.tile(chosen, rows, depths[k], centre ? near.data() : nullptr, scratch),
                         matrix.block(depths[k], cols), 1, tile);
-      for (Index i = 0; squash && i < tile.rows; ++i)
+      for (Index i = 0; apply_tanh && i < tile.rows; ++i)
         loops<T>().tanh(tile.row(i), tile.cols);
       for (Index i = 0; chosen.listed && i < tile.rows; ++i)
         std::copy_n(tile.row(i), tile.cols, &out(chosen[rows.begin + i], cols.begin));

@@ -55,9 +55,9 @@ void sum_rows(const Rows<T> &x, View<U> sums, Weigh weigh) {
   // Their number depends on the sizes alone, so the thread count cannot change a result.
   const double affordable =
       std::min({x.stored() / (16.0 * d), double(1 << 24) / (d * k), 1.5 * x.rows / height});
-  const Blocks shares =
+  const Blocks parts =
       Blocks::at_most(x.rows, std::bit_floor(unsigned(std::clamp(affordable, 2.0, 16.0))));
-  const Index lanes = shares.count;
+  const Index lanes = parts.count;
   Buffer<T> storage;
   const View<T> partial = storage.shaped(lanes * d, k);
   std::vector<double> totals(lanes * k);
@@ -67,8 +67,8 @@ void sum_rows(const Rows<T> &x, View<U> sums, Weigh weigh) {
     return [&, scratch = Buffer<T>(), space = Buffer<T>()](Index lane, Worker &worker) mutable {
       const View<T> own = partial.take_rows({lane * d, (lane + 1) * d});
       std::fill_n(own.data, d * k, T(0));
-      const Index first = shares[lane].begin;
-      const Blocks runs(shares[lane].size(), height);
+      const Index first = parts[lane].begin;
+      const Blocks runs(parts[lane].size(), height);
       for (Index r = 0; r < runs.count && !worker.cancelled(); ++r) {
         const RowRun<T> run(x, {first + runs[r].begin, first + runs[r].end}, k, scratch);
         const View<T> weights = space.shaped(run.rows.size(), k);
@@ -107,27 +107,27 @@ template <class T, class U> void weighted_sums(const Rows<T> &x, Input<U> weight
 }
 
 // The second derivatives of each row's weighted loss in its decision values: diag(diagonal), less
-// diagonal shares' if there are shares. One column of `diagonal` may serve all outputs.
+// diagonal probabilities' for a softmax. One column of `diagonal` may serve all outputs.
 template <class U> struct Curvature {
-  View<const U> diagonal, shares;
+  View<const U> diagonal, probabilities;
 };
 
-// A Hessian times a direction in one pass over the rows: moved = x direction + offset, and the
-// `weighted_sums` of the curvature times moved.
+// A Hessian times a direction in one pass over the rows: change = x direction + offset, and the
+// `weighted_sums` of the curvature times change.
 template <class T, class U>
-void bend(const Rows<T> &x, Input<T> direction, const double *offset, Curvature<U> curvature,
-          View<U> moved, View<U> sums) {
+void hessian_product(const Rows<T> &x, Input<T> direction, const double *offset,
+                     Curvature<U> curvature, View<U> change, View<U> sums) {
   const Index k = direction.cols;
   sum_rows(x, sums, [&](const RowRun<T> &run, View<T> out) {
     assign(out, [&](Index, Index j) { return offset[j]; });
     run.add_product(direction, out);
-    std::copy_n(out.data, out.rows * k, moved.row(run.rows.begin));
+    std::copy_n(out.data, out.rows * k, change.row(run.rows.begin));
     auto diagonal = curvature.diagonal.take_rows(run.rows);
     diagonal.col_stride *= diagonal.cols > 1;
-    for (Index i = 0; curvature.shares.data && i < out.rows; ++i) {
+    for (Index i = 0; curvature.probabilities.data && i < out.rows; ++i) {
       double mean = 0;
       for (Index j = 0; j < k; ++j)
-        mean += curvature.shares(run.rows.begin + i, j) * out.row(i)[j];
+        mean += curvature.probabilities(run.rows.begin + i, j) * out.row(i)[j];
       for (Index j = 0; j < k; ++j)
         out.row(i)[j] -= T(mean);
     }

@@ -19,7 +19,6 @@ template <class T> struct Routines {
   void (*potrf)(C, I, T *, I, int *);
   void (*trtri)(C, C, I, T *, I, int *);
   void (*syevd)(C, C, I, T *, I, T *, T *, I, int *, I, int *);
-  void (*sytrd)(C, I, T *, I, T *, T *, T *, T *, I, int *);
   void (*latrd)(C, I, I, T *, I, T *, T *, T *, I);
   void (*syr2k)(C, C, I, I, F, F, I, F, I, F, T *, I);
   void (*laed4)(I, I, F, F, T *, F, T *, int *);
@@ -38,7 +37,6 @@ template <class T> void load_all(const std::string &prefix, const auto &find) {
   bind(routines<T>.potrf, "potrf", "cifii");
   bind(routines<T>.trtri, "trtri", "ccifii");
   bind(routines<T>.syevd, "syevd", "ccififfiiii");
-  bind(routines<T>.sytrd, "sytrd", "cififfffii");
   bind(routines<T>.latrd, "latrd", "ciififffi");
   bind(routines<T>.syr2k, "syr2k", "cciiffififfi");
   bind(routines<T>.laed4, "laed4", "iifffffi");
@@ -132,7 +130,8 @@ template <class T> void trtri(View<T> a) {
 
 void syevd(View<double> a, double *eigenvalues) {
   const Index n = a.rows;
-  const auto scope = alone_for_product(n, n, n);
+  // BLAS starts its threads from 64 rows on, but they gain nothing below 400.
+  const auto scope = alone_if(64 <= n && n < 400);
   // LAPACK's minimum, and room for its blocked reduction.
   const Int work_size(1 + 6 * n + 2 * n * n + block_size * n), integer_size(3 + 5 * n);
   Buffer<double> work;
@@ -142,14 +141,6 @@ void syevd(View<double> a, double *eigenvalues) {
                          work.sized(work_size.value), work_size, integers.data(), integer_size,
                          &info);
   require_convergence(info);
-}
-
-void sytrd(View<double> a, Tridiagonal t) {
-  Buffer<double> work;
-  int info = 0;
-  routines<double>.sytrd("L", Int(a.rows), a.data, leading(a), t.diagonal, t.off_diagonal,
-                         t.reflector_scales, work.sized(block_size * a.rows),
-                         Int(block_size * a.rows), &info);
 }
 
 void sytrd_panel(View<double> a, Index count, Tridiagonal t) {

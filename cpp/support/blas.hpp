@@ -36,9 +36,7 @@ void syevd(View<double> a, double *eigenvalues);
 struct Tridiagonal {
   double *diagonal, *off_diagonal, *reflector_scales;
 };
-// Overwrites a with the reflectors that make up q.
-void sytrd(View<double> a, Tridiagonal t);
-// Does the first `count` steps of sytrd.
+// Does the first `count` steps of the reduction, and leaves their reflectors, of q, in a.
 void sytrd_panel(View<double> a, Index count, Tridiagonal t);
 // Overwrites t's diagonal with its ascending eigenvalues, and writes its eigenvectors as rows.
 void stedc(Tridiagonal t, View<double> vectors);

@@ -28,7 +28,7 @@ def affine(
     centre: _Array | None,
     matrix: _Array,
     offset: _Array | None,
-    squash: bool,
+    apply_tanh: bool,
     out: _Array,
     /,
 ) -> None: ...
@@ -36,13 +36,13 @@ def summarise_softmax(logits: _Array, models: int, deviations: bool, out: _Array
 def project(x: _Rows, direction: _Array, keys: _Array, /) -> None: ...
 def weighted_sums(x: _Rows, weights: _Array, sums: _Array, /) -> None: ...
 def weighted_scatter(x: _Rows, roots: _Array, out: _Array, /) -> None: ...
-def bend(
+def hessian_product(
     x: _Rows,
     direction: _Array,
     offset: _Array,
     diagonal: _Array,
-    shares: _Array | None,
-    moved: _Array,
+    probabilities: _Array | None,
+    change: _Array,
     sums: _Array,
     /,
 ) -> None: ...
@@ -51,7 +51,13 @@ def gram_dot(x: _Rows, y: _Rows | None, kernel: _Kernel, v: _Array, out: _Array,
 def nearest(x: _Rows, y: _Rows | None, out: _Array, /) -> None: ...
 def decay(distances: _Array, gamma: float, offset: float, out: _Array, /) -> None: ...
 def centred_ridge_system(
-    gram: _Array, subset: _Array | None, means: _Array, scale: float, out: _Array, /
+    gram: _Array,
+    subset: _Array | None,
+    means: _Array,
+    weights: _Array,
+    scale: float,
+    out: _Array,
+    /,
 ) -> None: ...
 def moments(
     x: _Rows,
@@ -79,7 +85,7 @@ def expand_factor(factor: _Array, noise: float, statistics: _Array, weights: _Ar
 def denoise_by_factor(
     x: _Rows, factor: _Array, noise: float, statistics: _Array, hidden: _Array, /
 ) -> None: ...
-def eigendecompose(matrices: list[Any], values: list[Any], /) -> None: ...
+def eigendecompose(matrices: list[Any], values: list[Any], largest_for_lapack: int, /) -> None: ...
 def lanczos_step(basis: _Array, image: _Array, overlaps: _Array, following: _Array, /) -> None: ...
 def power_matrix(
     values: _Array, vectors: _Array, ridge: float, exponent: float, out: _Array, /

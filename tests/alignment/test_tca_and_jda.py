@@ -130,11 +130,11 @@ class TestBoth:
         X, y, domains = site_data(2500)
         model, y = method(4, n_landmarks=40), hide_target(y, domains)
         whole = model.fit_transform(X, y, domains=domains)
-        monkeypatch.setattr(landmarks, "_BLOCK_BYTES", 1)
+        monkeypatch.setattr(landmarks, "BATCH_VALUES", 1)
         assert_close(model.fit_transform(X, y, domains=domains), whole)
 
     def test_features_of_all_rows_are_never_held(self, method, monkeypatch):
-        monkeypatch.setattr(landmarks, "_BLOCK_BYTES", 1 << 20)
+        monkeypatch.setattr(landmarks, "BATCH_VALUES", 1 << 15)
         X, y, domains = site_data(40_000, 3)
         y = np.where(np.arange(len(y)) < 300, hide_target(y, domains), np.nan)
         model = method(3, n_landmarks=200, **({"max_iter": 1} if method is ds.JDA else {}))

@@ -53,7 +53,7 @@ def test_affine_with_tanh(rng, dtype, instruction_set, width, convert):
     X, matrix = rng.poisson(0.03, size=(250, 1100)), rng.normal(size=(1100, width)) / 3
     centre, offset = rng.normal(size=1100) / 9, rng.normal(size=width)
     got = algebra.affine(
-        convert(X.astype(dtype)), matrix, centre=centre, offset=offset, squash=True
+        convert(X.astype(dtype)), matrix, centre=centre, offset=offset, apply_tanh=True
     )
     assert_close(got, np.tanh((X - centre) @ matrix + offset), tolerance_of(dtype))
 
@@ -96,10 +96,9 @@ HARD_MATRICES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("kind", "n"), [*product(HARD_MATRICES, [203, 611]), ("random", 2003), ("low rank", 1601)]
-)
-def test_hard_eigendecompositions(rng, kind, n):
+@pytest.mark.parametrize(("kind", "n"), [*product(HARD_MATRICES, [303, 611]), ("random", 2003)])
+def test_hard_eigendecompositions(rng, kind, n, monkeypatch):
+    monkeypatch.setattr(algebra, "_LARGEST_FOR_LAPACK", 300)
     a = HARD_MATRICES[kind](rng, n)
     [(values, vectors)] = algebra.eigendecompose([a.copy()])
     want = np.linalg.eigvalsh(a)
@@ -109,8 +108,10 @@ def test_hard_eigendecompositions(rng, kind, n):
     assert np.abs(vectors @ a - values[:, None] * vectors).max() < 1e-13 * size
 
 
-def test_eigendecompositions_side_by_side(rng):
-    matrices = [with_spectrum(rng, np.arange(n) - 3.0) for n in (1, 31, 32, 300, 77)]
+@pytest.mark.parametrize("sizes", [(), (450,), (1, 31, 32, 300, 77), (40, 520, 90)])
+def test_eigendecompositions_side_by_side(rng, sizes, monkeypatch):
+    monkeypatch.setattr(algebra, "_LARGEST_FOR_LAPACK", 500)
+    matrices = [with_spectrum(rng, np.arange(n) - 3.0) for n in sizes]
     found = algebra.eigendecompose([a.copy() for a in matrices])
     for a, (values, vectors) in zip(matrices, found, strict=True):
         assert_close(values, np.arange(len(a)) - 3.0)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from domainshift._compute.row_sums import bend, weighted_scatter, weighted_sums
+from domainshift._compute.row_sums import hessian_product, weighted_scatter, weighted_sums
 from oracles import assert_close, tolerance_of
 
 LAYOUTS = [np.asarray, np.asfortranarray, lambda X: X[::-1].copy()[::-1], sp.csr_array]
@@ -20,8 +20,8 @@ def test_sums_and_curvatures_follow_the_formulas(rng, dtype, instruction_set, sh
         rows, close = layout(X.astype(dtype)), tolerance_of(dtype)
         assert_close(weighted_sums(rows, np.asfortranarray(shares)), extended.T @ shares, close)
         assert_close(weighted_scatter(rows, shares[:, 0]), X.T * shares[:, 0] @ X, close)
-        got = bend(rows, direction, offset, diagonal, shares)
+        got = hessian_product(rows, direction, offset, diagonal, shares)
         assert_close(got[0], moved, close)
         assert_close(got[1], extended.T @ np.einsum("ijk,ik->ij", curvatures, moved), close)
-        got = bend(rows, direction, offset, diagonal[:, :1], None)
+        got = hessian_product(rows, direction, offset, diagonal[:, :1], None)
         assert_close(got[1], extended.T @ (diagonal[:, :1] * moved), close)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
 import domainshift as ds
 import oracles
@@ -11,6 +12,10 @@ from oracles import assert_close
 class TestExact(Conventions):
     estimator = ds.MDAClassifier(compactness=(3, 300))
     tolerance = 1e-6  # the calibration is iterative
+    expected_failures = {  # noqa: RUF012
+        f"check_sample_weight_equivalence_on_{kind}_data": "the kernel and folds ignore weights"
+        for kind in ("dense", "sparse")
+    }
 
 
 class TestLandmarks(TestExact):
@@ -106,3 +111,35 @@ def test_a_column_constant_to_rounding_is_ignored():
     model = ds.MDAClassifier().fit(np.c_[X, np.where(y, 0.1 + 0.2, 0.3)], y, domains=domains)
     want = ds.MDAClassifier().fit(X, y, domains=domains).predict_proba(X)
     assert_close(model.predict_proba(np.c_[X, np.full(120, 0.4)]), want, 1e-6)
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 20])
+def test_weights_count_as_repeated_rows(n_landmarks, dtype, rng):
+    """Each row stands three times in both fits, so that they have one kernel."""
+    X, y, domains = site_data(90, 3)
+    X, other = X.astype(dtype), np.where(rng.random(90) < 0.4, (y + 1) % 3, y)
+    rows, names = np.vstack([X] * 3), np.tile(domains, 3)
+    model = ds.MDAClassifier(compactness=(3, 30), n_landmarks=n_landmarks and X[:n_landmarks])
+    repeated = clone(model).fit(rows, np.r_[y, other, other], domains=names)
+    weights = 7 * np.repeat([0.3, 0.7, 2], 90)
+    weighted = model.fit(rows, np.r_[y, y, other], sample_weight=weights, domains=names)
+    tolerance = 1e-6 if dtype == np.float64 else 1e-3
+    assert_close(weighted.scores_.loss, repeated.scores_.loss, tolerance)
+    assert_close(weighted.scores_.accuracy, repeated.scores_.accuracy, 10 * tolerance)
+    assert_close(weighted.predict_proba(X), repeated.predict_proba(X), tolerance)
+
+
+@pytest.mark.parametrize("nothing", [0, 1e-300])
+def test_rows_without_weight_or_label_are_left_out(nothing, rng):
+    X, y, domains = site_data()
+    weights, kept = rng.uniform(0.5, 2, 120), slice(30, None)
+    want = ds.MDAClassifier().fit(X[kept], y[kept], weights[kept], domains=domains[kept])
+    weights[:15], labels = nothing, np.r_[y[:15], np.full(15, np.nan), y[kept]]
+    got = ds.MDAClassifier().fit(X, labels, weights, domains=domains)
+    assert_close(got.predict_proba(X), want.predict_proba(X), 1e-6)
+
+
+@pytest.mark.parametrize("weights", [[1.0] * 119, [0.0] * 120, [-1.0, 1] * 60, [np.nan, 1] * 60])
+def test_bad_weights_are_named(weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        ds.MDAClassifier().fit(*site_data()[:2], sample_weight=weights)

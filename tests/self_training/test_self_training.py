@@ -41,7 +41,7 @@ def test_products_match_the_dense_matrix(rows_and_values, rng):
 
 def test_neighbours_match_all_distances_across_blocks(rows_and_values, monkeypatch):
     rows, values = rows_and_values
-    monkeypatch.setattr(centred, "_BLOCK_VALUES", 350)
+    monkeypatch.setitem(centred.row_batches.__kwdefaults__, "values", 350)
     np.testing.assert_array_equal(rows.nearest(3), cdist(values, values).argsort(axis=1)[:, 1:4])
 
 

@@ -172,7 +172,7 @@ def test_a_pipeline_fits_a_line_where_the_target_lies(method, rng):
 
 
 def test_ulsif_on_many_rows_holds_no_features_of_them_all(rng, monkeypatch):
-    monkeypatch.setattr("domainshift._features.landmarks._BLOCK_BYTES", 1 << 22)
+    monkeypatch.setattr("domainshift._features.landmarks.BATCH_VALUES", 1 << 17)
     source, target, _ = shifted(rng, 150_000, 80_000, 24)
     model = ds.ImportanceWeights("ulsif", gamma=0.02, ridge=[0.1, 1], n_landmarks=100)
     tracemalloc.start()
@@ -211,7 +211,7 @@ def test_ulsif_in_blocks_gives_the_same_weights(rng, monkeypatch):
     X, domains = rng.normal(size=(3000, 2)), np.resize(["source", "target"], 3000)
     model = ds.ImportanceWeights("ulsif", gamma=0.5, ridge=0.1)
     at_once = model.fit_weights(X, domains=domains)
-    monkeypatch.setattr("domainshift._features.landmarks._BLOCK_BYTES", 1)
+    monkeypatch.setattr("domainshift._features.landmarks.BATCH_VALUES", 1)
     np.testing.assert_allclose(model.fit_weights(X, domains=domains), at_once, rtol=1e-9)
 
 

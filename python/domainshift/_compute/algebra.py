@@ -4,7 +4,8 @@ Prefer these to NumPy's `@` and SciPy's solvers for anything large: they obey th
 limits as the other kernels, stop on Ctrl-C, and leave no BLAS threads spinning.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from domainshift._inputs.types import Floats, Integers, Matrix
 
 NotPositiveDefinite = core.NotPositiveDefinite
 IN_BATCHES = "Pass the rows in batches."
+# Our eigensolver is no faster than LAPACK's, but Ctrl-C can stop it. LAPACK takes about half a
+# second on one thread for a matrix with so many rows.
+_LARGEST_FOR_LAPACK = 1600
 
 
 def for_blas(a: Floats) -> Floats:
@@ -48,6 +52,15 @@ def cholesky(a: Floats) -> Floats:
     return a
 
 
+@contextmanager
+def refusing_singular(message: str) -> Iterator[None]:
+    """Turn a failed factorisation into a `ValueError` that names the user's argument."""
+    try:
+        yield
+    except NotPositiveDefinite:
+        raise ValueError(message) from None
+
+
 def pivoted_cholesky(a: Floats, rounding: float) -> tuple[Floats, Integers]:
     """A lower-trapezoidal `L` and an order of the rows in which `a` is `L @ L.T`. Overwrites `a`.
 
@@ -79,8 +92,18 @@ def eigendecompose(matrices: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
     side = max(map(len, matrices), default=0)
     require_memory(16 * side**2, f"Decomposing a {side:,} x {side:,} matrix", "Use fewer features.")
     values = [np.empty(len(matrix)) for matrix in matrices]
-    core.eigendecompose(vectors, values)
+    core.eigendecompose(vectors, values, _LARGEST_FOR_LAPACK)
     return list(zip(values, vectors, strict=True))
+
+
+def leading_signs(vectors: Floats, share: float) -> Floats:
+    """The sign of each row's first entry that is at least `share` of its largest in size.
+
+    Multiplying by these fixes the signs of eigenvectors, which are otherwise arbitrary.
+    """
+    sizes = np.abs(vectors)
+    first = np.argmax(sizes >= share * sizes.max(axis=1, keepdims=True), axis=1)
+    return np.where(vectors[np.arange(len(vectors)), first] < 0, -1.0, 1.0)
 
 
 def affine(
@@ -89,18 +112,18 @@ def affine(
     *,
     centre: Floats | None = None,
     offset: Floats | None = None,
-    squash: bool = False,
+    apply_tanh: bool = False,
     out: Floats | None = None,
     rows: Integers | None = None,
 ) -> Floats:
-    """`(X - centre) @ matrix + offset` in the dtype of `X`, and then tanh if `squash`.
+    """`(X - centre) @ matrix + offset` in the dtype of `X`, and then tanh if `apply_tanh`.
 
     With `rows`, only those are read, and only those of `out` are written.
     """
     if out is None:
         out = allocate((X.shape[0], matrix.shape[1]), X.dtype, "The output", IN_BATCHES)
     weights = contiguous(matrix, X.dtype)
-    core.affine(native(X), rows, _float64(centre), weights, _float64(offset), squash, out)
+    core.affine(native(X), rows, _float64(centre), weights, _float64(offset), apply_tanh, out)
     return out
 
 

@@ -7,15 +7,16 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
+from domainshift._compute.batches import BATCH_VALUES
+from domainshift._compute.block_parts import block_name, part_of, require_one_per_row
 from domainshift._inputs.containers import is_dask, refuse_lazy_frame
-from domainshift._inputs.domains import Domains, is_single_name
+from domainshift._inputs.domains import Domains
 from domainshift._inputs.matrices import FLOAT_TYPES, check_matrix
-from domainshift._inputs.rows import count_rows, row_slices, take_rows
+from domainshift._inputs.rows import row_slices, take_rows
 from domainshift._inputs.types import Column, Data
 
 _Result = TypeVar("_Result")
 _BLOCK_ROWS = 1 << 18
-_BLOCK_VALUES = 1 << 22
 _FEWEST_ROWS = 4096
 
 
@@ -60,22 +61,15 @@ def reduce_blocks(
     return reduce(both, results)
 
 
-def require_one_per_row(columns: dict[str, Column], n_rows: int) -> None:
-    for name, column in columns.items():
-        refuse_lazy_frame(column, name)
-        if not is_single_name(column) and count_rows(column) != n_rows:
-            raise ValueError(
-                f"{name} has {count_rows(column)} values for {n_rows} rows; give one a row."
-            )
+def reduce_checked(
+    measure: Callable[..., Any], combine: Callable[[Any, Any], Any], X: Data, **columns: Column
+) -> Any:
+    """`reduce_blocks` on the result of `check_rows`. Only Dask's chunks are still to be checked."""
 
+    def measure_chunk(start: int, rows: Data, *parts: Column) -> Any:
+        return measure(start, check_matrix(rows, block_name(start)), *parts)
 
-def part_of(column: Column, rows: slice) -> Column:
-    return column if is_single_name(column) else take_rows(column, rows)
-
-
-def block_name(first_row: int, name: str = "X") -> str:
-    """What to call a block in an error, so that the row it names can be found."""
-    return f"{name}[{first_row}:]" if first_row else name
+    return reduce_blocks(measure_chunk if is_dask(X) else measure, combine, X, **columns)
 
 
 def _combine_present(combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
@@ -93,5 +87,5 @@ def _rows_per_block(X: Data) -> int | None:
     elif isinstance(X, np.ndarray) and X.dtype in FLOAT_TYPES:
         size = _BLOCK_ROWS
     else:
-        size = min(_BLOCK_ROWS, max(_FEWEST_ROWS, _BLOCK_VALUES // max(shape[1], 1)))
+        size = min(_BLOCK_ROWS, max(_FEWEST_ROWS, BATCH_VALUES // max(shape[1], 1)))
     return size if size < shape[0] else None

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms
 
+from domainshift._compute.batches import BATCH_VALUES
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
 from domainshift._compute.native import contiguous, core, native
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 
-_NORMALS_AT_ONCE = 1 << 21
 # A margin's rounding error in single precision, relative to the norms of the row and the model.
 _ROUNDING = 5e-7
 
@@ -34,11 +35,6 @@ class Term(NamedTuple):
         X = contiguous(X) if isinstance(X, np.ndarray) else sp.csr_array(X)
         return native(X), self.groups, self.labels, self.numbers.tolist(), self.loss
 
-    def longest_row(self) -> float:
-        X = self.X
-        squares = np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=1)
-        return float(np.sqrt(squares.max()))
-
 
 class Classes(NamedTuple):
     """A linear classifier, one output a row, under a standard normal prior.
@@ -53,7 +49,7 @@ class Classes(NamedTuple):
 
     def native(self, *, transposed: bool = False) -> tuple[Any, ...]:
         terms = (term and term.native(transposed=transposed) for term in self[1:])
-        rounding = _ROUNDING * self.limited.longest_row() if self.limited else 0.0
+        rounding = _ROUNDING * float(row_norms(self.limited.X).max()) if self.limited else 0.0
         return self.n_outputs, *terms, rounding
 
 
@@ -88,9 +84,8 @@ class Chains(ABC):
 
     def parts(self, n_steps: int) -> Iterator[slice]:
         """Slices of so many steps, each few enough for one call of `advance`."""
-        return row_slices(
-            n_steps, min(self._steps_at_once, _NORMALS_AT_ONCE // self.points.size + 4)
-        )
+        affordable = BATCH_VALUES // (2 * self.points.size) + 4
+        return row_slices(n_steps, min(self._steps_at_once, affordable))
 
     def advance(self, is_kept: Mask, *, tune: bool = False) -> tuple[Floats, float]:
         """Take a step for each flag. Steps that `tune` the step sizes are not exact.

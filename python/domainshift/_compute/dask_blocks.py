@@ -12,15 +12,15 @@ import numpy as np
 import scipy.sparse as sp
 from dask.array.utils import meta_from_array
 
-from domainshift._compute.blocks import block_name, part_of, require_one_per_row
-from domainshift._compute.kernels import Kernel
+from domainshift._compute.block_parts import block_name, part_of, require_one_per_row
 from domainshift._compute.native import one_thread
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.domains import is_single_name
 from domainshift._inputs.matrices import check_matrix, check_pair, require_same_width, to_dense
-from domainshift._inputs.types import Column, Data, Floats, Integers
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 
 _FAN_IN = 4
+_Dot = Callable[[Matrix, Matrix, Floats], Floats]
 
 
 def by_rows(X: Data, name: str = "X") -> Any:
@@ -124,19 +124,19 @@ def sum_over_pairs(measure: Callable[[int, Data, int, Data], Floats], X: Data) -
     return _tree(operator.add, [task(*a[1:], *b[1:]) for a, b in pairs]).compute()
 
 
-def gram_dot(kernel: Kernel, X: Data, Y: Data, V: Data) -> Any:
-    """The product over all pairs of chunks; lazy if `X` is a Dask array."""
+def gram_dot(dot: _Dot, X: Data, Y: Data, V: Data) -> Any:
+    """The sum of `dot` over all pairs of chunks; lazy if `X` is a Dask array."""
     require_same_width(X, Y, ("X", "Y"))
     like = np.empty((1, V.shape[1]), np.float32 if X.dtype == Y.dtype == np.float32 else float)
     left = _chunks(by_rows(X), {}) if is_dask(X) else [(X.shape[0], 0, _constant(X))]
     right = (
         _chunks(by_rows(Y, "Y"), {"V": V}) if is_dask(Y) else [(0, 0, _constant(Y), _constant(V))]
     )
-    task = _tasks(partial(_product, kernel))
+    task = _tasks(partial(_product, dot))
     sums = [(a[0], _tree(operator.add, [task(*a[1:], *b[1:]) for b in right])) for a in left]
     return _join(sums, like) if is_dask(X) else sums[0][1].compute()
 
 
-def _product(kernel: Kernel, x_start: int, X: Data, y_start: int, Y: Data, V: Data) -> Floats:
+def _product(dot: _Dot, x_start: int, X: Data, y_start: int, Y: Data, V: Data) -> Floats:
     X, Y = check_pair(X, Y, (block_name(x_start), block_name(y_start, "Y")))
-    return kernel.dot(X, Y, to_dense(check_matrix(V, block_name(y_start, "V"))))
+    return dot(X, Y, to_dense(check_matrix(V, block_name(y_start, "V"))))

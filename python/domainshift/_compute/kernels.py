@@ -122,11 +122,11 @@ def median_gamma(distances: Floats) -> float:
 
 
 def centred_ridge_system(
-    gram: Floats, row_means: Floats, scale: float, out: Floats, subset: Integers | None = None
-) -> Floats:
-    """Write the lower triangle of I + scale * (doubly centred `gram`) to `out`, which may be it.
+    gram: Floats, means: Floats, weights: Floats, scale: float, out: Floats, subset: Integers | None
+) -> None:
+    """Write the lower triangle of diag(1 / weights) + scale * (doubly centred `gram`) to `out`.
 
-    With `subset`, only those rows and columns of `gram` are used, and `out` must be separate.
+    `means` holds the weighted mean of each row of `gram`. With `subset`, only those rows and
+    columns of `gram` are used; without, `out` may be `gram` itself.
     """
-    core.centred_ridge_system(gram, subset, contiguous(row_means, np.float64), scale, out)
-    return out
+    core.centred_ridge_system(gram, subset, contiguous(means), contiguous(weights), scale, out)

@@ -14,8 +14,8 @@ from domainshift._inputs.types import Floats
 Product = Callable[[Floats], Floats]
 
 _MOST_RESTARTS = 300
-# Up to this size, one decomposition costs less than the iterations' overhead.
-_SMALL = 100
+# Up to this size, LAPACK finds all eigenvectors as fast as the iterations find the leading ones.
+_SMALL = 200
 
 
 def leading_eigenvectors(
@@ -25,7 +25,7 @@ def leading_eigenvectors(
 
     `product(rows)` is a new array `rows @ matrix`, for `block` rows at a time. Lanczos with thick
     restarts runs until each residual is below `tolerance` times its eigenvalue. A small matrix is
-    formed instead.
+    formed and given to LAPACK instead, and may have fewer than `count` eigenvalues.
     """
     kept = count + max(count // 2, block)
     most = kept + block * max(6, -(-count // block))

@@ -21,17 +21,17 @@ def weighted_scatter(X: Matrix, weights: Floats) -> Floats:
     return out
 
 
-def bend(
-    X: Matrix, direction: Floats, offset: Floats, diagonal: Floats, shares: Floats | None
+def hessian_product(
+    X: Matrix, direction: Floats, offset: Floats, diagonal: Floats, probabilities: Floats | None
 ) -> tuple[Floats, Floats]:
-    """`moved = X @ direction + offset`, and the `weighted_sums` of each row's curvature times that.
+    """`change = X @ direction + offset`, and the `weighted_sums` of the rows' curvatures times it.
 
-    A row's curvature is diag(diagonal), less `outer(diagonal, shares)` if there are shares. Both
-    have the dtype of the results, and one column of `diagonal` may serve all. Rows are read once.
+    A row's curvature is diag(diagonal), less `outer(diagonal, probabilities)` for a softmax.
+    Both have the dtype of the results, and one column of `diagonal` may serve all outputs.
     """
     (n_rows, width), n_outputs = X.shape, direction.shape[1]
-    moved = np.empty((n_rows, n_outputs), diagonal.dtype)
+    change = np.empty((n_rows, n_outputs), diagonal.dtype)
     sums = np.empty((width + 1, n_outputs), diagonal.dtype)
     along, start = contiguous(direction, X.dtype), contiguous(offset, np.float64)
-    core.bend(native(X), along, start, diagonal, shares, moved, sums)
-    return moved, sums
+    core.hessian_product(native(X), along, start, diagonal, probabilities, change, sums)
+    return change, sums

@@ -4,13 +4,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from domainshift._compute.algebra import rescale
+from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.parameters import is_option
-from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.moments import means_and_variances
-
-_BATCH_VALUES = 1 << 18
 
 
 def choose_scales(X: Matrix, option: object, *, units_are_given: bool = False) -> Floats | None:
@@ -63,7 +61,7 @@ def _mean_deviations(X: Matrix, means: Floats) -> Floats:
     """Each column's mean absolute difference from its mean."""
     n_rows, width = X.shape
     if isinstance(X, np.ndarray):
-        batches = row_slices(n_rows, _BATCH_VALUES // width)
+        batches = row_batches(n_rows, width, values=CACHED_VALUES)
         return np.asarray(sum(np.abs(X[rows] - means).sum(axis=0) for rows in batches)) / n_rows
     centres = means[X.indices]
     beyond_zero = np.abs(X.data - centres) - np.abs(centres)

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from domainshift._compute.algebra import affine
+from domainshift._compute.batches import BATCH_VALUES, row_batches
 from domainshift._compute.kernels import Kernel
-from domainshift._compute.memory import require_memory
+from domainshift._compute.memory import allocate, require_memory
 from domainshift._compute.sampling import sample_rows
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.labels import factorize
 from domainshift._inputs.matrices import check_new_matrix, float_type
 from domainshift._inputs.parameters import check_count, is_option
-from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift.primitives.moments import Cell, Moments, cell_moments
+from domainshift.primitives.moments import Cell, Moments, cell_moments, weighted_moments
 
 EXACT_ROWS = 10_000
 AUTO_LANDMARKS = 2_000
-_BLOCK_BYTES = 1 << 27
 
 
 def choose_landmarks(estimator: Any, X: Matrix) -> Matrix | None:
@@ -51,9 +52,27 @@ def landmark_penalty(kernel: Kernel, landmarks: Matrix) -> Floats:
     return penalty
 
 
+def exact_gram(kernel: Kernel, rows: Matrix) -> Floats:
+    """The features of the exact method, in which every row is a landmark."""
+    remedy = "Set n_landmarks to a few thousand."
+    gram = allocate((rows.shape[0],) * 2, rows.dtype, "The Gram matrix", remedy)
+    return kernel.matrix(rows, out=gram)
+
+
+def project(estimator: Any, X: Matrix) -> Floats:
+    """`(features - feature_mean_) @ coef_`, for kernel values against `support_` or else for X."""
+    mean, coef = estimator.feature_mean_, estimator.coef_
+    if estimator.support_ is None:
+        return affine(X, coef, centre=mean)
+    projected = Kernel(*estimator.kernel_).dot(X, estimator.support_, coef)
+    projected -= np.einsum("j,jk->k", mean, coef).astype(projected.dtype)
+    return projected.astype(X.dtype, copy=False)
+
+
 def feature_blocks(n_rows: int, width: int) -> list[slice]:
     """Runs of rows whose float64 features take a bounded amount of memory."""
-    return list(row_slices(n_rows, min(1 << 18, max(1024, _BLOCK_BYTES // (8 * width)))))
+    # Merging a block's moments costs as much as measuring some hundred rows, so blocks are long.
+    return row_batches(n_rows, max(width, 64), at_least=1024, values=4 * BATCH_VALUES)
 
 
 def require_feature_memory(n_rows: int, width: int, n_squares: float) -> None:
@@ -74,12 +93,15 @@ def feature_moments(
     cells: list[Cell],
     codes: Integers,
     blocks: Iterable[slice | Integers],
+    weights: Floats | None = None,
 ) -> Moments:
     """The pooled moments of `features(X)` over the blocks of rows, which are never held at once."""
 
     def measure(rows: slice | Integers) -> Moments:
         present, block_codes = factorize(codes[rows])
-        block = features(take_rows(X, rows))
-        return cell_moments(block, [cells[k] for k in present], block_codes, "pooled")
+        block, own = features(take_rows(X, rows)), [cells[k] for k in present]
+        if weights is None:
+            return cell_moments(block, own, block_codes, "pooled")
+        return weighted_moments(block, own, block_codes, weights[rows])
 
     return reduce(operator.add, map(measure, blocks))

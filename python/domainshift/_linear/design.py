@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from domainshift._compute.algebra import affine, outer_product, rescale
-from domainshift._compute.row_sums import bend, weighted_scatter, weighted_sums
-from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._compute.batches import CACHED_VALUES, row_batches
+from domainshift._compute.row_sums import hessian_product, weighted_scatter, weighted_sums
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.moments import cell_moments, group_means
 
-_BATCH_VALUES = 1 << 20
 _DENSE_ENOUGH = 0.3
 
 
@@ -47,13 +47,13 @@ class Design:
         """The gradient in the parameters, from the one in the decision values."""
         return self._as_gradient(weighted_sums(self.rows, slopes))
 
-    def bend(
-        self, direction: Floats, diagonal: Floats, shares: Floats | None = None
+    def hessian_product(
+        self, direction: Floats, diagonal: Floats, probabilities: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """`decide(direction)`, and the `gather` of a curvature times that; see `row_sums.bend`."""
+        """`decide(direction)`, and the Hessian times `direction`, as in `row_sums`."""
         coef, offset = direction[: self.n_features], self._offset(direction)
-        moved, sums = bend(self.rows, coef, offset, diagonal, shares)
-        return moved, self._as_gradient(sums)
+        change, sums = hessian_product(self.rows, coef, offset, diagonal, probabilities)
+        return change, self._as_gradient(sums)
 
     def _offset(self, parameters: Floats) -> Floats:
         if not self.fit_intercept:
@@ -81,7 +81,7 @@ class Design:
         total = np.zeros((self.width, self.width))
         if self.is_dense and self.rows.dtype == np.float32 and not self.rounds_scatter:
             origin = np.zeros(self.n_features)
-            for batch in row_slices(self.n_rows, max(_BATCH_VALUES // self.width, 2048)):
+            for batch in row_batches(self.n_rows, self.width, at_least=2048, values=CACHED_VALUES):
                 widened = self.rows[batch].astype(np.float64)
                 part = Design(widened, fit_intercept=self.fit_intercept, centre=origin)
                 total += part._scatter(weights[batch].astype(np.float64))
@@ -103,7 +103,7 @@ class Design:
         """The sum of u u' over the rows, where u is the Kronecker product of x and its factors."""
         side = self.width * factors.shape[1]
         total = np.zeros((side, side))
-        for rows in row_slices(self.n_rows, max(_BATCH_VALUES // side, 512)):
+        for rows in row_batches(self.n_rows, side, at_least=512, values=CACHED_VALUES):
             part = take_rows(self.rows, rows)
             if not self.is_dense:
                 part = rescale(part, self.centre)

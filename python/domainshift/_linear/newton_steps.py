@@ -6,30 +6,32 @@ import numpy as np
 
 from domainshift._compute.algebra import NotPositiveDefinite, cholesky, solve_cholesky
 from domainshift._inputs.types import Floats
+from domainshift._linear.conjugate_gradients import conjugate_gradients
 from domainshift._linear.losses import LossTerms
-from domainshift._linear.objective import Objective, inner, mix_groups
+from domainshift._linear.objective import Objective, mix_groups
 
 Solve = Callable[[Floats], Floats]
 
-# Costs are counted in the operations of a large matrix product. These are the prices of reading
+# Costs are counted in the operations of a large matrix product. These are the costs of reading
 # a dense or a sparse value, and of the interpreter's share of one iteration.
 _DENSE_VALUE, _SPARSE_VALUE, _ITERATION = 6, 40, 2e6
 _ITERATIONS_PER_STEP = 5
 _LARGEST_FACTOR = 4096
-_MOST_ITERATIONS = 500
+_MOST_ITERATIONS_PER_STEP = 500
 # Products in float32 leave too few digits in a pivot that is a smaller share of its diagonal entry.
 _SMALLEST_ROUNDED_PIVOT = 1e-4
 # With few rows, most of the Hessian's eigenvalues are the penalty's. The whole diagonal would
 # spread that cluster out, so the preconditioner takes only this share of it. The squared loss
-# bends more than the log-losses do, and takes less.
+# has more curvature than the log-losses, and takes less.
 _DIAGONAL_SHARE, _SQUARED_DIAGONAL_SHARE = 0.01, 0.001
 
 
 class NewtonSteps:
     """Chooses the cheaper way for one problem.
 
-    Conjugate gradients start with a diagonal preconditioner. Whenever they have spent as much as
-    a factorisation costs, they buy one, so that bad conditioning cannot make them much slower.
+    Conjugate gradients start with a diagonal preconditioner. Whenever they have cost as much as
+    a factorisation, one becomes their preconditioner, so that bad conditioning cannot make them
+    much slower.
     """
 
     def __init__(self, objective: Objective, loss: str, shape: tuple[int, ...]) -> None:
@@ -46,7 +48,7 @@ class NewtonSteps:
         )
         forming = n_rows * width**2 if is_dense else 400 * objective.stored**2 / n_rows
         factorising = forming + side**3 / 3 + 200 * side**2
-        self._price = factorising / iteration if side <= _LARGEST_FACTOR else np.inf
+        self._factor_cost = factorising / iteration if side <= _LARGEST_FACTOR else np.inf
 
         self._is_joint = loss == "multinomial"
         if self._is_joint:
@@ -56,9 +58,9 @@ class NewtonSteps:
             )
         else:
             budget = _ITERATIONS_PER_STEP * (6 if self._is_quadratic else 1)
-            self._is_direct = (self._is_quadratic or n_outputs == 1) and self._price <= budget
+            self._is_direct = (self._is_quadratic or n_outputs == 1) and self._factor_cost <= budget
         if objective.free is not None:
-            self._is_direct, self._price = False, np.inf
+            self._is_direct, self._factor_cost = False, np.inf
         self._factor: Solve | None = None
         self._spent = 0
 
@@ -79,17 +81,45 @@ class NewtonSteps:
                 )
             step = -self._factor(gradient)
             return step, objective.decide(step)
-        if self._spent + _ITERATIONS_PER_STEP > self._price:
+        if self._spent + _ITERATIONS_PER_STEP > self._factor_cost:
             self._factor, self._spent = _solver(self._shared_factor(terms)), 0
-        precondition = self._factor or self._diagonal(terms)
-        direction = -precondition(gradient)
-        size = -inner(gradient, direction)
-        if size <= 0 or (is_settled and size <= tol * scale):
-            return None
-        # Far from the minimum a rough step is as good as an exact one.
-        accuracy = 0.0 if self._is_quadratic else min(0.05, np.sqrt(size / scale))
-        goal = min(max(accuracy * size, tol * scale / 4), size / 20)
-        return self._conjugate_gradients(terms, -gradient, direction, precondition, goal)
+        return self._iterate(terms, gradient, scale, tol, is_settled)
+
+    def _iterate(
+        self, terms: LossTerms, gradient: Floats, scale: float, tol: float, is_settled: bool
+    ) -> tuple[Floats, Floats] | None:
+        """A step by conjugate gradients. If it is cut short, the next Newton step goes on."""
+        hessian_product, first = self._objective.hessian_product(terms), self._spent
+        change, changes = np.zeros_like(terms.slopes), []
+
+        def goal(squares: float) -> float:
+            if squares <= 0 or (is_settled and squares <= tol * scale):
+                return np.inf
+            # Far from the minimum a rough step is as good as an exact one.
+            accuracy = 0.0 if self._is_quadratic else min(0.05, np.sqrt(squares / scale))
+            return min(max(accuracy * squares, tol * scale / 4), squares / 20)
+
+        def product(direction: Floats) -> Floats:
+            of_direction, image = hessian_product(direction)
+            changes.append(of_direction)
+            return image
+
+        def should_stop(length: Floats) -> bool:
+            change[...] += length * changes.pop()
+            self._spent += 1
+            needs_factor = self._factor is None and self._spent > self._factor_cost
+            return needs_factor or self._spent - first == _MOST_ITERATIONS_PER_STEP
+
+        step = conjugate_gradients(
+            product,
+            -gradient,
+            goal,
+            "Raise the penalty or standardise the features.",
+            precondition=self._factor or self._diagonal(terms),
+            inner=np.vdot,
+            should_stop=should_stop,
+        )
+        return (step, change) if self._spent > first else None
 
     def _shared_factor(self, terms: LossTerms) -> Floats:
         """The factor of the shared Hessian, formed again in float64 if float32 proves too rough."""
@@ -105,29 +135,6 @@ class NewtonSteps:
         for design in rounded:
             design.stop_rounding()
         return _factorise(objective.shared_hessian(terms))
-
-    def _conjugate_gradients(
-        self, terms: LossTerms, residual: Floats, direction: Floats, solve: Solve, goal: float
-    ) -> tuple[Floats, Floats]:
-        product, size = self._objective.hessian_product(terms), inner(residual, direction)
-        step, change = np.zeros_like(residual), np.zeros_like(terms.slopes)
-        for _ in range(_MOST_ITERATIONS):
-            moved, bent = product(direction)
-            if (curvature := inner(direction, bent)) <= 0:
-                break
-            length = size / curvature
-            step += length * direction
-            change += length * moved
-            bent *= length
-            residual -= bent
-            smoothed, previous = solve(residual), size
-            size = inner(residual, smoothed)
-            self._spent += 1
-            if size <= goal or (self._factor is None and self._spent > self._price):
-                break
-            direction *= size / previous
-            direction += smoothed
-        return step, change
 
     def _diagonal(self, terms: LossTerms) -> Solve:
         """Inverts the penalty plus (each group's curvature) x (each feature's mean square)."""
@@ -153,12 +160,12 @@ class NewtonSteps:
 
         def solve(residual: Floats) -> Floats:
             if len(basis) == 1:
-                smoothed: Floats = residual * (scales * float(basis[0, 0]) ** 2)
+                solved: Floats = residual * (scales * float(basis[0, 0]) ** 2)
             else:
-                smoothed = mix_groups(basis.T, mix_groups(basis, residual) * scales)
+                solved = mix_groups(basis.T, mix_groups(basis, residual) * scales)
             if objective.width > n_features:
-                smoothed[:, -1] = intercepts @ residual[:, -1]
-            return smoothed
+                solved[:, -1] = intercepts @ residual[:, -1]
+            return solved
 
         return solve
 

@@ -36,16 +36,16 @@ class Penalty(NamedTuple):
 
     def gradient(self, parameters: Floats, n_features: int) -> Floats:
         """The gradient, which is also the Hessian times the parameters."""
-        pull = mix_groups(2 * self.coef, parameters)
+        gradient = mix_groups(2 * self.coef, parameters)
         if parameters.shape[1] > n_features:
-            ties = self.intercept
-            pull[:, -1] = 0 if ties is None else 2 * ties @ parameters[:, -1]
+            coupling = self.intercept
+            gradient[:, -1] = 0 if coupling is None else 2 * coupling @ parameters[:, -1]
         if (rows := self.unlabelled) is not None:
             gaps = mix_groups(self.contrasts, parameters)
             for gap in gaps:
-                gap[:] = rows.bend(gap, np.ones((rows.n_rows, 1), gap.dtype))[1]
-            pull += mix_groups(2 * self.contrasts.T, gaps)
-        return pull
+                gap[:] = rows.hessian_product(gap, np.ones((rows.n_rows, 1), gap.dtype))[1]
+            gradient += mix_groups(2 * self.contrasts.T, gaps)
+        return gradient
 
 
 class Objective:
@@ -66,13 +66,12 @@ class Objective:
         values = [d.decide(own) for d, own in zip(self.designs, parameters, strict=True)]
         return values[0] if len(values) == 1 else np.concatenate(values)
 
-    def pull(self, parameters: Floats) -> Floats:
-        """The gradient of the penalty."""
+    def penalty_gradient(self, parameters: Floats) -> Floats:
         return self.penalty.gradient(parameters, self.n_features)
 
-    def gather(self, slopes: Floats, pull: Floats) -> Floats:
-        """The gradient, from the rows' slopes and the penalty's pull."""
-        weighted, gradient = slopes * self.weights[:, None], pull.copy()
+    def gradient(self, slopes: Floats, penalty_gradient: Floats) -> Floats:
+        """The whole gradient, from that of the loss in each row's decision values."""
+        weighted, gradient = slopes * self.weights[:, None], penalty_gradient.copy()
         for (design, rows), own in zip(self.groups, gradient, strict=True):
             own += design.gather(weighted[rows])
         return gradient if self.free is None else gradient * self.free
@@ -86,14 +85,14 @@ class Objective:
         ]
 
         def product(direction: Floats) -> tuple[Floats, Floats]:
-            bent, moved = self.pull(direction), []
-            for group, (design, own, shares) in enumerate(parts):
-                change, sums = design.bend(direction[group], own, shares)
-                bent[group] += sums
-                moved.append(change)
+            image, changes = self.penalty_gradient(direction), []
+            for group, (design, own, probabilities) in enumerate(parts):
+                change, sums = design.hessian_product(direction[group], own, probabilities)
+                image[group] += sums
+                changes.append(change)
             if self.free is not None:
-                bent *= self.free
-            return moved[0] if len(moved) == 1 else np.concatenate(moved), bent
+                image *= self.free
+            return changes[0] if len(changes) == 1 else np.concatenate(changes), image
 
         return product
 
@@ -131,6 +130,6 @@ class Objective:
             hessian[:, -1, :, -1] = 2 * penalty.intercept
         flat = hessian.reshape(n_groups * self.width, -1)
         if penalty.unlabelled is not None:
-            ties = 2 * penalty.contrasts.T @ penalty.contrasts
-            flat += np.kron(ties, penalty.unlabelled.plain_scatter)
+            coupling = 2 * penalty.contrasts.T @ penalty.contrasts
+            flat += np.kron(coupling, penalty.unlabelled.plain_scatter)
         return flat

@@ -138,31 +138,34 @@ def _minimise(
     objective: Objective, loss: str, y: Array, parameters: Floats, decisions: Floats, tol: float
 ) -> tuple[Floats, float]:
     steps = NewtonSteps(objective, loss, parameters.shape)
-    terms, pull = loss_terms(loss, decisions, y), objective.pull(parameters)
-    value = inner(objective.weights, terms.values) + inner(parameters, pull) / 2
+    terms, penalty_gradient = loss_terms(loss, decisions, y), objective.penalty_gradient(parameters)
+    value = inner(objective.weights, terms.values) + inner(parameters, penalty_gradient) / 2
     # Keeps the goal above zero where the rows can be fitted perfectly.
-    floor, fall = 1e-6 * value, np.inf
+    floor, decrease = 1e-6 * value, np.inf
     for _ in range(_MOST_STEPS):
         scale = max(value, floor)
-        gradient = objective.gather(terms.slopes, pull)
-        found = steps.find(terms, gradient, scale, tol, is_settled=fall <= np.sqrt(tol) * scale)
+        gradient = objective.gradient(terms.slopes, penalty_gradient)
+        found = steps.find(terms, gradient, scale, tol, is_settled=decrease <= np.sqrt(tol) * scale)
         if found is None:
             break
         step, change = found
         if terms.is_softmax:
             step -= step.mean(axis=2, keepdims=True)
-        slope, step_pull = inner(gradient, step), objective.pull(step)
+        slope = inner(gradient, step)
         if -slope <= 2 * tol * scale:
             return parameters + step, max(value + slope / 2, 0)
+        penalty_change = objective.penalty_gradient(step)
         line = _Line(objective.weights, loss, y, decisions, change, terms.values)
-        length, fall, terms = line.search(slope, inner(step, pull), inner(step, step_pull))
+        length, decrease, terms = line.search(
+            slope, inner(step, penalty_gradient), inner(step, penalty_change)
+        )
         is_near = -slope <= np.sqrt(tol) * scale
-        if fall <= is_near * np.spacing(scale):  # rounding hides any further gain
+        if decrease <= is_near * np.spacing(scale):  # rounding hides any further gain
             break
         parameters += length * step
         decisions += length * change
-        pull += length * step_pull
-        value = inner(objective.weights, terms.values) + inner(parameters, pull) / 2
+        penalty_gradient += length * penalty_change
+        value = inner(objective.weights, terms.values) + inner(parameters, penalty_gradient) / 2
     else:
         warnings.warn(
             f"The linear solver did not converge in {_MOST_STEPS} steps. Raise the penalty or "
@@ -183,22 +186,26 @@ class _Line(NamedTuple):
     change: Floats
     values: Floats
 
-    def search(self, slope: float, pull: float, bend: float) -> tuple[float, float, LossTerms]:
-        """A length, the objective's fall there, and the loss. The penalty is a given parabola."""
+    def search(
+        self, slope: float, penalty_slope: float, penalty_curvature: float
+    ) -> tuple[float, float, LossTerms]:
+        """Return a step length, the objective's decrease there, and the loss there."""
         weighted = self.change * self.weights[:, None]
-        following, short, long = 1.0, 0.0, np.inf
+        proposed, short, long = 1.0, 0.0, np.inf
         # Newton's method in one variable, kept between a length too short and one too long.
         for _ in range(_MOST_TRIALS):
-            length = following
+            length = proposed
             terms = loss_terms(self.loss, self.decisions + length * self.change, self.y)
-            fall = inner(self.weights, self.values - terms.values)
-            fall -= length * (pull + length * bend / 2)
-            rise = inner(weighted, terms.slopes) + pull + length * bend
-            if fall > 0 and (abs(rise) <= -slope / 10 or (rise < 0 and length >= 2)):
+            decrease = inner(self.weights, self.values - terms.values)
+            decrease -= length * (penalty_slope + length * penalty_curvature / 2)
+            derivative = inner(weighted, terms.slopes) + penalty_slope + length * penalty_curvature
+            if decrease > 0 and (
+                abs(derivative) <= -slope / 10 or (derivative < 0 and length >= 2)
+            ):
                 break
-            short, long = (length, long) if rise < 0 < fall else (short, length)
-            curvature = inner(weighted, terms.times(self.change)) + bend
-            following = min(length - rise / curvature, 3 * length) if curvature > 0 else np.inf
-            if not short < following < long:
-                following = (3 * short + min(long, 4 * length)) / 4
-        return length, fall, terms
+            short, long = (length, long) if derivative < 0 < decrease else (short, length)
+            curvature = inner(weighted, terms.times(self.change)) + penalty_curvature
+            proposed = min(length - derivative / curvature, 3 * length) if curvature > 0 else np.inf
+            if not short < proposed < long:
+                proposed = (3 * short + min(long, 4 * length)) / 4
+        return length, decrease, terms

@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from domainshift._compute.algebra import affine, multiply, outer_product, rescale
+from domainshift._compute.algebra import affine, leading_signs, multiply, outer_product, rescale
 from domainshift._compute.lanczos import leading_eigenvectors
-from domainshift._compute.row_sums import bend
+from domainshift._compute.row_sums import hessian_product
 from domainshift._inputs.parameters import check_count
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.moments import Moments, cell_moments
@@ -17,7 +17,7 @@ _NO_VARIANCE = 1e-13
 # For wider rows, the few hundred products that the components take cost less than the matrix.
 _WIDEST_FORMED = 2000
 # Narrow blocks need the fewest products in all, and wide ones the fewest passes over memory.
-_NARROW_BLOCK, _WIDE_BLOCK, _CACHED_VALUES = 4, 16, 1 << 23
+_NARROW_BLOCK, _WIDE_BLOCK, _LARGEST_CACHED = 4, 16, 1 << 23
 
 
 class Covariance(NamedTuple):
@@ -50,7 +50,7 @@ class Covariance(NamedTuple):
     def block(self) -> int:
         """How many vectors to multiply at a time."""
         stored = self.rows if self.matrix is None else self.matrix
-        is_large = isinstance(stored, np.ndarray) and stored.size > _CACHED_VALUES
+        is_large = isinstance(stored, np.ndarray) and stored.size > _LARGEST_CACHED
         return _WIDE_BLOCK if is_large else _NARROW_BLOCK
 
     def product(self, vectors: Floats) -> Floats:
@@ -58,7 +58,7 @@ class Covariance(NamedTuple):
         if self.matrix is not None:
             return multiply(self.matrix, vectors.T).T
         share = np.full((self.rows.shape[0], 1), 1 / self.rows.shape[0])
-        sums = bend(self.rows, vectors.T, -(vectors @ self.mean), share, None)[1].T
+        sums = hessian_product(self.rows, vectors.T, -(vectors @ self.mean), share, None)[1].T
         # What rounding left of the scores' sum, which a large mean would magnify.
         return sums[:, :-1] - sums[:, -1:] * self.mean
 
@@ -91,13 +91,13 @@ def principal_components(
         return vectors - (vectors @ axes.T * shrinkage) @ axes if len(axes) else vectors
 
     tolerance = 1e-5 if covariance.is_single else 1e-8
-    if gaps is None and _is_flat(covariance.rows):
+    if gaps is None and _is_wide(covariance.rows):
         values, vectors = _through_the_rows(covariance, count, tolerance)
     else:
         values, vectors = leading_eigenvectors(
             lambda rows: shrink(covariance.product(shrink(rows[:, back])))[:, order],
             width,
-            min(count, width),
+            count,
             tolerance,
             covariance.block,
         )
@@ -111,36 +111,23 @@ def principal_components(
     rounding = 1e-6 * covariance.is_single * (vectors**2 @ covariance.variances)
     kept = values > np.maximum(rounding, _NO_VARIANCE * max(values[0], 0))
     kept &= covariance.variances.any()
-    return values[kept], vectors[kept] * _signs(vectors[kept][:, order])[:, None]
+    return values[kept], vectors[kept] * leading_signs(vectors[kept][:, order], 0.9)[:, None]
 
 
-def _is_flat(rows: Matrix) -> bool:
-    """Whether the products between the rows are far fewer than their values."""
+def _is_wide(rows: Matrix) -> bool:
+    """Whether the rows are so wide that their Gram matrix is far smaller than they are."""
     return isinstance(rows, np.ndarray) and len(rows) < min(rows.shape[1] / 2, _WIDEST_FORMED)
 
 
 def _through_the_rows(
     covariance: Covariance, count: int, tolerance: float
 ) -> tuple[Floats, Floats]:
-    """The same eigenvalues belong to the products between the rows, whose vectors mix the rows."""
+    """The rows' Gram matrix has the same eigenvalues, and its eigenvectors combine the rows."""
     rows = rescale(covariance.rows.astype(np.float64, copy=False), covariance.mean)
     gram = outer_product(rows)
-    values, mixes = leading_eigenvectors(
-        lambda block: multiply(gram, block.T).T,
-        len(rows),
-        min(count, len(rows)),
-        tolerance,
-        _NARROW_BLOCK,
+    values, combinations = leading_eigenvectors(
+        lambda block: multiply(gram, block.T).T, len(rows), count, tolerance, _NARROW_BLOCK
     )
-    vectors = multiply(mixes, rows)
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return values / len(rows), vectors / np.where(
-        values[:, None] > _NO_VARIANCE * values[0], lengths, np.inf
-    )
-
-
-def _signs(vectors: Floats) -> Floats:
-    """The sign of the first of each row's large entries."""
-    size = np.abs(vectors)
-    first = np.argmax(size > 0.9 * size.max(axis=1, keepdims=True), axis=1)
-    return np.sign(vectors[np.arange(len(vectors)), first])
+    vectors, varies = multiply(combinations, rows), values > _NO_VARIANCE * values[0]
+    vectors /= np.where(varies, np.linalg.norm(vectors, axis=1), np.inf)[:, None]
+    return values / len(rows), vectors

@@ -9,26 +9,23 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from domainshift._compute.algebra import affine
-from domainshift._compute.kernels import KERNELS, Kernel, make_kernel
-from domainshift._compute.memory import allocate
+from domainshift._compute.kernels import KERNELS, make_kernel
 from domainshift._compute.progress import progress
 from domainshift._compute.sampling import row_keys
 from domainshift._features.column_units import choose_scales, scale_columns
 from domainshift._features.landmarks import (
     choose_landmarks,
+    exact_gram,
     feature_blocks,
     feature_moments,
+    project,
     require_feature_memory,
 )
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.parameters import check_choice, check_flag, check_number, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
-from domainshift.alignment._components import (
-    Covariance,
-    check_components,
-    principal_components,
-)
+from domainshift.alignment._components import Covariance, check_components, principal_components
 from domainshift.base import DomainTransformer, serial_fit
 from domainshift.primitives.moments import group_means
 
@@ -87,25 +84,63 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
 
     @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Find the components from the stacked rows of all domains."""
+        """Find the components.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : array of shape (n_samples,), default=None
+            The classes, missing where a row has none. `JDA` requires them; `TCA` ignores them.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. Some must be `target_domain`, and some not.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         self._fit(check_fit_matrix(self, X, domains, y=y, min_rows=2), y, domains)
         return self
 
     @serial_fit
     def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Floats:
-        """Fit, and project the same rows without computing their Gram matrix again."""
+        """Fit, and project the same rows without computing their Gram matrix again.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : array of shape (n_samples,), default=None
+            The classes, missing where a row has none. `JDA` requires them; `TCA` ignores them.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. Some must be `target_domain`, and some not.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_components)
+            The projected rows.
+        """
         X = check_fit_matrix(self, X, domains, y=y, min_rows=2)
         projected = self._fit(X, y, domains).apply(self._project, slice(None))
         return projected.astype(X.dtype, copy=False)
 
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
-        """Project rows from any domain; `domains` is not needed."""
-        X = scale_columns(check_new_matrix(self, X), self.scales_)
-        if self.kernel_ is None:
-            return self._project(X)
-        projected = Kernel(*self.kernel_).dot(X, self.support_, self.coef_)
-        projected -= np.einsum("j,jk->k", self.feature_mean_, self.coef_).astype(projected.dtype)
-        return projected.astype(X.dtype, copy=False)
+        """Project rows from any domain.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            Not needed, since all domains are treated alike.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_components)
+            The projected rows.
+        """
+        return project(self, scale_columns(check_new_matrix(self, X), self.scales_))
 
     @abstractmethod
     def _fit(self, X: Matrix, y: Column, domains: Column) -> Features:
@@ -136,11 +171,7 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
         if landmarks is not None:
             require_feature_memory(X.shape[0], width, 4)
             return Features(X, width, partial(kernel.matrix, Y=self.support_))
-        remedy = "Set n_landmarks to a few thousand."
-        gram = allocate((width, width), self.support_.dtype, "The Gram matrix", remedy)
-        return Features(
-            kernel.matrix(self.support_, out=gram), width, order=np.argsort(row_keys(X))
-        )
+        return Features(exact_gram(kernel, self.support_), width, order=np.argsort(row_keys(X)))
 
     def _solve(self, covariance: Covariance, gaps: Floats, n_rows: int) -> None:
         variance = float(covariance.variances.sum())

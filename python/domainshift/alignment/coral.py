@@ -39,20 +39,48 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
 
     Parameters
     ----------
-    ridge : float or "auto"
+    ridge : float or "auto", default="auto"
         A number is added to the diagonal of each covariance, as in the paper. `"auto"` aligns the
         covariances only as far as they differ beyond sampling noise, whatever the columns' units.
-    target_domain : str or int
+    target_domain : str or int, default="target"
         The name of the target among `domains`.
 
     Attributes
     ----------
-    domains_ : ndarray
-    counts_ : ndarray
+    domains_ : ndarray of shape (n_domains,)
+        The sorted names of the domains.
+    counts_ : ndarray of shape (n_domains,)
         The number of rows in each domain.
-    ridge_ : float or ndarray
+    target_ : int or None
+        The target's position in `domains_`; None while `partial_fit` still lacks rows.
+    ridge_ : float or ndarray of shape (n_domains,)
         The given ridge. With `"auto"`, one for each domain, in units of a column's variance; it is
         infinite for the target, and where only means and single columns' scales are aligned.
+    maps_ : list of ndarray of shape (n_features, n_features) or None
+        Each domain's map for centred rows. None for the target, and for a source with fewer rows
+        than features, whose map is never formed.
+    spectra_ : list of tuple
+        Each domain's mean and decomposed covariance, in a layout that may change.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    References
+    ----------
+    .. [1] B. Sun, J. Feng and K. Saenko. "Return of Frustratingly Easy Domain Adaptation." AAAI,
+       2016.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(0, 1, (200, 3)), rng.normal(5, 2, (200, 3))])
+    >>> domains = np.repeat(["source", "target"], 200)
+    >>> aligned = ds.CORAL().fit_transform(X, domains=domains)
+    >>> aligned[:200].mean(axis=0).round(), aligned[:200].std(axis=0).round()
+    (array([5., 5., 5.]), array([2., 2., 2.]))
     """
 
     takes_unlabelled_rows = True
@@ -63,7 +91,22 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
 
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Learn a map for each source domain from the stacked rows of all domains."""
+        """Learn a map for each source domain.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : None, default=None
+            Ignored.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. Some must be `target_domain`, and some not.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         if is_long(X) and (is_dask(X) or X.shape[0] > _MANY_ROWS_PER_FEATURE * X.shape[1]):
             return self.fit_moments(read_in_blocks(X, None, domains, self._measure))
         X = check_fit_matrix(self, X, domains, min_rows=2)
@@ -80,24 +123,63 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
 
     @all_or_nothing
     def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Add a batch of rows from any domains. The target's may come in a later one."""
+        """Add a batch of rows from any domains. The target's may come in a later one.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The batch, which may be empty.
+        y : None, default=None
+            Ignored.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. By default all rows are in one, named "source".
+
+        Returns
+        -------
+        self : object
+            The estimator, which can transform once it has seen the target and a source.
+        """
         if (batch := check_batch(self, X, y, domains)) is None:
             return self
-        moments = read_in_blocks(batch, None, domains, self._measure)
+        moments = self._measure(batch, *find_cells(check_domains(domains, batch.shape[0]), None))
         return self._fit_to_moments(
             moments + self._moments() if hasattr(self, "spectra_") else moments
         )
 
     @all_or_nothing
     def fit_moments(self, moments: Moments) -> Self:
-        """Fit from `moments(X, domains=...)` alone."""
+        """Fit from `moments(X, domains=...)` alone.
+
+        Parameters
+        ----------
+        moments : Moments
+            The moments of all domains. Classes are merged.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         moments = check_moments(self, moments, "full").by_domain()
         self._require_enough(moments.domains, moments.counts)
         return self._fit_to_moments(moments)
 
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
-        """Align each row by the map of its domain, which must be one seen in `fit`."""
+        """Align each row by the map of its domain, which must be one seen in `fit`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row, which is required.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_features)
+            The aligned rows. They are lazy if `X` is a Dask array.
+        """
         X = check_new_matrix(self, X, domains=domains)
         if self.target_ is None:
             self._require_enough(list(self.domains_), self.counts_)

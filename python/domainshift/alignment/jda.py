@@ -28,31 +28,84 @@ class JDA(MeanMatching):
 
     Parameters
     ----------
-    n_components : int, optional
+    n_components : int, default=None
         The most components; by default 30. Directions without variance are dropped.
-    kernel, gamma, degree, coef0
-        As in `gram`. `kernel=None` projects the features themselves.
-    mu, whiten, rescale, n_landmarks
-        As in `TCA`, but `mu="auto"` is 3% of the total variance.
-    classifier : classifier, optional
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"} or None, default="rbf"
+        The kernel, with scikit-learn's formula. None projects the features themselves.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` is 1 / the median non-zero distance among at most 1,000
+        rows in `fit`: squared for `rbf`, L1 for `laplacian`. For `polynomial` it is 1 / n_features.
+    degree : int, default=3
+        The power in the polynomial kernel, `(gamma x.y + coef0) ** degree`.
+    coef0 : float, default=1.0
+        The constant in the polynomial kernel.
+    mu : float or "auto", default="auto"
+        The penalty on the coefficients. A small one closes the gap between the domains' means, and
+        a huge one ignores it. `"auto"` is 3% of the total variance of the rows' kernel values.
+    whiten : bool, default=False
+        Give each component variance 1, as the paper's constraint does. Otherwise the leading ones
+        are the larger, as in PCA, and the variances average 1, counting dropped ones as 0.
+    rescale : "auto" or bool, default="auto"
+        Whether to put the columns on one scale first. `"auto"` does so if their units plainly
+        differ, unless `gamma` or `mu` is given.
+    n_landmarks : int, array of rows, "auto" or None, default="auto"
+        The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
+        10,000 rows and takes 2,000 landmarks above.
+    classifier : classifier, default=None
         Labels the target rows; by default, by the nearest labelled row. It is fitted on at most
         10,000 rows, spread over the classes in proportion.
-    max_iter : int
+    max_iter : int, default=10
         The most rounds of labelling. They stop sooner if the labels stay the same.
-    target_domain : str or int
+    target_domain : str or int, default="target"
         The name of the target among `domains`.
 
     Attributes
     ----------
-    classes_ : ndarray
-    pseudo_labels_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+    pseudo_labels_ : ndarray of shape (n_target_samples,)
         The class of each target row in the last round.
     n_iter_ : int
+        The number of rounds that ran.
     eigenvalues_ : ndarray of shape (n_components,)
-        Descending.
+        The ratio of variance to penalty in each component, descending.
+    mu_ : float
+        The penalty that was used.
     scales_ : ndarray of shape (n_features,) or None
         The columns' factors, if they were rescaled.
-    gamma_, mu_ : float
+    gamma_ : float or None
+        The kernel's scale, as fixed at `fit`.
+    kernel_ : tuple or None
+        The kernel's name and parameters.
+    support_ : matrix of shape (n_support, n_features) or None
+        The training rows or landmarks. A row's features are its kernel values against these, or
+        its own values if this is None.
+    feature_mean_ : ndarray of shape (n_support,) or (n_features,)
+        The mean of those features on the training rows.
+    coef_ : ndarray of shape (n_support, n_components) or (n_features, n_components)
+        The output is `(features - feature_mean_) @ coef_`.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    References
+    ----------
+    .. [1] M. Long, J. Wang, G. Ding, J. Sun and P. S. Yu. "Transfer Feature Learning with Joint
+       Distribution Adaptation." ICCV, 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, n_sources=1, random_state=0)
+    >>> is_target = data.domains == "target"
+    >>> y = np.where(is_target, np.nan, data.y)
+    >>> jda = ds.JDA(n_components=5).fit(data.X, y, domains=data.domains)
+    >>> jda.transform(data.X).shape
+    (200, 5)
+    >>> print((jda.pseudo_labels_ == data.y[is_target]).mean().round(1))
+    0.8
     """
 
     _auto_mu = 0.03
@@ -92,8 +145,8 @@ class JDA(MeanMatching):
         classes, (names, codes) = check_classes(y, n_rows), check_domains(domains, n_rows)
         target = find_target(names, self.target_domain)
         refuse_foreign_target_labels(*classes, codes == target)
-        teachers, pupils = _spread_rows(X, classes.codes), (codes == target) & ~classes.labelled
-        self.classes_, known = classes.names, classes.names[classes.codes[teachers]]
+        training, to_label = _spread_rows(X, classes.codes), (codes == target) & ~classes.labelled
+        self.classes_, known = classes.names, classes.names[classes.codes[training]]
         labels, shape = classes.codes.copy(), (len(names), len(classes.names) + 1)
 
         features = self._choose_features(X)
@@ -102,8 +155,10 @@ class JDA(MeanMatching):
         self._solve(covariance, overall, n_rows)
         for done in progress(range(n_rounds), "JDA"):
             self.n_iter_, before = done + 1, labels.copy()
-            classifier.fit(features.apply(self._project, teachers), known)
-            class_means, counts = self._relabel(features, classifier, pupils, labels, codes, shape)
+            classifier.fit(features.apply(self._project, training), known)
+            class_means, counts = self._relabel(
+                features, classifier, to_label, labels, codes, shape
+            )
             if done and np.array_equal(labels, before):
                 break
             gaps = np.vstack([overall, _class_gaps(class_means, counts, target)])
@@ -120,18 +175,18 @@ class JDA(MeanMatching):
         self,
         features: Features,
         classifier: Any,
-        pupils: Mask,
+        to_label: Mask,
         labels: Integers,
         domains: Integers,
         shape: tuple[int, int],
     ) -> tuple[Floats, Integers]:
-        """Overwrite the pupils' labels, and return the means and counts by domain and class."""
+        """Predict the rows `to_label` into `labels`; return each cell's mean and count."""
         n_cells = shape[0] * shape[1]
         sums, counts = np.zeros((n_cells, features.width)), np.zeros(n_cells, np.int64)
         for rows, block in features.blocks():
-            if pupils[rows].any():
-                projected = self._project(block)[pupils[rows]]
-                labels[rows][pupils[rows]] = self.classes_.searchsorted(
+            if to_label[rows].any():
+                projected = self._project(block)[to_label[rows]]
+                labels[rows][to_label[rows]] = self.classes_.searchsorted(
                     classifier.predict(projected)
                 )
             cells = domains[rows] * shape[1] + labels[rows] % shape[1]

@@ -7,15 +7,15 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from domainshift._compute.algebra import rescale
-from domainshift._inputs.domains import SOURCE, check_fitted_domains
-from domainshift._inputs.matrices import (
-    check_new_matrix,
-)
+from domainshift._inputs.domains import SOURCE, check_domains, check_fitted_domains
+from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.names import name_array
 from domainshift._inputs.types import Column, Data, Floats
 from domainshift._streaming import check_batch, check_moments, lazy_on_dask
-from domainshift.base import DomainTransformer, all_or_nothing
-from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
+from domainshift.base import DomainTransformer, serial_fit
+from domainshift.primitives.moments import Moments, cell_moments, find_cells, read_in_blocks
+
+_measure = partial(cell_moments, detail="diagonal")
 
 
 class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
@@ -26,41 +26,112 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
 
     Attributes
     ----------
-    domains_ : ndarray
+    domains_ : ndarray of shape (n_domains,)
+        The sorted names of the domains.
     counts_ : ndarray of shape (n_domains,)
-    mean_, var_, scale_ : ndarray of shape (n_domains, n_features)
-        As in scikit-learn's `StandardScaler`, the variance is divided by the number of rows.
+        The number of rows in each domain.
+    mean_ : ndarray of shape (n_domains, n_features)
+        Each domain's means.
+    var_ : ndarray of shape (n_domains, n_features)
+        Its variances, divided by the number of rows as in scikit-learn's `StandardScaler`.
+    scale_ : ndarray of shape (n_domains, n_features)
+        Its standard deviations, or 1 for a constant feature.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> X, domains = [[1.0], [3.0], [100.0], [300.0]], ["a", "a", "b", "b"]
+    >>> ds.DomainScaler().fit_transform(X, domains=domains).ravel()
+    array([-1.,  1., -1.,  1.])
     """
 
     takes_unlabelled_rows = True
     serves_frozen_models = True
 
-    @all_or_nothing
+    @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Measure each domain."""
-        return self.fit_moments(_measure(X, domains))
+        """Measure each domain's means and variances.
 
-    @all_or_nothing
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : None, default=None
+            Ignored.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. By default all rows are in one, named "source".
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        return self.fit_moments(read_in_blocks(X, None, domains, _measure))
+
+    @serial_fit
     def partial_fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Add a batch of rows from any domains."""
+        """Add a batch of rows from any domains.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The batch, which may be empty.
+        y : None, default=None
+            Ignored.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. By default all rows are in one, named "source".
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         if (batch := check_batch(self, X, y, domains)) is None:
             return self
-        moments = _measure(batch, domains)
+        moments = _measure(batch, *find_cells(check_domains(domains, batch.shape[0]), None))
         if hasattr(self, "domains_"):
             cells = [(name, None) for name in self.domains_]
             squares = self.var_ * self.counts_[:, None]
             moments += Moments(cells, self.counts_, self.mean_, squares, detail="diagonal")
         return self._fit_to_moments(moments)
 
-    @all_or_nothing
+    @serial_fit
     def fit_moments(self, moments: Moments) -> Self:
-        """Fit from `moments(X, domains=...)` alone."""
+        """Fit from `moments(X, domains=...)` alone.
+
+        Parameters
+        ----------
+        moments : Moments
+            The moments of all domains. Classes are merged.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         moments = check_moments(self, moments, "diagonal")
         return self._fit_to_moments(moments.reduced("diagonal").by_domain())
 
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
-        """Standardise each row as its domain, which must be one seen in `fit`."""
+        """Standardise each row as its domain, which must be one seen in `fit`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row, which is required unless `fit` was given none.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_features)
+            The standardised rows. They are lazy if `X` is a Dask array.
+        """
         X = check_new_matrix(self, X, domains=domains)
         unnamed = SOURCE if list(self.domains_) == [SOURCE] else None
         codes = check_fitted_domains(self, domains, X.shape[0], default=unnamed)
@@ -78,7 +149,3 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
         deviations = moments.deviations()
         self.scale_ = np.where(deviations > 0, deviations, 1.0)
         return self
-
-
-def _measure(X: Data, domains: Column) -> Moments:
-    return read_in_blocks(X, None, domains, partial(cell_moments, detail="diagonal"))

@@ -14,11 +14,7 @@ from domainshift._inputs.names import name_array
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Name
 from domainshift._streaming import check_moments
-from domainshift.alignment._components import (
-    Covariance,
-    check_components,
-    principal_components,
-)
+from domainshift.alignment._components import Covariance, check_components, principal_components
 from domainshift.base import DomainTransformer, serial_fit
 from domainshift.primitives.moments import Moments
 
@@ -31,18 +27,40 @@ class SubspaceAlignment(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     Parameters
     ----------
-    n_components : int, optional
+    n_components : int, default=None
         The most components of each domain; by default 30. A domain whose rows span fewer
         directions keeps those, and the target's number is the width of the output.
-    target_domain : str or int
+    target_domain : str or int, default="target"
         The name of the target among `domains`.
 
     Attributes
     ----------
-    domains_ : ndarray
+    domains_ : ndarray of shape (n_domains,)
+        The sorted names of the domains.
     means_ : ndarray of shape (n_domains, n_features)
+        Each domain's mean.
     maps_ : ndarray of shape (n_domains, n_features, n_components)
         A row `x` of domain `k` becomes `(x - means_[k]) @ maps_[k]`.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    References
+    ----------
+    .. [1] B. Fernando, A. Habrard, M. Sebban and T. Tuytelaars. "Unsupervised Visual Domain
+       Adaptation Using Subspace Alignment." ICCV, 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(0, 1, (200, 3)), rng.normal(5, 2, (200, 3))])
+    >>> domains = np.repeat(["source", "target"], 200)
+    >>> step = ds.SubspaceAlignment(n_components=2).fit(X, domains=domains)
+    >>> step.transform(X[200:], domains="target").shape
+    (200, 2)
     """
 
     takes_unlabelled_rows = True
@@ -53,7 +71,22 @@ class SubspaceAlignment(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Learn a map for each domain from the stacked rows of all domains."""
+        """Learn a map for each domain.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : None, default=None
+            Ignored.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. Some must be `target_domain`, and some not.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         X = check_fit_matrix(self, X, domains, min_rows=2)
         found = check_domains(domains, X.shape[0])
         covariances = (Covariance.of_rows(take_rows(X, rows)) for rows in found.groups())
@@ -61,12 +94,36 @@ class SubspaceAlignment(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     @serial_fit
     def fit_moments(self, moments: Moments) -> Self:
-        """Fit from `moments(X, domains=...)` alone."""
+        """Fit from `moments(X, domains=...)` alone.
+
+        Parameters
+        ----------
+        moments : Moments
+            The moments of all domains. Classes are merged.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         moments = check_moments(self, moments, "full").by_domain()
         return self._fit_domains(moments.domains, map(Covariance.of_moments, moments.split()))
 
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
-        """Project each row by the map of its domain, which must be one seen in `fit`."""
+        """Project each row by the map of its domain, which must be one seen in `fit`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row, which is required.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_components)
+            The projected rows.
+        """
         X = check_new_matrix(self, X, domains=domains)
         groups = fitted_groups(self, domains, X.shape[0])
         out = allocate((X.shape[0], self._n_features_out), X.dtype, "The output", IN_BATCHES)

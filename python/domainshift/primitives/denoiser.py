@@ -1,24 +1,26 @@
 """One layer of a marginalised denoising autoencoder."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._compute.algebra import NotPositiveDefinite, affine, multiply
+from domainshift._compute.algebra import affine, multiply, refusing_singular
+from domainshift._compute.batches import row_batches
 from domainshift._compute.memory import require_memory
 from domainshift._compute.native import contiguous, core, native
 from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.parameters import check_number
-from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Data, Floats, Matrix
 from domainshift.primitives.moments import Moments, cell_moments, group_means
 
 # With less noise than this, the system can be too ill-conditioned for float32.
 _FLOAT32_NOISE = 0.05
-_BATCH_ROWS = 4096
 _REMEDY = "Use fewer features, float32, or MSDA with a block_size."
+_SINGULAR = (
+    "noise={:g} and ridge={:g} leave the denoiser singular on features of this size. Raise either, "
+    "or scale the features down."
+)
 
 
 class Layer(NamedTuple):
@@ -51,7 +53,7 @@ class Layer(NamedTuple):
     def apply(self, X: Matrix, out: Floats) -> None:
         """Write the hidden features of `X` to `out`, which has its dtype and shape."""
         if not self.is_factor:
-            affine(X, self.matrix[:-1], offset=self.matrix[-1], squash=True, out=out)
+            affine(X, self.matrix[:-1], offset=self.matrix[-1], apply_tanh=True, out=out)
         else:
             factor = contiguous(self.matrix, X.dtype)
             core.denoise_by_factor(native(X), factor, self.noise, contiguous(self.statistics), out)
@@ -80,7 +82,7 @@ def fit_layer(X: Matrix, noise: float, ridge: float, hidden: Floats | None = Non
     require_memory(X.dtype.itemsize * side * (side + width), "The denoiser", _REMEDY)
     statistics, scratch = np.empty((2, width)), np.empty((side, side), X.dtype)
     matrix = np.empty((n_rows if by_factor else width + 1, width), X.dtype)
-    with _explaining_failure(noise, ridge):
+    with refusing_singular(_SINGULAR.format(noise, ridge)):
         if by_factor:
             core.denoiser_factor(native(X), noise, ridge, statistics, scratch, matrix, hidden)
             return Layer(matrix, True, statistics, noise)
@@ -100,27 +102,11 @@ def layer_from_moments(moments: Moments, noise: float, ridge: float, dtype: Any)
     """Fit a layer on rows that are known only by their moments, in one cell."""
     scatter, width = moments.scatters[0], moments.means.shape[1]
     require_memory(16 * width**2, "The denoiser", _REMEDY)
-    statistics, weights = (
-        np.array([moments.means[0], scatter.diagonal()]),
-        np.empty((width + 1, width)),
-    )
-    weights[:-1] = scatter
-    with _explaining_failure(noise, ridge):
-        core.solve_denoiser(
-            moments.count, noise, ridge, statistics, np.empty_like(scatter), weights
-        )
+    statistics = np.array([moments.means[0], scatter.diagonal()])
+    weights, scratch = np.vstack([scatter, np.empty(width)]), np.empty_like(scatter)
+    with refusing_singular(_SINGULAR.format(noise, ridge)):
+        core.solve_denoiser(moments.count, noise, ridge, statistics, scratch, weights)
     return Layer(weights.astype(dtype, copy=False), False, statistics, noise)
-
-
-@contextmanager
-def _explaining_failure(noise: float, ridge: float) -> Iterator[None]:
-    try:
-        yield
-    except NotPositiveDefinite:
-        raise ValueError(
-            f"noise={noise:g} and ridge={ridge:g} leave the denoiser singular on features of this "
-            "size. Raise either, or scale the features down."
-        ) from None
 
 
 def fit_block(block: Matrix, targets: Matrix, noise: float, ridge: float, out: Floats) -> Floats:
@@ -133,7 +119,7 @@ def fit_block(block: Matrix, targets: Matrix, noise: float, ridge: float, out: F
     inverse[np.diag_indices(len(mean))] += 1
     inverse *= (scale**2 / keep).astype(inverse.dtype)
     out[...] = 0
-    for rows in row_slices(block.shape[0], _BATCH_ROWS):
+    for rows in row_batches(*block.shape, at_least=4096):
         solved = affine(take_rows(block, rows), inverse, centre=mean)
         columns = take_rows(targets, rows).T
         out += affine(columns if isinstance(columns, np.ndarray) else columns.tocsr(), solved).T
@@ -141,23 +127,36 @@ def fit_block(block: Matrix, targets: Matrix, noise: float, ridge: float, out: F
 
 
 def marginalized_denoiser(X: Data, *, noise: float = 0.5, ridge: float = 1e-5) -> Floats:
-    """The linear map that best rebuilds rows whose features are zeroed at random.
+    """Find the linear map that best rebuilds rows whose features are zeroed at random.
 
-    It is averaged over all such corruptions in closed form (Chen et al. 2012). A layer of mSDA is
+    It is averaged over all such corruptions in closed form. A layer of mSDA is
     `tanh(X @ W[:-1] + W[-1])`.
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
-    noise : float in [0, 1)
+    X : array, sparse matrix or frame of shape (n_samples, n_features)
+        The rows to rebuild.
+    noise : float in [0, 1), default=0.5
         The probability that a feature is zeroed.
-    ridge : float
+    ridge : float, default=1e-5
         The penalty on the weights, but not on the bias.
 
     Returns
     -------
-    W : ndarray of shape (d + 1, d)
-        The bias is the last row.
+    W : ndarray of shape (n_features + 1, n_features)
+        The weights, with the bias as the last row.
+
+    References
+    ----------
+    .. [1] M. Chen, Z. Xu, K. Weinberger and F. Sha. "Marginalized Denoising Autoencoders for Domain
+       Adaptation." ICML, 2012.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> X = [[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]  # each column stands in for the other
+    >>> ds.marginalized_denoiser(X).round(2)
+    ?
     """
     noise, ridge = check_denoiser(noise, ridge)
     return fit_layer(check_matrix(X), noise, ridge).weights()

@@ -20,29 +20,37 @@ def gram(
     coef0: float = 1.0,
     out: Floats | None = None,
 ) -> Floats:
-    """The kernel between each row of `X` and each row of `Y`.
+    """Compute the kernel between each row of `X` and each row of `Y`.
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
-    Y : array, sparse matrix or frame of shape (m, d), optional
-        By default `X`, and then the result is exactly symmetric.
-    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}
-        With scikit-learn's formulas.
-    gamma : float or "median"
-        `"median"` is 1 / the median non-zero distance among at most 1,000 rows of `Y`: squared
-        for `rbf`, L1 for `laplacian`. For `polynomial` it means 1 / d.
-    degree : int
+    X : array, sparse matrix or frame of shape (n, n_features)
+        One row for each row of the result.
+    Y : array, sparse matrix or frame of shape (m, n_features), default=None
+        One row for each column. By default `X`, and then the result is exactly symmetric.
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}, default="rbf"
+        The kernel, with scikit-learn's formula.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` is 1 / the median non-zero distance among at most 1,000
+        rows of `Y`: squared for `rbf`, L1 for `laplacian`. For `polynomial` it is 1 / n_features.
+    degree : int, default=3
         The power in the polynomial kernel, `(gamma x.y + coef0) ** degree`.
-    coef0 : float
-        Its constant.
-    out : ndarray of shape (n, m), optional
+    coef0 : float, default=1.0
+        The constant in the polynomial kernel.
+    out : ndarray of shape (n, m), default=None
         Where to write the result: C-contiguous, and of the result's dtype.
 
     Returns
     -------
-    ndarray of shape (n, m)
-        float32 if both inputs are, or else float64.
+    K : ndarray of shape (n, m)
+        In float32 if both inputs are, or else in float64.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.gram([[0.0], [1.0]], gamma=1.0).round(3)
+    array([[1.   , 0.368],
+           [0.368, 1.   ]])
     """
     X, Y = check_pair(X, X if Y is None else Y)
     if out is not None:
@@ -60,20 +68,36 @@ def gram_dot(
     degree: int = 3,
     coef0: float = 1.0,
 ) -> Floats:
-    """`gram(X, Y) @ V`, without storing the Gram matrix.
+    """Compute `gram(X, Y) @ V` without storing the Gram matrix.
 
     Parameters
     ----------
-    X : array, sparse matrix, frame or Dask array of shape (n, d)
-    Y : array, sparse matrix, frame or Dask array of shape (m, d), or None for `X`
+    X : array, sparse matrix, frame or Dask array of shape (n, n_features)
+        One row for each row of the result.
+    Y : array, sparse matrix, frame or Dask array of shape (m, n_features), or None
+        The rows that are summed over. None stands for `X`.
     V : array of shape (m,) or (m, k)
-    kernel, gamma, degree, coef0
-        As in `gram`.
+        The values that go with the rows of `Y`.
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}, default="rbf"
+        The kernel, with scikit-learn's formula.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` is 1 / the median non-zero distance among at most 1,000
+        rows of `Y`: squared for `rbf`, L1 for `laplacian`. For `polynomial` it is 1 / n_features.
+    degree : int, default=3
+        The power in the polynomial kernel, `(gamma x.y + coef0) ** degree`.
+    coef0 : float, default=1.0
+        The constant in the polynomial kernel.
 
     Returns
     -------
-    ndarray of shape (n,) or (n, k)
+    product : ndarray of shape (n,) or (n, k)
         In the dtype of `gram(X, Y)`. A lazy Dask array if `X` is one.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.gram_dot([[0.0], [1.0]], None, [1.0, 10.0], gamma=1.0).round(3)
+    array([ 4.679, 10.368])
     """
     Y = X if Y is None else Y
     refuse_lazy_frame(V := from_tensor(V), "V")
@@ -91,7 +115,7 @@ def gram_dot(
     if in_chunks:
         from domainshift._compute import dask_blocks
 
-        product = dask_blocks.gram_dot(chosen, X, Y, V)
+        product = dask_blocks.gram_dot(chosen.dot, X, Y, V)
     else:
         product = chosen.dot(X, Y, to_dense(V))
     return product[:, 0] if is_vector else product

@@ -9,16 +9,18 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import numpy as np
 
 from domainshift._compute.algebra import outer_product
-from domainshift._compute.blocks import block_name, reduce_blocks
-from domainshift._compute.memory import ROWS_BETWEEN_SIGNALS, allocate
+from domainshift._compute.batches import row_batches
+from domainshift._compute.block_parts import block_name
+from domainshift._compute.blocks import reduce_blocks
+from domainshift._compute.memory import allocate
 from domainshift._compute.native import core, native
+from domainshift._compute.row_sums import weighted_scatter, weighted_sums
 from domainshift._inputs.domains import SOURCE, Domains, check_beside_rows, check_domains
 from domainshift._inputs.frames import column_names, column_order
 from domainshift._inputs.labels import Classes, factorize, read_classes
 from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.names import listing, sorted_names
 from domainshift._inputs.parameters import check_flag
-from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift._stored.moments_file import read_moments, write_moments
 from domainshift._stored.state import VersionedState
@@ -41,12 +43,26 @@ class Moments(VersionedState):
     ----------
     cells : list of (domain, class)
         Sorted. The class is None for rows without a label.
-    counts : ndarray of shape (g,)
-    means : ndarray of shape (g, d)
-    scatters : ndarray of shape (g, d, d)
+    counts : ndarray of shape (n_cells,)
+        The number of rows in each cell.
+    means : ndarray of shape (n_cells, n_features)
+        The mean of each cell.
+    scatters : ndarray of shape (n_cells, n_features, n_features)
         The sum of outer products of each cell's rows about their mean.
     feature_names : list or None
         The labels of a frame's columns.
+    detail : {"full", "pooled", "diagonal"}
+        How much of `scatters` is kept; see `reduced`.
+    single_precision : bool
+        Whether the rows were float32, as `mean` and `covariance` then are.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> here, there = ds.moments([[1.0], [3.0]], domains="a"), ds.moments([[8.0]], domains="b")
+    >>> both = here + there
+    >>> both.count, both.domains, both.mean, both.covariance
+    (3, ['a', 'b'], array([4.]), array([[13.]]))
     """
 
     cells: list[Cell]
@@ -80,17 +96,35 @@ class Moments(VersionedState):
         return list(dict.fromkeys(domain for domain, _ in self.cells))
 
     def variances(self) -> Floats:
-        """Each cell's variances, over its rows; 0 for a feature constant to the rows' rounding."""
+        """Return each cell's variances, divided by its number of rows.
+
+        Returns
+        -------
+        variances : ndarray of shape (n_cells, n_features)
+            0 for a feature that is constant up to the rounding of the rows.
+        """
         variances = self.reduced("diagonal").scatters / np.maximum(self.counts, 1)[:, None]
         epsilon = np.finfo(np.float32 if self.single_precision else np.float64).eps
         return np.where(variances > (4 * epsilon * self.means) ** 2, variances, 0)
 
     def deviations(self) -> Floats:
-        """The square roots of `variances`."""
+        """Return each cell's standard deviations.
+
+        Returns
+        -------
+        deviations : ndarray of shape (n_cells, n_features)
+            The square roots of `variances`.
+        """
         return np.sqrt(self.variances())
 
     def split(self) -> list["Moments"]:
-        """The moments of each cell by itself."""
+        """Separate the cells.
+
+        Returns
+        -------
+        parts : list of Moments
+            One for each cell, in the order of `cells`.
+        """
         return [
             replace(
                 self,
@@ -103,15 +137,39 @@ class Moments(VersionedState):
         ]
 
     def overall(self) -> "Moments":
-        """The moments with all cells merged into one."""
+        """Merge all cells.
+
+        Returns
+        -------
+        merged : Moments
+            The moments of all rows, in one cell.
+        """
         return self if len(self.cells) == 1 else _merge([self], [(None, None)] * len(self.cells))
 
     def by_domain(self) -> "Moments":
-        """The moments with the classes of each domain merged."""
+        """Merge the classes of each domain.
+
+        Returns
+        -------
+        merged : Moments
+            The moments with one cell for each domain.
+        """
         return _merge([self], [(domain, None) for domain, _ in self.cells])
 
     def reduced(self, detail: Detail) -> "Moments":
-        """Full moments with only the sum of the scatter matrices, or only their diagonals."""
+        """Keep less of the scatter matrices of full moments.
+
+        Parameters
+        ----------
+        detail : {"pooled", "diagonal"}
+            Keep their sum, of shape (1, n_features, n_features), or their diagonals, of shape
+            (n_cells, n_features).
+
+        Returns
+        -------
+        reduced : Moments
+            The same cells, counts and means.
+        """
         if detail == self.detail:
             return self
         if detail == "pooled":
@@ -139,6 +197,7 @@ class Moments(VersionedState):
         Parameters
         ----------
         path : str or path
+            The file to write.
         allow_identifiable : bool, default=False
             Save even if the file gives a row away: through a cell of under 3 rows or of equal ones,
             or a 0/1 feature that singles out one row of a cell. Otherwise that is refused.
@@ -149,7 +208,18 @@ class Moments(VersionedState):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Moments":
-        """Read a file written by `save`. A damaged one raises `ValueError`."""
+        """Read a file written by `save`. A damaged one raises `ValueError`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to read.
+
+        Returns
+        -------
+        moments : Moments
+            The moments as they were saved.
+        """
         return cls(**read_moments(path))
 
     def _in_input_precision(self, values: Floats) -> Floats:
@@ -203,7 +273,7 @@ def _merge(parts: Sequence[Moments], cells: Sequence[Cell]) -> Moments:
     counts = np.concatenate([part.counts for part in parts])
     means = np.concatenate([part.means for part in parts])
 
-    totals = np.zeros(len(merged), np.int64)
+    totals = np.zeros(len(merged), counts.dtype)
     np.add.at(totals, into, counts)
     # About one of the means, so that a constant column stays exactly constant.
     centres = means[np.unique(into, return_index=True)[1]]
@@ -213,7 +283,7 @@ def _merge(parts: Sequence[Moments], cells: Sequence[Cell]) -> Moments:
     slots = into * (first.detail != "pooled")
     scatters = np.zeros((slots.max() + 1, *first.scatters.shape[1:]))
     for slot, scatter in zip(slots, (s for part in parts for s in part.scatters), strict=False):
-        for rows in row_slices(len(scatter), ROWS_BETWEEN_SIGNALS):
+        for rows in row_batches(len(scatter), scatter[0].size):  # so that Ctrl-C is seen
             scatters[slot, rows] += scatter[rows]
     if first.detail == "diagonal":
         np.add.at(scatters, into, gaps**2)
@@ -265,6 +335,14 @@ def cell_moments(
     return Moments(cells, counts, means, scatters, None, detail, X.dtype.itemsize == 4)
 
 
+def weighted_moments(X: Floats, cells: list[Cell], codes: Integers, weights: Floats) -> Moments:
+    """The pooled moments of dense rows, which are overwritten. Counts are sums of the weights."""
+    counts: Any = np.bincount(codes, weights)
+    means = weighted_sums(X, np.eye(len(cells))[codes] * (weights / counts[codes])[:, None])[:-1].T
+    X -= means[codes]
+    return Moments(cells, counts, means, weighted_scatter(X, weights)[None], None, "pooled")
+
+
 def group_means(X: Matrix, codes: Integers | None = None, n_groups: int = 1) -> Floats:
     """The float64 mean of each group of checked rows; zero for an empty group."""
     means = np.empty((n_groups, X.shape[1]))
@@ -286,20 +364,28 @@ def standardising_scales(variances: Floats) -> Floats:
 
 
 def moments(X: Data, y: Column = None, *, domains: Column = None) -> Moments:
-    """Count, mean and covariance in one pass, kept for each (domain, class) so that they merge.
+    """Measure count, mean and covariance in one pass, for each (domain, class) cell.
 
     Parameters
     ----------
-    X : array, sparse matrix, frame or Dask array of shape (n, d)
-        Long input, such as a memory-mapped array, is read in blocks.
-    y : array of shape (n,), optional
+    X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+        The rows. Long input, such as a memory-mapped array, is read in blocks.
+    y : array of shape (n_samples,), default=None
         Classes. Rows with a missing one form a cell of their own.
-    domains : array of shape (n,) or one name, optional
-        By default `"source"`.
+    domains : array of shape (n_samples,) or one name, default=None
+        The domain of each row. By default all rows are in one, named "source".
 
     Returns
     -------
-    Moments
+    moments : Moments
+        They merge with others by `+`, and can be saved and given to `fit_moments`.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> found = ds.moments([[1.0], [3.0], [8.0]], ["ill", "ill", "well"], domains="a")
+    >>> found.cells, found.means.ravel()
+    ([('a', 'ill'), ('a', 'well')], array([2., 8.]))
     """
     return read_in_blocks(X, y, domains, cell_moments)
 
@@ -311,7 +397,6 @@ def read_in_blocks(
     measure: Callable[[Matrix, list[Cell], Integers | None], Moments],
 ) -> Moments:
     """Check a user's rows a block at a time, `measure` each block's cells, and merge."""
-
     if y is not None or domains is not None:
         check_beside_rows(X, y, domains)
 

@@ -1,6 +1,7 @@
 """The four scatter matrices of Multidomain Discriminant Analysis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,23 +9,33 @@ import numpy as np
 from domainshift._compute.algebra import multiply, outer_product
 from domainshift._compute.memory import require_memory
 from domainshift._inputs.labels import require_labels, require_two_classes
-from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
 from domainshift.primitives.moments import Cell, Moments, cell_moments, read_in_blocks
 
 
 class ScatterMatrices(NamedTuple):
-    """Four (d, d) matrices, whose traces are the measures of Hu et al. (2019).
+    """Four matrices, whose traces are the measures of Hu et al. (2019).
+
+    Made by `scatter_matrices`.
 
     Attributes
     ----------
-    between : ndarray
-        Of the class means about the overall mean, weighted by class size.
-    within : ndarray
-        Of the rows about their class mean, divided by the number of rows.
-    class_discrepancy : ndarray
+    between : ndarray of shape (n_features, n_features)
+        The scatter of the class means about the overall mean, weighted by class size.
+    within : ndarray of shape (n_features, n_features)
+        The scatter of the rows about their class mean, divided by the number of rows.
+    class_discrepancy : ndarray of shape (n_features, n_features)
         The mean over pairs of classes of the outer product of the gap between their means.
-    domain_discrepancy : ndarray
+    domain_discrepancy : ndarray of shape (n_features, n_features)
         The same for the means of one class in two domains; zero if there is no such pair.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> X, y = [[0.0], [4.0], [1.0], [5.0]], ["ill", "well", "ill", "well"]
+    >>> scatter = ds.scatter_matrices(X, y, domains=["a", "a", "b", "b"])
+    >>> scatter.between, scatter.within
+    (array([[4.]]), array([[0.25]]))
     """
 
     between: Floats
@@ -40,7 +51,7 @@ class CellContrasts:
     `contrasts`; `within` also has the scatter of the rows about their cell's mean, over n.
     """
 
-    def __init__(self, cells: Sequence[Cell], counts: Integers) -> None:
+    def __init__(self, cells: Sequence[Cell], counts: Array) -> None:
         self.classes = sorted({label for _, label in cells})
         require_two_classes(self.classes)
         domain_of: dict[object, int] = {}
@@ -50,7 +61,7 @@ class CellContrasts:
         n_classes, n_rows = len(self.classes), counts.sum()
 
         member = labels == np.arange(n_classes)[:, None]
-        self.domain_counts = np.bincount(domains, counts).astype(np.int64)
+        self.domain_counts = np.bincount(domains, counts).astype(counts.dtype)
         shares = member * (counts / self.domain_counts[domains])
         class_means = shares / shares.sum(axis=1, keepdims=True)
         overall_mean = shares.sum(axis=0) / len(domain_of)
@@ -100,33 +111,43 @@ def labelled_cells(moments: Moments) -> Moments:
     if len(kept) == len(moments.cells):
         return moments.reduced("pooled")
     scatters = moments.scatters if moments.detail == "pooled" else moments.scatters[kept]
-    return Moments(
-        [moments.cells[k] for k in kept],
-        moments.counts[kept],
-        moments.means[kept],
-        scatters.sum(axis=0, keepdims=True),
-        moments.feature_names,
-        "pooled",
-        moments.single_precision,
-    )
+    cells, pooled = [moments.cells[k] for k in kept], scatters.sum(axis=0, keepdims=True)
+    moments = replace(moments, cells=cells, counts=moments.counts[kept], means=moments.means[kept])
+    return replace(moments, scatters=pooled, detail="pooled")
 
 
 def scatter_matrices(X: Data, y: Column, *, domains: Column = None) -> ScatterMatrices:
-    """Scatter between and within classes, and the discrepancy of classes and of domains.
+    """Measure the scatter between and within classes, and the gaps between classes and domains.
 
     A class's mean weights each domain by that class's share of it, so that a large domain does not
     outweigh a small one. Rows without a label are left out.
 
     Parameters
     ----------
-    X : array, sparse matrix, frame or Dask array of shape (n, d)
-    y : array of shape (n,)
+    X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+        The stacked rows of all domains.
+    y : array of shape (n_samples,)
         Classes, two or more. A domain need not have them all.
-    domains : array of shape (n,), optional
+    domains : array of shape (n_samples,) or one name, default=None
+        The domain of each row. By default all rows are in one, named "source".
 
     Returns
     -------
-    ScatterMatrices
+    scatter : ScatterMatrices
+        Four matrices of shape (n_features, n_features).
+
+    References
+    ----------
+    .. [1] S. Hu, K. Zhang, Z. Chen and L. Chan. "Domain Generalization via Multidomain Discriminant
+       Analysis." UAI, 2019.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> X, y = [[0.0], [4.0], [1.0], [5.0]], ["ill", "well", "ill", "well"]
+    >>> scatter = ds.scatter_matrices(X, y, domains=["a", "a", "b", "b"])
+    >>> scatter.class_discrepancy, scatter.domain_discrepancy
+    (array([[16.]]), array([[1.]]))
     """
     moments = labelled_cells(read_in_blocks(X, require_labels(y), domains, pooled_moments))
     result = CellContrasts(moments.cells, moments.counts).matrices(moments)

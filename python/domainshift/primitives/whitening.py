@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from domainshift._compute.algebra import affine, eigendecompose, multiply, outer_product, rescale
+from domainshift._compute.blocks import reduce_blocks
 from domainshift._compute.memory import allocate, require_memory
 from domainshift._compute.native import contiguous, core
 from domainshift._inputs.matrices import check_matrix, check_pair
 from domainshift._inputs.parameters import check_number, is_option
 from domainshift._inputs.types import Data, Floats, Matrix
-from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
+from domainshift.primitives.moments import Moments, cell_moments
 
 _EPSILON = np.finfo(np.float64).eps
 
@@ -108,7 +110,9 @@ def _measure(sample: Matrix | Moments, *, precise: bool) -> tuple[Moments, Matri
     if n_rows < width:
         sample = sample.astype(np.float64) if widen else sample
         return cell_moments(sample, detail="diagonal"), sample
-    return precise_moments(sample) if widen else cell_moments(sample), None
+    if widen:
+        return reduce_blocks(lambda _, rows: cell_moments(rows.astype(float)), add, sample), None
+    return cell_moments(sample), None
 
 
 def _column_scales(measured: Sequence[Moments], target: int) -> list[Floats]:
@@ -142,11 +146,6 @@ def _decomposable(
         covariance *= scales / degrees
         covariance *= scales[:, None]
     return covariance, None
-
-
-def precise_moments(X: Matrix) -> Moments:
-    """The moments of float32 rows, with the arithmetic of float64."""
-    return read_in_blocks(X, None, None, lambda rows, *_: cell_moments(rows.astype(np.float64)))
 
 
 def check_ridge(ridge: float | str) -> float | None:
@@ -195,17 +194,28 @@ def align(X: Matrix, source: Spectrum, target: Spectrum, ridge: float) -> Floats
 
 
 def whitening_matrix(X: Data, *, ridge: float | str = "auto") -> Floats:
-    """The symmetric matrix (covariance + ridge I) ** -1/2.
+    """Compute the symmetric matrix (covariance + ridge I) ** -1/2.
 
     Parameters
     ----------
-    X : array, sparse matrix or frame of shape (n, d)
-    ridge : float or "auto"
+    X : array, sparse matrix or frame of shape (n_samples, n_features)
+        Two or more rows.
+    ridge : float or "auto", default="auto"
         `"auto"` is the average feature variance. With 0, directions without variance map to zero.
 
     Returns
     -------
-    ndarray of shape (d, d)
+    W : ndarray of shape (n_features, n_features)
+        Multiply centred rows by it to whiten them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> X = np.random.default_rng(0).normal(size=(100, 2)) @ [[2, 1], [0, 3]]
+    >>> white = X @ ds.whitening_matrix(X, ridge=0)
+    >>> np.allclose(np.cov(white.T), np.eye(2))
+    True
     """
     given = check_ridge(ridge)
     X = check_matrix(X, min_rows=2)
@@ -219,19 +229,33 @@ def whitening_matrix(X: Data, *, ridge: float | str = "auto") -> Floats:
 
 
 def coral(X_source: Data, X_target: Data, *, ridge: float | str = "auto") -> Floats:
-    """The source rows, moved to the mean and covariance of the target (Sun et al. 2016).
+    """Move the source rows to the mean and covariance of the target.
 
     Parameters
     ----------
-    X_source : array, sparse matrix or frame of shape (n, d)
-    X_target : array, sparse matrix or frame of shape (m, d)
-    ridge : float or "auto"
-        A number is added to the diagonal of both covariances, as in the paper. `"auto"` aligns
-        them only as far as they differ beyond sampling noise, whatever the columns' units.
+    X_source : array, sparse matrix or frame of shape (n, n_features)
+        The rows to move, two or more.
+    X_target : array, sparse matrix or frame of shape (m, n_features)
+        Two or more rows of the target.
+    ridge : float or "auto", default="auto"
+        A number is added to the diagonal of each covariance, as in the paper. `"auto"` aligns the
+        covariances only as far as they differ beyond sampling noise, whatever the columns' units.
 
     Returns
     -------
-    ndarray of shape (n, d)
+    aligned : ndarray of shape (n, n_features)
+        The moved source rows.
+
+    References
+    ----------
+    .. [1] B. Sun, J. Feng and K. Saenko. "Return of Frustratingly Easy Domain Adaptation." AAAI,
+       2016.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> ds.coral([[0.0], [1.0], [2.0]], [[10.0], [20.0], [30.0]], ridge=0).ravel()
+    array([10., 20., 30.])
     """
     given = check_ridge(ridge)
     X_source, X_target = check_pair(X_source, X_target, ("X_source", "X_target"), min_rows=2)

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from domainshift._compute.algebra import (
-    NotPositiveDefinite,
     cholesky,
     multiply,
     pivoted_cholesky,
+    refusing_singular,
     solve_cholesky,
     solve_triangular,
 )
 from domainshift._compute.kernels import centred_ridge_system
+from domainshift._compute.row_sums import weighted_sums
 from domainshift._inputs.types import Floats, Integers
 from domainshift.primitives.moments import Cell, Moments, group_means
 from domainshift.primitives.scatter import CellContrasts
@@ -50,50 +51,62 @@ def _reduce(
 
 
 def _factorise(system: Floats, compactness: float) -> Floats:
-    try:
+    with refusing_singular(
+        f"compactness={compactness:g} is too large for kernel values of this size. Lower it, or "
+        "standardise the features."
+    ):
         return cholesky(system)
-    except NotPositiveDefinite:
-        raise ValueError(
-            f"compactness={compactness:g} is too large for kernel values of this size. Lower it, "
-            "or standardise the features."
-        ) from None
 
 
 class KernelSpace:
     """All training rows, through their Gram matrix. A row's features are its kernel values.
 
     Given a `subset`, only those rows train, and `gram` is kept. Otherwise `reduce` overwrites it.
+    A row of weight k counts as k rows, except in `spread`, which is for unweighted rows.
     """
 
     def __init__(
-        self, gram: Floats, cells: list[Cell], codes: Integers, subset: Integers | None = None
+        self,
+        gram: Floats,
+        cells: list[Cell],
+        codes: Integers,
+        subset: Integers | None = None,
+        weights: Floats | None = None,
     ) -> None:
-        counts = np.bincount(codes)
+        counts = np.bincount(codes, weights)
         self.cells = CellContrasts(cells, counts)
         self._gram, self._subset, self._codes = gram, subset, codes
         self._system = gram if subset is None else np.empty((len(codes),) * 2, gram.dtype)
+        self._weights = np.ones(len(codes)) if weights is None else weights
+        self._shares = self._weights / counts.sum()
         rows = np.arange(len(codes)) if subset is None else subset
-        self._averages = np.zeros((len(codes), len(cells)))
-        self._averages[np.arange(len(codes)), codes] = 1 / counts[codes]
+        self._averages = np.eye(len(cells))[codes] / counts
 
-        groups = np.full(len(gram), len(cells))
-        groups[rows] = codes
-        sums = group_means(gram, groups, len(cells) + 1).T[rows, :-1]
+        if weights is None:
+            groups = np.full(len(gram), len(cells))
+            groups[rows] = codes
+            sums = group_means(gram, groups, len(cells) + 1).T[rows, :-1]
+        else:
+            averages = np.zeros((len(gram), len(cells)))
+            averages[rows] = self._averages * weights[:, None]
+            sums = weighted_sums(gram, averages)[rows]
         if not np.isfinite(sums).all():
             raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
-        self.feature_mean = sums @ (counts / len(codes))
+        self.feature_mean = sums @ (counts / counts.sum())
         sums -= self.feature_mean[:, None]
-        self._centred_sums = sums - sums.mean(axis=0)
-        self.variance = float(gram.diagonal()[rows].mean(dtype=float) - self.feature_mean.mean())
+        self._centred_sums = sums - self._shares @ sums
+        self.variance = float(self._shares @ (gram.diagonal()[rows] - self.feature_mean))
 
     def reduce(self, compactness: float) -> Reduced:
-        scale = compactness / len(self._codes)
-        centred_ridge_system(self._gram, self.feature_mean, scale, self._system, self._subset)
-        solved = solve_cholesky(_factorise(self._system, compactness), self._averages)
+        scale, system = compactness / self.cells.counts.sum(), self._system
+        centred_ridge_system(
+            self._gram, self.feature_mean, self._weights, scale, system, self._subset
+        )
+        solved = solve_cholesky(_factorise(system, compactness), self._averages)
         solved = solved.astype(np.float64, copy=False)
         # This is I less the cells' own share of Q, without the cancellation of that difference.
         base = self.cells.counts[:, None] * (self._averages.T @ solved)
-        basis = solved - solved.mean(axis=0)
+        basis = solved - np.outer(self._shares, solved.sum(axis=0))
         return _reduce(self.cells, compactness, basis, self._centred_sums.T @ basis, base)
 
     def spread(
@@ -117,9 +130,9 @@ class MomentSpace:
 
     def __init__(self, moments: Moments, penalty: Floats | None) -> None:
         self.cells = CellContrasts(moments.cells, moments.counts)
-        self.feature_mean = moments.counts @ moments.means / moments.count
+        self.feature_mean = moments.counts @ moments.means / moments.counts.sum()
         self._means = moments.means - self.feature_mean
-        self._within = moments.scatters[0] / moments.count
+        self._within = moments.scatters[0] / moments.counts.sum()
         self._penalty = np.eye(len(self._within)) if penalty is None else penalty
         self._is_plain = penalty is None
         self._epsilon = float(np.finfo(np.float32 if moments.single_precision else float).eps)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ class Training(NamedTuple):
     folds: Integers
     # Sorted by fold.
     scored: Integers
+    weights: Floats | None
 
     def scored_by_fold(self) -> Iterator[tuple[int, Integers]]:
         for fold in np.unique(self.folds[self.scored]):
@@ -63,13 +64,14 @@ class ExactSpaces:
         for fold, scored in training.scored_by_fold():
             rest = np.flatnonzero(training.folds != fold)
             present, codes = factorize(training.codes[rest])
-            space = KernelSpace(gram, [training.cells[k] for k in present], codes, rest)
+            weights = None if training.weights is None else training.weights[rest]
+            space = KernelSpace(gram, [training.cells[k] for k in present], codes, rest, weights)
             yield space, take_rows(gram, scored).take(rest, axis=1)
 
     def whole(self, kernel: Kernel) -> Space:
         """The space of all rows, good for one `reduce`."""
-        gram = kernel.from_distances(self._distances, self._gram)
-        return KernelSpace(gram, self._training.cells, self._training.codes)
+        training, gram = self._training, kernel.from_distances(self._distances, self._gram)
+        return KernelSpace(gram, training.cells, training.codes, weights=training.weights)
 
 
 class LandmarkSpaces:
@@ -86,15 +88,13 @@ class LandmarkSpaces:
         return kernel.matrix(self._training.standardise(rows), self.support)
 
     def _moments_by_fold(self, kernel: Kernel) -> dict[int, Moments]:
-        X, _, cells, codes, folds, _ = self._training
+        X, _, cells, codes, folds, _, weights = self._training
         width = max(self.support.shape) if isinstance(X, np.ndarray) else self.support.shape[0]
-        parts = {}
+        features, parts = partial(self._features, kernel), {}
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
             blocks = (rows[block] for block in feature_blocks(len(rows), width))
-            parts[fold] = feature_moments(
-                X, lambda block: self._features(kernel, block), cells, codes, blocks
-            )
+            parts[fold] = feature_moments(X, features, cells, codes, blocks, weights)
         self._totals[kernel] = reduce(operator.add, parts.values())
         return parts
 
@@ -118,15 +118,15 @@ class Heads(NamedTuple):
     offsets: Floats
 
 
-def nearest_mean_heads(space: Space, stiffness: float, ratios: Floats, n_classes: int) -> Heads:
+def nearest_mean_heads(space: Space, per_row: float, ratios: Floats, n_classes: int) -> Heads:
     """Score a class by minus half the squared distance to its mean in MDA's full projection.
 
-    That needs no eigenproblem. `stiffness` is compactness over rows, and `ratios` invariance over
-    compactness. Scores are centred over the classes and divided by the spread of their means, so
-    that all folds and settings share a scale. A class that the space lacks scores zero.
+    That needs no eigenproblem. `per_row` is the compactness for each row, and `ratios` invariance
+    over compactness. Scores are centred over the classes and divided by the spread of their means,
+    so that all folds and settings share a scale. A class that the space lacks scores zero.
     """
     cells = space.cells
-    compactness = stiffness * cells.counts.sum()
+    compactness = per_row * cells.counts.sum()
     reduced = space.reduce(compactness)
     centre = cells.class_means.mean(axis=0)
     contrasts = cells.class_means - centre
@@ -146,28 +146,28 @@ def nearest_mean_heads(space: Space, stiffness: float, ratios: Floats, n_classes
 
 def held_out_scores(
     folds: Iterator[tuple[Space, Floats]],
-    stiffnesses: Sequence[float],
+    compactness_per_row: Sequence[float],
     ratios: Floats,
     n_classes: int,
 ) -> Iterator[Floats]:
-    """For each stiffness, the (ratios, scored rows, classes) scores from the other folds."""
-    fitted: list[list[Heads]] = [[] for _ in stiffnesses]
+    """For each compactness, the (ratios, scored rows, classes) scores from the other folds."""
+    fitted: list[list[Heads]] = [[] for _ in compactness_per_row]
     for space, features in folds:
-        for heads, stiffness in zip(fitted, stiffnesses, strict=True):
-            head = nearest_mean_heads(space, stiffness, ratios, n_classes)
+        for heads, per_row in zip(fitted, compactness_per_row, strict=True):
+            head = nearest_mean_heads(space, per_row, ratios, n_classes)
             heads.append(head._replace(basis=multiply(features, head.basis)))
     for heads in fitted:
         parts = [projected @ weights + offsets[:, None] for projected, weights, offsets in heads]
         yield np.concatenate([np.empty((len(ratios), 0, n_classes)), *parts], axis=1)
 
 
-def held_out_loss(scores: Floats, labels: Integers, folds: Integers) -> Floats:
+def held_out_loss(scores: Floats, labels: Integers, folds: Integers, weights: Floats) -> Floats:
     """1 - r|r|, for the cosine r between the scores and the centred one-hot labels.
 
     For r > 0 that is the relative squared error at the best scale. Folds count equally, and then
     classes, so that a setting gains nothing from fitting the class mix.
     """
-    weights = 1 / np.bincount(folds)[folds]
+    weights = weights / np.bincount(folds, weights)[folds]
     weights /= np.bincount(labels, weights)[labels]
     weights /= weights.sum() or 1
     power = np.einsum("rnc,rnc->rn", scores, scores) @ weights * (1 - 1 / scores.shape[-1])

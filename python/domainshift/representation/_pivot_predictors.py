@@ -1,38 +1,35 @@
 """The weights, of shape (features, pivots), that predict SCL's pivots from the other features."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 
 from domainshift._compute.algebra import (
-    NotPositiveDefinite,
     affine,
     cholesky,
     copy_dense,
     multiply,
     outer_product,
+    refusing_singular,
     rescale,
     solve_cholesky,
 )
+from domainshift._compute.batches import BATCH_VALUES, row_batches
 from domainshift._compute.memory import allocate, require_memory
 from domainshift._compute.progress import progress
 from domainshift._inputs.matrices import to_dense
-from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Mask, Matrix
+from domainshift._linear.conjugate_gradients import conjugate_gradients
 from domainshift._linear.solver import Design, Penalty, solve_linear
 from domainshift.primitives.moments import cell_moments, group_means
 
 _REMEDY = "Use fewer features or pivots."
-_BATCH_VALUES = 1 << 22
 _BATCH_PIVOTS = 64
 _RESIDUAL = 1e-4
 _HUBER_TOLERANCE = 1e-5
-_MOST_ITERATIONS = 1000
 
 
 class PivotTasks(NamedTuple):
@@ -47,8 +44,9 @@ class PivotTasks(NamedTuple):
 
     def batches(self, height: int) -> Iterator[tuple[slice, Mask]]:
         """Runs of pivots, each with the features that they may use."""
-        size = int(np.clip(_BATCH_VALUES // height, 16, _BATCH_PIVOTS))
-        for pivots in progress(list(row_slices(self.hidden.shape[0], size)), "Pivot predictors"):
+        width = max(height, BATCH_VALUES // _BATCH_PIVOTS)
+        batches = row_batches(self.hidden.shape[0], width, at_least=16)
+        for pivots in progress(batches, "Pivot predictors"):
             yield pivots, ~self.hidden[pivots].T.toarray(order="C")
 
     def covariances(self, pivots: slice, mean: Floats) -> Floats:
@@ -76,7 +74,7 @@ def ridge_by_factorising(tasks: PivotTasks, ridge: float) -> Floats:
     # Pivots that hide as many features are solved together.
     for size in np.unique(sizes).tolist():
         alike = np.flatnonzero(sizes == size)[:, None]
-        for batch in row_slices(len(alike), _BATCH_VALUES // size**2):
+        for batch in row_batches(len(alike), size**2):
             pivots = alike[batch]
             columns = hidden.indices[hidden.indptr[pivots] + np.arange(size)]
             places = np.searchsorted(needed, columns)
@@ -94,21 +92,16 @@ def _ridge_system(X: Matrix, ridge: float) -> tuple[Floats, Callable[[Floats], F
         gram = outer_product(rows)
         # Woodbury's identity divides a difference by the ridge, which must not be tiny.
         if ridge > 1e-6 * np.trace(gram):
-            small = _factorise(gram, ridge)
-            return (
-                mean,
-                lambda b: (b - multiply(rows.T, solve_cholesky(small, multiply(rows, b)))) / ridge,
-            )
+            small = _ridge_solver(gram, ridge)
+            return mean, lambda b: (b - multiply(rows.T, small(multiply(rows, b)))) / ridge
     moments = cell_moments(X)
-    return moments.means[0], partial(solve_cholesky, _factorise(moments.scatters[0], ridge))
+    return moments.means[0], _ridge_solver(moments.scatters[0], ridge)
 
 
-def _factorise(system: Floats, ridge: float) -> Floats:
+def _ridge_solver(system: Floats, ridge: float) -> Callable[[Floats], Floats]:
     system.flat[:: len(system) + 1] += ridge
-    try:
-        return cholesky(system)
-    except NotPositiveDefinite:
-        raise ValueError("penalty is too small for features of this size; raise it.") from None
+    with refusing_singular("penalty is too small for features of this size; raise it."):
+        return partial(solve_cholesky, cholesky(system))
 
 
 def ridge_iteratively(tasks: PivotTasks, ridge: float, variances: Floats) -> Floats:
@@ -128,7 +121,8 @@ def ridge_iteratively(tasks: PivotTasks, ridge: float, variances: Floats) -> Flo
             return product
 
         sides = (tasks.covariances(pivots, mean) * roots[:, None] * free).astype(np.float32, "C")
-        weights[:, pivots] = _conjugate_gradients(system, sides) * roots[:, None]
+        solved = conjugate_gradients(system, sides, lambda s: _RESIDUAL**2 * s, "Raise penalty.")
+        weights[:, pivots] = solved * roots[:, None]
     return weights
 
 
@@ -152,26 +146,6 @@ def _scaled_scatter(
         lambda columns: affine(transposed, affine(sparse, columns, offset=-(centre @ columns))),
         max(X.shape),
     )
-
-
-def _conjugate_gradients(system: Callable[[Floats], Floats], residual: Floats) -> Floats:
-    """Solve for each column by itself, overwriting the right-hand sides."""
-    solution, direction = np.zeros_like(residual), residual.copy()
-    size = np.einsum("ij,ij->j", residual, residual)
-    goal = _RESIDUAL**2 * size
-    for _ in range(_MOST_ITERATIONS):
-        if not (is_open := size > goal).any():
-            return solution
-        bent = system(direction)
-        length = is_open * size / np.where(is_open, np.einsum("ij,ij->j", direction, bent), 1)
-        bent *= length
-        residual -= bent
-        solution += np.multiply(direction, length, out=bent)
-        previous, size = size, np.einsum("ij,ij->j", residual, residual)
-        direction *= is_open * size / np.where(is_open, previous, 1)
-        direction += residual
-    warnings.warn("The pivot predictors did not converge; raise penalty.", ConvergenceWarning, 2)
-    return solution
 
 
 def modified_huber(tasks: PivotTasks, ridge: float) -> Floats:

@@ -9,23 +9,24 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._compute.algebra import affine, rescale
-from domainshift._compute.blocks import block_name, reduce_blocks
+from domainshift._compute.algebra import leading_signs, rescale
+from domainshift._compute.blocks import reduce_checked
 from domainshift._compute.kernels import Kernel, make_kernel
-from domainshift._compute.memory import allocate
 from domainshift._compute.progress import progress
 from domainshift._features.landmarks import (
     EXACT_ROWS,
     choose_landmarks,
+    exact_gram,
     feature_blocks,
     feature_moments,
     landmark_penalty,
+    project,
     require_feature_memory,
 )
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.domains import check_beside_rows
 from domainshift._inputs.labels import require_labels, require_two_classes
-from domainshift._inputs.matrices import check_matrix, check_new_matrix
+from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.parameters import check_count, check_flag, check_number, is_option
 from domainshift._inputs.stacking import labelled_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
@@ -46,34 +47,72 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     Parameters
     ----------
-    n_components : int, optional
+    n_components : int, default=None
         At most one less than the number of classes, which is the default. Directions in which the
         classes do not differ are dropped.
-    kernel, gamma, degree, coef0
-        As in `gram`. A `"median"` bandwidth is fixed at `fit`.
-    compactness : float
+    kernel : {"rbf", "laplacian", "linear", "polynomial", "cosine"}, default="rbf"
+        The kernel, with scikit-learn's formula.
+    gamma : float or "median", default="median"
+        The kernel's scale. `"median"` is 1 / the median non-zero distance among at most 1,000
+        rows in `fit`: squared for `rbf`, L1 for `laplacian`. For `polynomial` it is 1 / n_features.
+    degree : int, default=3
+        The power in the polynomial kernel, `(gamma x.y + coef0) ** degree`.
+    coef0 : float, default=1.0
+        The constant in the polynomial kernel.
+    compactness : float, default=100.0
         The penalty on scatter within classes.
-    invariance : float
+    invariance : float, default=100.0
         The penalty on gaps between one class's means in different domains.
-    balance : float in [0, 1]
+    balance : float in [0, 1], default=0.5
         The weight of the gaps between pairs of classes, against the between-class scatter.
-    unit_variance : bool
+    unit_variance : bool, default=True
         Scale the output by one factor, so that its columns' variances on the labelled rows average
         1, which a penalised model after it expects. False gives the paper's wᵀDw = 1, which is
         about 1 / √compactness as large.
-    n_landmarks : int, array of rows, "auto" or None
+    n_landmarks : int, array of rows, "auto" or None, default="auto"
         The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
         10,000 rows and takes 2,000 landmarks above.
 
     Attributes
     ----------
     eigenvalues_ : ndarray of shape (n_components,)
-        Descending.
+        The ratio of separation to penalty in each direction, descending.
     measures_ : dict
         For `"before"` and `"after"` the projection, the trace of each of `ScatterMatrices`.
-    gamma_ : float
-    domain_counts_ : ndarray
+    domain_counts_ : ndarray of shape (n_domains,)
         The number of labelled rows in each training domain.
+    gamma_ : float
+        The kernel's scale, as fixed at `fit`.
+    kernel_ : tuple
+        The kernel's name and parameters.
+    support_ : matrix of shape (n_support, n_features) or None
+        The training rows or landmarks. A row's features are its kernel values against these, or
+        its own values if this is None.
+    feature_mean_ : ndarray of shape (n_support,) or (n_features,)
+        The mean of those features on the training rows.
+    coef_ : ndarray of shape (n_support, n_components) or (n_features, n_components)
+        The output is `(features - feature_mean_) @ coef_`.
+    moments_ : Moments or None
+        The moments of the features, to which `partial_fit` adds; None after an exact fit.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    References
+    ----------
+    .. [1] S. Hu, K. Zhang, Z. Chen and L. Chan. "Domain Generalization via Multidomain Discriminant
+       Analysis." UAI, 2019.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, n_sources=3, random_state=0)
+    >>> seen = data.domains != "target"
+    >>> X, y, domains = data.X[seen], data.y[seen], data.domains[seen]
+    >>> mda = ds.MDA().fit(X, y, domains=domains)
+    >>> mda.transform(data.X[~seen]).shape
+    (100, 2)
     """
 
     kernel_: tuple[Any, ...]
@@ -109,7 +148,22 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Find the directions."""
+        """Find the directions.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The rows of the training domains.
+        y : array of shape (n_samples,), default=None
+            The classes, which are required. Rows with a missing one are left out.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. By default all rows are in one, named "source".
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         self._check_parameters()
         check_beside_rows(X, y, domains)
         X = check_fit_rows(self, X)
@@ -129,12 +183,12 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         return self
 
     def _fit_in_chunks(self, X: Data, y: Column, domains: Column) -> Self:
-        def measure(start: int, rows: Data, labels: Column, names: Column) -> Moments | None:
-            found = _rows_and_cells(check_matrix(rows, block_name(start)), labels, names)
+        def measure(_: int, rows: Matrix, labels: Column, names: Column) -> Moments | None:
+            found = _rows_and_cells(rows, labels, names)
             return self._moments_of(*found) if found[1] else None
 
         self._choose_features(X, streaming=True)
-        moments = reduce_blocks(measure, operator.add, X, y=y, domains=domains)
+        moments = reduce_checked(measure, operator.add, X, y=y, domains=domains)
         require_two_classes({label for _, label in moments.cells} if moments else ())
         self._fit_to_moments(moments)
         return self
@@ -153,6 +207,20 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         """Add a batch of rows. Needs the linear kernel, or a number or array of landmarks.
 
         The first batch gives the `"median"` bandwidth and, for a number, the landmarks.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The batch, which may be empty.
+        y : array of shape (n_samples,), default=None
+            The classes, which are required. Rows with a missing one are left out.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. By default all rows are in one, named "source".
+
+        Returns
+        -------
+        self : object
+            The estimator, which can transform once it has seen enough classes.
         """
         self._check_parameters()
         if (batch := check_batch(self, X, y, domains)) is None:
@@ -172,7 +240,18 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     @serial_fit
     def fit_moments(self, moments: Moments) -> Self:
-        """Fit the linear kernel from `moments(X, y, domains=...)` alone."""
+        """Fit the linear kernel from `moments(X, y, domains=...)` alone.
+
+        Parameters
+        ----------
+        moments : Moments
+            The moments of all domains, by class. Those without a class are left out.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         self._check_parameters()
         if not is_option(self.kernel, "linear"):
             raise ValueError(f'Moments determine only kernel="linear"; got {self.kernel!r}.')
@@ -183,14 +262,22 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
-        """Project rows from any domain; `domains` is not needed."""
+        """Project rows from any domain.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            Not needed, since all domains are treated alike.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_components)
+            The projected rows. They are lazy if `X` is a Dask array.
+        """
         check_is_fitted(self, "coef_", msg="This %(name)s has not been fitted on enough classes.")
-        X = check_new_matrix(self, X)
-        if self.support_ is None:
-            return affine(X, self.coef_, centre=self.feature_mean_)
-        projected = Kernel(*self.kernel_).dot(X, self.support_, self.coef_)
-        projected -= (self.feature_mean_ @ self.coef_).astype(projected.dtype)
-        return projected.astype(X.dtype, copy=False)
+        return project(self, check_new_matrix(self, X))
 
     def _check_parameters(self) -> None:
         if self.n_components is not None:
@@ -238,9 +325,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         if kernel.name == "linear":
             mean = group_means(rows)[0]
             rows = rescale(rows, mean) if isinstance(rows, np.ndarray) else rows
-        remedy = "Set n_landmarks to a few thousand."
-        gram = allocate((X.shape[0],) * 2, rows.dtype, "The Gram matrix", remedy)
-        self._solve(KernelSpace(kernel.matrix(rows, out=gram), cells, codes))
+        self._solve(KernelSpace(exact_gram(kernel, rows), cells, codes))
         if kernel.name == "linear":
             self.support_, self.feature_mean_, self.coef_ = None, mean, rows.T @ self.coef_
 
@@ -271,7 +356,8 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             raise ValueError("The classes have the same mean, so no direction separates them.")
         kept = np.flatnonzero(values > rounding * values[-1])[::-1][: self.n_components]
         weights = weights @ (vectors[:, kept] / np.sqrt(values[kept]))
-        weights *= _signs(cells.contrasts.between @ reduced.cell_means @ weights)
+        # The first class that is clearly off centre goes on the positive side of each direction.
+        weights *= leading_signs((cells.contrasts.between @ reduced.cell_means @ weights).T, 0.1)
 
         products, spread = space.spread(reduced, weights)
         # The cells' means are centred, so this is the variance of all rows.
@@ -310,10 +396,3 @@ def _measures(cells: CellContrasts, mean_products: Floats, variance: float) -> d
     }
     traces["within"] += float(variance)
     return traces
-
-
-def _signs(class_positions: Floats) -> Floats:
-    """Put the first class that is clearly off centre on the positive side of each direction."""
-    size = np.abs(class_positions)
-    first = np.argmax(size > 0.1 * size.max(axis=0), axis=0)
-    return np.where(class_positions[first, np.arange(len(first))] < 0, -1.0, 1.0)

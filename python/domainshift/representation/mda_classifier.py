@@ -9,14 +9,22 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from domainshift._compute.algebra import rescale
+from domainshift._compute.batches import row_batches
 from domainshift._compute.kernels import MEDIAN_ROWS, Kernel, median_gamma
 from domainshift._compute.progress import progress
 from domainshift._compute.sampling import sample_positions, sample_rows
 from domainshift._features.landmarks import EXACT_ROWS, choose_landmarks
-from domainshift._inputs.labels import Classes, require_two_classes
+from domainshift._inputs.frames import require_same_order
+from domainshift._inputs.labels import (
+    Classes,
+    as_column,
+    check_responses,
+    require_labels,
+    require_two_classes,
+)
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.parameters import check_numbers
-from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import labelled_rows
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
 from domainshift._models.folds import stratified_folds
@@ -37,11 +45,10 @@ from domainshift.representation._mda_search import (
 )
 
 # Added to the loss for each decade of invariance, which a few domains overrate.
-_HANDICAP = 0.015
+_INVARIANCE_COST = 0.015
 _N_AVERAGED = 3
 _N_FOLDS = 5
 _MOST_FOLDS = 10
-_BATCH_VALUES = 1 << 23
 
 
 class MDAClassifier(TargetClassifier):
@@ -54,20 +61,55 @@ class MDAClassifier(TargetClassifier):
 
     Parameters
     ----------
-    bandwidths : sequence of float
+    bandwidths : float or sequence of float, default=(0.25, 1.0, 4.0)
         The RBF kernel's gamma, as multiples of the `"median"` rule.
-    compactness : sequence of float
+    compactness : float or sequence of float, default=(3.0, 30.0, 300.0, 3000.0)
         `MDA`'s compactness times the variance of the rows in the kernel's feature space.
-    invariance : float or sequence of float
+    invariance : float or sequence of float, default=(0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
         `MDA`'s invariance as a multiple of its compactness. 0 is kernel discriminant analysis.
-    n_landmarks : int, array of rows, "auto" or None
-        As in `MDA`.
+    n_landmarks : int, array of rows, "auto" or None, default="auto"
+        The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
+        10,000 rows and takes 2,000 landmarks above.
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+    scores_ : DataFrame
+        For each setting: `MDA`'s arguments, the held-out loss and accuracy, and if it was chosen.
     cv_results_ : dict of ndarray
         The columns of `scores_`.
+    mean_, scale_ : ndarray of shape (n_features,)
+        A column is standardised as `(x - mean_) * scale_`.
+    support_ : matrix of shape (n_support, n_features)
+        The standardised training rows or landmarks.
+    gammas_ : ndarray of shape (n_gammas,)
+        The distinct bandwidths of the chosen settings.
+    coef_ : ndarray of shape (n_gammas, n_support, n_classes)
+        The weights of a row's kernel values against `support_` in each class's score.
+    intercept_ : ndarray of shape (n_classes,)
+        The constant in each class's score.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    References
+    ----------
+    .. [1] S. Hu, K. Zhang, Z. Chen and L. Chan. "Domain Generalization via Multidomain Discriminant
+       Analysis." UAI, 2019.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> data = ds.datasets.make_shifted_gaussians(100, n_sources=3, random_state=0)
+    >>> seen = data.domains != "target"
+    >>> X, y, domains = data.X[seen], data.y[seen], data.domains[seen]
+    >>> model = ds.MDAClassifier().fit(X, y, domains=domains)
+    >>> round(model.score(data.X[~seen], data.y[~seen]), 1)
+    0.9
+    >>> len(model.scores_.query("chosen"))
+    3
     """
 
     takes_unlabelled_rows = False
@@ -86,41 +128,63 @@ class MDAClassifier(TargetClassifier):
         self.n_landmarks = n_landmarks
 
     @serial_fit
-    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Search the settings, and refit the best on all labelled rows."""
+    def fit(
+        self, X: Data, y: Column = None, sample_weight: Column = None, *, domains: Column = None
+    ) -> Self:
+        """Search the settings, and refit the best on all labelled rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The rows of the training domains.
+        y : array of shape (n_samples,), default=None
+            The classes, which are required. Rows with a missing one are left out.
+        sample_weight : array of shape (n_samples,), default=None
+            How much each row counts in the discriminant, the search and the calibration. Only
+            their ratios matter, and 0 leaves a row out. The standardisation, bandwidths, landmarks
+            and folds count the other rows alike.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. By default all rows are in one, named "source".
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         bandwidths = check_numbers("bandwidths", self.bandwidths, above=0)
         compactness = check_numbers("compactness", self.compactness, above=0)
         ratios = check_numbers("invariance", self.invariance, at_least=0)
-        X, classes, names = labelled_rows(check_fit_matrix(self, X, domains, y=y), y, domains)
+        require_same_order(X=X, sample_weight=sample_weight)
+        X = check_fit_matrix(self, X, domains, y=y)
+        y, given = _labels_and_weights(y, sample_weight, X.shape[0])
+        X, classes, names = labelled_rows(X, y, domains)
         require_two_classes(classes.names)
         self.classes_ = classes.names
         labels, n_classes = classes.codes, len(classes.names)
+        weights = np.ones(len(labels)) if given is None else given
 
         [self.mean_], [variances] = means_and_variances(X)
         self.scale_ = standardising_scales(variances)
-        folds, scored, counts_outside = _make_folds(X, labels, names.codes)
+        folds, scored, counts_outside = _make_folds(X, labels, names.codes, weights)
         cells, codes = find_cells(names, Classes(np.arange(n_classes), labels))
-        training = Training(X, self._standardise, cells, codes, folds, scored)
+        training = Training(X, self._standardise, cells, codes, folds, scored, given)
         landmarks = choose_landmarks(self, X)
 
         spaces = ExactSpaces(training) if landmarks is None else LandmarkSpaces(training, landmarks)
-        trials = [
-            _Trial.of(kernel, stiffness, ratios, scores, labels[scored], folds[scored])
-            for kernel, stiffnesses in progress(self._grid(X, bandwidths, compactness), "MDA")
-            for stiffness, scores in zip(
-                stiffnesses,
-                held_out_scores(spaces.folds(kernel), stiffnesses, ratios, n_classes),
-                strict=True,
-            )
-        ]
+        held_out, trials = (labels[scored], folds[scored], weights[scored]), []
+        for kernel, values in progress(self._grid(X, bandwidths, compactness), "MDA"):
+            found = held_out_scores(spaces.folds(kernel), values, ratios, n_classes)
+            for value, scores in zip(values, found, strict=True):
+                trials.append(_Trial.of(kernel, value, ratios, scores, *held_out))
         chosen = sorted(trials, key=lambda trial: trial.rank)[:_N_AVERAGED]
         sharpness, prior_weight = _calibrate(
             np.mean([trial.best_scores for trial in chosen], axis=0),
             np.log1p(counts_outside)[folds[scored]],
             labels[scored],
+            weights[scored],
         )
         self._refit(spaces, chosen, ratios, sharpness / len(chosen))
-        self.intercept_ += prior_weight * np.log1p(np.bincount(labels))
+        self.intercept_ += prior_weight * np.log1p(np.bincount(labels, weights))
         self.cv_results_ = _table(trials, chosen, ratios, len(labels))
         return self
 
@@ -169,15 +233,15 @@ class MDAClassifier(TargetClassifier):
         self.coef_ = np.zeros((len(self.gammas_), self.support_.shape[0], n_classes))
         self.intercept_ = np.zeros(n_classes)
         for trial in chosen:
-            space = spaces.whole(trial.kernel)
-            head = nearest_mean_heads(space, trial.stiffness, ratios[[trial.best]], n_classes)
+            space, ratio = spaces.whole(trial.kernel), ratios[[trial.best]]
+            head = nearest_mean_heads(space, trial.compactness_per_row, ratio, n_classes)
             self.coef_[self.gammas_ == trial.kernel.gamma] += weight * head.basis @ head.weights[0]
             self.intercept_ += weight * head.offsets[0]
 
     def _logits(self, X: Data, domains: Column) -> Floats:
         X = check_new_matrix(self, X)
         logits = np.tile(self.intercept_, (X.shape[0], 1))
-        for batch in row_slices(X.shape[0], max(4096, _BATCH_VALUES // X.shape[1])):
+        for batch in row_batches(*X.shape, at_least=4096):
             rows = self._standardise(take_rows(X, batch))
             for gamma, coef in zip(self.gammas_, self.coef_, strict=True):
                 logits[batch] += (
@@ -190,7 +254,7 @@ class _Trial(NamedTuple):
     """One factorisation's results over the invariances, and the held-out scores of the best."""
 
     kernel: Kernel
-    stiffness: float
+    compactness_per_row: float
     losses: Floats
     accuracies: Floats
     best: int
@@ -201,24 +265,26 @@ class _Trial(NamedTuple):
     def of(
         cls,
         kernel: Kernel,
-        stiffness: float,
+        compactness_per_row: float,
         ratios: Floats,
         scores: Floats,
         labels: Integers,
         folds: Integers,
+        weights: Floats,
     ) -> "_Trial":
-        losses = held_out_loss(scores, labels, folds)
-        accuracies = (scores.argmax(axis=2) == labels).sum(axis=1) / (len(labels) or np.nan)
+        losses = held_out_loss(scores, labels, folds, weights)
+        accuracies = (scores.argmax(axis=2) == labels) @ weights / (weights.sum() or np.nan)
         # Rounded, so that ties fall the same way in any order of rows.
-        ranks = np.round(losses * (1 + _HANDICAP * np.log10(1 + 100 * ratios)), 9)
+        ranks = np.round(losses * (1 + _INVARIANCE_COST * np.log10(1 + 100 * ratios)), 9)
         best = int(ranks.argmin())
-        return cls(kernel, stiffness, losses, accuracies, best, ranks[best], scores[best].copy())
+        best_scores = scores[best].copy()
+        return cls(kernel, compactness_per_row, losses, accuracies, best, ranks[best], best_scores)
 
 
 def _table(
     trials: list[_Trial], chosen: list[_Trial], ratios: Floats, n_rows: int
 ) -> dict[str, Array]:
-    compactness = np.array([trial.stiffness * n_rows for trial in trials])
+    compactness = np.array([trial.compactness_per_row * n_rows for trial in trials])
     best = [trial.best if any(trial is other for other in chosen) else -1 for trial in trials]
     return {
         "gamma": np.repeat([trial.kernel.gamma for trial in trials], len(ratios)),
@@ -230,9 +296,23 @@ def _table(
     }
 
 
+def _labels_and_weights(y: Column, given: Column, n_rows: int) -> tuple[Column, Floats | None]:
+    """The labels, hidden where a row weighs nothing, and the others' weights with a mean of 1."""
+    if given is None:
+        return y, None
+    weights = check_responses(given, n_rows, "sample_weight")
+    if not ((weights >= 0).all() and weights.any()):
+        raise ValueError("sample_weight must not be negative, missing, or zero for all rows.")
+    weights /= weights.max()
+    # Weights are divided by, so one that is lost in the rounding of the others counts as zero.
+    y = np.ma.masked_where(1 + weights == 1, as_column(require_labels(y), n_rows, "y"))
+    weights = weights[~np.ma.getmaskarray(y)]
+    return y, weights * len(weights) / (weights.sum() or 1)
+
+
 def _make_folds(
-    X: Matrix, labels: Integers, domains: Integers
-) -> tuple[Integers, Integers, Integers]:
+    X: Matrix, labels: Integers, domains: Integers, weights: Floats
+) -> tuple[Integers, Integers, Floats]:
     """Each row's fold, the rows to score, and the size of each class outside each fold.
 
     A row is scored if its class and another occur outside its fold. Domains are the folds unless
@@ -244,9 +324,9 @@ def _make_folds(
         domains = stratified_folds(centres, np.zeros(n_domains, np.int64), _MOST_FOLDS)[domains]
     for by_domain in (True, False):
         folds = domains if by_domain else stratified_folds(X, labels, _N_FOLDS)
-        counts = np.bincount(folds * n_classes + labels, minlength=(folds.max() + 1) * n_classes)
+        counts = np.bincount(folds * n_classes + labels, weights, (folds.max() + 1) * n_classes)
         counts = counts.reshape(-1, n_classes)
-        outside = counts.sum(axis=0) - counts
+        outside = (1 - np.eye(len(counts))) @ counts
         can_score = (outside > 0) & ((outside > 0).sum(axis=1) > 1)[:, None]
         if (can_score & (counts > 0)).any(axis=0).sum() > 1:
             break
@@ -257,7 +337,9 @@ def _make_folds(
     return folds, scored[np.argsort(folds[scored], kind="stable")], outside
 
 
-def _calibrate(scores: Floats, log_prior: Floats, labels: Integers) -> tuple[float, float]:
+def _calibrate(
+    scores: Floats, log_prior: Floats, labels: Integers, weights: Floats
+) -> tuple[float, float]:
     """The s and t that best fit softmax(s scores + t log_prior) to held-out labels.
 
     Each row's prior is that of the other folds, so t falls to 0 if the class mix does not transfer.
@@ -267,12 +349,12 @@ def _calibrate(scores: Floats, log_prior: Floats, labels: Integers) -> tuple[flo
         return 1.0, 0.0
     # Softened, to keep s finite on separable rows.
     wanted = (n_rows * np.eye(n_classes)[labels] + 1 / n_classes) / (n_rows + 1)
-    terms = np.stack([scores, log_prior], axis=-1)
+    terms, shares = np.stack([scores, log_prior], axis=-1), (weights / weights.sum())[:, None]
 
-    def objective(weights: Floats) -> tuple[float, Floats]:
-        fitted = log_softmax(weights[0] * scores + weights[1] * log_prior, axis=1)
-        gradient = np.tensordot(np.exp(fitted) - wanted, terms)
-        return -(wanted * fitted).sum() / n_rows, gradient / n_rows
+    def objective(factors: Floats) -> tuple[float, Floats]:
+        fitted = log_softmax(factors[0] * scores + factors[1] * log_prior, axis=1)
+        gradient = np.tensordot(shares * (np.exp(fitted) - wanted), terms)
+        return -(shares * wanted * fitted).sum(), gradient
 
     result = minimize(objective, [1, 0.5], jac=True, bounds=[(0.05, 300), (0, 1)], tol=1e-13)
     return result.x[0], result.x[1]

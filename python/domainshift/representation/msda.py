@@ -8,16 +8,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from domainshift._compute.blocks import require_one_per_row
-from domainshift._compute.memory import ROWS_BETWEEN_SIGNALS, allocate, require_memory
+from domainshift._compute.batches import row_batches
+from domainshift._compute.block_parts import require_one_per_row
+from domainshift._compute.memory import allocate, require_memory
 from domainshift._compute.progress import progress
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.matrices import check_new_matrix, float_type
 from domainshift._inputs.parameters import check_count, check_number, is_option
-from domainshift._inputs.rows import row_slices, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
 from domainshift._streaming import check_fit_rows, lazy_on_dask
-from domainshift.base import DomainTransformer, all_or_nothing
+from domainshift.base import DomainTransformer, serial_fit
 from domainshift.primitives.denoiser import (
     Layer,
     check_denoiser,
@@ -31,7 +32,6 @@ from domainshift.representation._joined_layers import REMEDY, JoinedLayers
 
 _EXACT_FEATURES = 10_000
 _AUTO_BLOCK = 5_000
-_BATCH_VALUES = 1 << 24
 
 
 class MSDA(OneToOneFeatureMixin, DomainTransformer):
@@ -42,24 +42,46 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
 
     Parameters
     ----------
-    n_layers : int
-    noise : float in [0, 1)
+    n_layers : int, default=5
+        The number of hidden layers.
+    noise : float in [0, 1), default=0.5
         The probability that a feature is zeroed.
-    ridge : float
-    block_size : int, "auto" or None
+    ridge : float, default=1e-5
+        The penalty on the weights, but not on the bias.
+    block_size : int, "auto" or None, default="auto"
         With more features than this, the first layer rebuilds only the `block_size` most frequent
         ones, from one block of features at a time, and sparse input gives sparse output. None is
         exact. `"auto"` is exact up to 10,000 features and takes blocks of 5,000 above.
-    scale : float or "auto"
+    scale : float or "auto", default="auto"
         The factor on the output; 1 is the paper's. `"auto"` shrinks the output until the hidden
         columns' total variance is at most the number of rows per hidden column, or 1 if that is
         more. So wide output does not overfit, and tall output stays as it is.
 
     Attributes
     ----------
-    hidden_features_ : ndarray
+    hidden_features_ : ndarray of shape (n_hidden,)
         The input column that each column of a hidden layer rebuilds.
+    layers_ : list of tuple
+        Each layer's weights, or a smaller factor of them, in a layout that may change.
     scale_ : float
+        The factor on the output.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    References
+    ----------
+    .. [1] M. Chen, Z. Xu, K. Weinberger and F. Sha. "Marginalized Denoising Autoencoders for Domain
+       Adaptation." ICML, 2012.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> counts = np.random.default_rng(0).poisson(0.5, (100, 20))
+    >>> ds.MSDA(n_layers=2).fit_transform(counts).shape
+    (100, 60)
     """
 
     layers_: list[tuple[Any, ...]]
@@ -81,9 +103,24 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         self.block_size = block_size
         self.scale = scale
 
-    @all_or_nothing
+    @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Fit each layer on the output of the one before."""
+        """Fit each layer on the output of the one before.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : None, default=None
+            Ignored.
+        domains : array of shape (n_samples,) or one name, default=None
+            Not needed, since all domains are treated alike.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         X = self._prepare(X, domains)
         if is_dask(X):
             self._fit_in_chunks(X)
@@ -93,9 +130,24 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
             self._fit_layers(X, None)
         return self
 
-    @all_or_nothing
+    @serial_fit
     def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
-        """Fit, and return the features that fitting computes anyway."""
+        """Fit, and return the features that fitting computes anyway.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : None, default=None
+            Ignored.
+        domains : array of shape (n_samples,) or one name, default=None
+            Not needed, since all domains are treated alike.
+
+        Returns
+        -------
+        X_new : matrix of shape (n_samples, n_features + n_layers * n_hidden)
+            Sparse if `X` is sparse and was fitted in blocks, and lazy if it is a Dask array.
+        """
         if is_dask(X):
             return self.fit(X).transform(X)
         X = self._prepare(X, domains)
@@ -106,14 +158,25 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
 
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Data:
-        """The rows followed by their hidden layers; `domains` is not needed."""
+        """Return the rows followed by their hidden layers.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            The rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            Not needed, since all domains are treated alike.
+
+        Returns
+        -------
+        X_new : matrix of shape (n_samples, n_features + n_layers * n_hidden)
+            Sparse if `X` is sparse and was fitted in blocks, and lazy if it is a Dask array.
+        """
         X = check_new_matrix(self, X)
         width = len(self.hidden_features_)
         output = JoinedLayers(X, len(self.layers_), width)
         layers = [Layer(*fields) for fields in self.layers_]
-        for rows in progress(
-            list(row_slices(X.shape[0], max(2048, _BATCH_VALUES // width))), "mSDA"
-        ):
+        for rows in progress(row_batches(X.shape[0], width, at_least=2048), "mSDA"):
             previous = take_rows(X, rows)
             for depth, layer in enumerate(layers):
                 layers[depth] = layer.expanded_for(X.shape[0])
@@ -123,7 +186,18 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         return output.finish(self.scale_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The input's names, then `msda1_<name>` and so on for each layer."""
+        """Return the input's names, then `msda1_<name>` and so on for each layer.
+
+        Parameters
+        ----------
+        input_features : array of str, default=None
+            The names of the input columns; by default those seen in `fit`, or `x0`, `x1`, ...
+
+        Returns
+        -------
+        names : ndarray of str
+            One for each output column.
+        """
         names = super().get_feature_names_out(input_features)
         hidden = [
             f"msda{depth + 1}_{name}"
@@ -224,13 +298,14 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
     def _fit_in_blocks(self, X: Matrix) -> Layer:
         """The mean of one map from each block of features to the most frequent ones."""
         targets = X[:, self.hidden_features_]
-        blocks = list(_blocks(X, targets.shape[1]))
+        order, n_blocks = _by_frequency(X), math.ceil(X.shape[1] / targets.shape[1])
+        blocks = [np.sort(order[start::n_blocks]) for start in range(n_blocks)]
         weights = allocate((X.shape[1] + 1, targets.shape[1]), X.dtype, "The first layer", REMEDY)
         weights[-1] = 0
         for columns in progress(blocks, "mSDA blocks"):
             part = np.empty((len(columns), targets.shape[1]), X.dtype)
             weights[-1] += fit_block(X[:, columns], targets, self.noise, self.ridge, part)
-            for rows in row_slices(len(columns), ROWS_BETWEEN_SIGNALS):
+            for rows in row_batches(*part.shape):  # so that Ctrl-C is seen
                 weights[columns[rows]] = part[rows]
         weights /= len(blocks)
         return Layer(weights, False, np.empty((2, 0)), self.noise)
@@ -239,8 +314,3 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
 def _by_frequency(X: Matrix) -> Integers:
     """The columns, from the one that is non-zero in the most rows."""
     return np.argsort(-(X != 0).sum(axis=0), kind="stable")
-
-
-def _blocks(X: Matrix, size: int) -> Iterator[Integers]:
-    order, n_blocks = _by_frequency(X), -(-X.shape[1] // size)
-    return (np.sort(order[start::n_blocks]) for start in range(n_blocks))

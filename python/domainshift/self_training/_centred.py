@@ -8,16 +8,16 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from domainshift._compute import algebra
+from domainshift._compute.batches import row_batches
 from domainshift._compute.kernels import Kernel, nearest_rows
-from domainshift._inputs.rows import row_slices
+from domainshift._features.column_units import scale_columns
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
+from domainshift._linear.conjugate_gradients import conjugate_gradients
 from domainshift.primitives.moments import group_means
 
 TINY = 1e-12
 _WIDEST_STORED_PRODUCT = 2048
-_BLOCK_VALUES = 1 << 22
 _SPARE_AXES, _POWER_STEPS = 10, 3
-_MOST_GRADIENT_STEPS = 500
 
 
 class Centred(NamedTuple):
@@ -53,7 +53,7 @@ class Centred(NamedTuple):
     @classmethod
     def scaled(cls, X: Matrix, scale: Floats) -> "Centred":
         """`X * scale`, not centred."""
-        return cls.plain(cls.of(X, np.zeros_like(scale), scale).base)
+        return cls.plain(scale_columns(X, scale))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,7 +81,7 @@ class Centred(NamedTuple):
 
     def times_columns(self, factors: Floats) -> "Centred":
         right = (self.right * factors).astype(self.right.dtype)
-        return Centred(Centred.scaled(self.base, factors).base, self.left, right)
+        return Centred(scale_columns(self.base, factors), self.left, right)
 
     def unit(self, floor: float = 0.0) -> "Centred":
         """Rows of length one, or less where their squared length is not large beside `floor`."""
@@ -128,7 +128,7 @@ class Centred(NamedTuple):
 
     def by_distances(self, other: "Centred", reduce: Callable[[Floats, slice], Array]) -> Array:
         """`reduce(squared distances to other, rows)` for one block of rows after another."""
-        blocks = row_slices(self.shape[0], _BLOCK_VALUES // other.shape[0])
+        blocks = row_batches(self.shape[0], other.shape[0])
         return np.concatenate([reduce(self.take(rows)._distances(other), rows) for rows in blocks])
 
     def _distances(self, other: "Centred") -> Floats:
@@ -203,25 +203,14 @@ def inverse_root(matrix: Floats, cutoff: float) -> Floats:
 def ridge_solver(rows: Centred, ridge: float) -> Callable[[Floats], Floats]:
     """A function from responses to the coefficients of their ridge regression on `rows`."""
     if (stored := rows.column_products()) is None:
-        return lambda Y: _conjugate_gradients(rows, ridge, rows.transposed_dot(Y))
+        return lambda Y: conjugate_gradients(
+            lambda V: rows.transposed_dot(rows.dot(V)) + ridge * V,
+            rows.transposed_dot(Y),
+            lambda squares: np.finfo(squares.dtype).eps * squares.max(),
+            "Standardise the features.",
+        )
     system = stored.astype(np.float64)
     rounding = float(np.finfo(stored.dtype).eps) * np.trace(system)
     system.flat[:: len(system) + 1] += max(ridge, rounding)
     factor = algebra.cholesky(system)
     return lambda Y: algebra.solve_cholesky(factor, rows.transposed_dot(Y))
-
-
-def _conjugate_gradients(rows: Centred, ridge: float, residual: Floats) -> Floats:
-    solution, direction = np.zeros_like(residual), residual.copy()
-    size = np.einsum("ij,ij->j", residual, residual)
-    enough = np.finfo(residual.dtype).eps * size.max()
-    for _ in range(_MOST_GRADIENT_STEPS):
-        if size.max() <= enough:
-            break
-        image = rows.transposed_dot(rows.dot(direction)) + ridge * direction
-        step = size / (np.einsum("ij,ij->j", direction, image) + TINY**2)
-        solution += step * direction
-        residual -= step * image
-        size, previous = np.einsum("ij,ij->j", residual, residual), size
-        direction = residual + size / (previous + TINY**2) * direction
-    return solution
