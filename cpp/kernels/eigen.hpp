@@ -8,9 +8,11 @@
 namespace domainshift {
 
 // As LAPACK's sytrd, in panels between which Ctrl-C is seen. Its matrix-vector products are too
-// many and too short for our loops, so BLAS keeps its own threads.
+// many and too short for our loops, so BLAS keeps its own threads where they gain more than their
+// spinning costs afterwards.
 inline void tridiagonalise(View<double> a, blas::Tridiagonal t) {
   const Index n = a.rows;
+  const SerialBlas scope(n > 1600 ? 0 : parallel_work);
   for (Index first = 0; first < n;) {
     stop_if_interrupted();
     const Range rest{first, n};
@@ -79,8 +81,6 @@ inline void eigendecompose(std::span<const View<double>> matrices, std::span<dou
       small.push_back(k);
       work += 10 * std::pow(double(matrices[k].rows), 3);
     }
-  if (small.size() == 1)
-    return blas::syevd(matrices[small[0]], values[small[0]]);
   std::ranges::stable_sort(small, {}, [&](Index k) { return -matrices[k].rows; });
   parallel_for(std::ssize(small), work,
                [&](Index task) { blas::syevd(matrices[small[task]], values[small[task]]); });

@@ -181,7 +181,7 @@ private:
 
 // Overwrites t's diagonal with its eigenvalues, in no order, and writes its eigenvectors as rows.
 inline void tridiagonal_eigenvectors(blas::Tridiagonal t, View<double> vectors) {
-  const Index n = vectors.rows, largest_part = 256;
+  const Index n = vectors.rows, largest_part = std::min<Index>(n / 2 + 1, 256);
   double unit = std::numeric_limits<double>::min();
   for (Index i = 0; i < n; ++i)
     unit = std::max({unit, std::abs(t.diagonal[i]), i + 1 < n ? std::abs(t.off_diagonal[i]) : 0});

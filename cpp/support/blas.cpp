@@ -130,8 +130,7 @@ template <class T> void trtri(View<T> a) {
 
 void syevd(View<double> a, double *eigenvalues) {
   const Index n = a.rows;
-  // BLAS starts its threads from 64 rows on, but they gain nothing below 400.
-  const auto scope = alone_if(64 <= n && n < 400);
+  const auto scope = alone_for_product(n, n, n);
   // LAPACK's minimum, and room for its blocked reduction.
   const Int work_size(1 + 6 * n + 2 * n * n + block_size * n), integer_size(3 + 5 * n);
   Buffer<double> work;

@@ -96,9 +96,10 @@ HARD_MATRICES = {
 }
 
 
-@pytest.mark.parametrize(("kind", "n"), [*product(HARD_MATRICES, [303, 611]), ("random", 2003)])
-def test_hard_eigendecompositions(rng, kind, n, monkeypatch):
-    monkeypatch.setattr(algebra, "_LARGEST_FOR_LAPACK", 300)
+@pytest.mark.parametrize(
+    ("kind", "n"), [*product(HARD_MATRICES, [203, 611]), ("random", 2003), ("low rank", 1601)]
+)
+def test_hard_eigendecompositions(rng, kind, n):
     a = HARD_MATRICES[kind](rng, n)
     [(values, vectors)] = algebra.eigendecompose([a.copy()])
     want = np.linalg.eigvalsh(a)
@@ -108,9 +109,9 @@ def test_hard_eigendecompositions(rng, kind, n, monkeypatch):
     assert np.abs(vectors @ a - values[:, None] * vectors).max() < 1e-13 * size
 
 
-@pytest.mark.parametrize("sizes", [(), (450,), (1, 31, 32, 300, 77), (40, 520, 90)])
+@pytest.mark.parametrize("sizes", [(), (1, 31, 32, 300, 77), (250, 520, 90, 310)])
 def test_eigendecompositions_side_by_side(rng, sizes, monkeypatch):
-    monkeypatch.setattr(algebra, "_LARGEST_FOR_LAPACK", 500)
+    monkeypatch.setattr(algebra, "_LAPACK_SIDE_BY_SIDE", 500)
     matrices = [with_spectrum(rng, np.arange(n) - 3.0) for n in sizes]
     found = algebra.eigendecompose([a.copy() for a in matrices])
     for a, (values, vectors) in zip(matrices, found, strict=True):

@@ -15,9 +15,10 @@ from domainshift._inputs.types import Floats, Integers, Matrix
 
 NotPositiveDefinite = core.NotPositiveDefinite
 IN_BATCHES = "Pass the rows in batches."
-# Our eigensolver is no faster than LAPACK's, but Ctrl-C can stop it. LAPACK takes about half a
-# second on one thread for a matrix with so many rows.
-_LARGEST_FOR_LAPACK = 1600
+# Above the first size our eigensolver is faster for one matrix, since it shares the kernels'
+# threads. Several are faster in LAPACK, side by side, up to the second size: each then takes half a
+# second, during which Ctrl-C is not seen.
+_LAPACK_ALONE, _LAPACK_SIDE_BY_SIDE = 200, 1600
 
 
 def for_blas(a: Floats) -> Floats:
@@ -92,7 +93,8 @@ def eigendecompose(matrices: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
     side = max(map(len, matrices), default=0)
     require_memory(16 * side**2, f"Decomposing a {side:,} x {side:,} matrix", "Use fewer features.")
     values = [np.empty(len(matrix)) for matrix in matrices]
-    core.eigendecompose(vectors, values, _LARGEST_FOR_LAPACK)
+    are_several = sum(len(matrix) > _LAPACK_ALONE for matrix in matrices) > 1
+    core.eigendecompose(vectors, values, _LAPACK_SIDE_BY_SIDE if are_several else _LAPACK_ALONE)
     return list(zip(values, vectors, strict=True))
 
 

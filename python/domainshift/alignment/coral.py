@@ -89,6 +89,7 @@ class CORAL(OneToOneFeatureMixin, DomainTransformer):
         self.ridge = ridge
         self.target_domain = target_domain
 
+    # Not `serial_fit`: the eigensolver needs BLAS's own threads for thousands of features.
     @all_or_nothing
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Learn a map for each source domain.

@@ -156,7 +156,9 @@ def marginalized_denoiser(X: Data, *, noise: float = 0.5, ridge: float = 1e-5) -
     >>> import domainshift as ds
     >>> X = [[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]  # each column stands in for the other
     >>> ds.marginalized_denoiser(X).round(2)
-    ?
+    array([[0.44, 0.44],
+           [0.44, 0.44],
+           [0.56, 0.56]])
     """
     noise, ridge = check_denoiser(noise, ridge)
     return fit_layer(check_matrix(X), noise, ridge).weights()
