@@ -115,8 +115,8 @@ template <class T> void decay(Input<T> distances, double gamma, double offset, V
 }
 
 // The lower triangle of out = diag(1 / weights) + scale * (k doubly centred), given the weighted
-// row means of k. With `subset`, k is first cut down
-// to those rows and columns; without, out may be k itself.
+// row means of k. With `subset`, k is first cut down to those rows and columns; without, out may be
+// k itself.
 template <class T>
 void centred_ridge_system(Input<T> k, const std::int64_t *subset, const double *means,
                           const double *weights, double scale, View<T> out) {

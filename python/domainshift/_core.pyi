@@ -42,7 +42,6 @@ def hessian_product(
     offset: _Array,
     diagonal: _Array,
     probabilities: _Array | None,
-    change: _Array,
     sums: _Array,
     /,
 ) -> None: ...
@@ -130,15 +129,9 @@ def langevin_classes(
     schedule: tuple[Any, ...],
     /,
 ) -> tuple[float, float]: ...
-def langevin_ellipsoids(
-    posterior: tuple[Any, ...],
-    chains: Any,
-    scales: Any,
-    step_size: Any,
-    normals: Any,
-    schedule: tuple[Any, ...],
-    /,
-) -> tuple[float, float]: ...
+
+langevin_ellipsoids = langevin_classes
+
 def gibbs_ellipsoids(
     posterior: tuple[Any, ...], chains: Any, seeds: Any, schedule: tuple[Any, ...], /
 ) -> tuple[float, float]: ...

@@ -37,15 +37,11 @@ class NewtonSteps:
     def __init__(self, objective: Objective, loss: str, shape: tuple[int, ...]) -> None:
         self._objective, self._is_quadratic = objective, loss == "squared"
         n_groups, width, n_outputs = shape
-        n_rows, side, is_dense = (
-            len(objective.weights),
-            n_groups * width,
-            objective.designs[0].is_dense,
-        )
+        n_rows, side = len(objective.weights), n_groups * width
+        is_dense = objective.designs[0].is_dense
         reading = max(_DENSE_VALUE if is_dense else _SPARSE_VALUE, 3 * n_outputs)
-        iteration = (
-            _ITERATION * (n_groups + 0.5) + 2 * reading * objective.stored + 200 * side * n_outputs
-        )
+        overhead = _ITERATION * (n_groups + 0.5)
+        iteration = overhead + 2 * reading * objective.stored + 200 * side * n_outputs
         forming = n_rows * width**2 if is_dense else 400 * objective.stored**2 / n_rows
         factorising = forming + side**3 / 3 + 200 * side**2
         self._factor_cost = factorising / iteration if side <= _LARGEST_FACTOR else np.inf
@@ -53,9 +49,8 @@ class NewtonSteps:
         self._is_joint = loss == "multinomial"
         if self._is_joint:
             exact = n_rows * (width * n_outputs) ** 2 + (side * n_outputs) ** 3 / 3
-            self._is_direct = (
-                exact + 500 * (side * n_outputs) ** 2 <= _ITERATIONS_PER_STEP * iteration
-            )
+            exact += 500 * (side * n_outputs) ** 2
+            self._is_direct = exact <= _ITERATIONS_PER_STEP * iteration
         else:
             budget = _ITERATIONS_PER_STEP * (6 if self._is_quadratic else 1)
             self._is_direct = (self._is_quadratic or n_outputs == 1) and self._factor_cost <= budget
@@ -66,8 +61,8 @@ class NewtonSteps:
 
     def find(
         self, terms: LossTerms, gradient: Floats, scale: float, tol: float, *, is_settled: bool
-    ) -> tuple[Floats, Floats] | None:
-        """A step and its change to the decision values, or None if the gradient is small enough.
+    ) -> Floats:
+        """Return a step, which is zero if the gradient is small enough.
 
         `scale` is the size of the objective, and `is_settled` says that it has nearly stopped.
         """
@@ -79,18 +74,10 @@ class NewtonSteps:
                     if self._is_joint
                     else self._shared_factor(terms)
                 )
-            step = -self._factor(gradient)
-            return step, objective.decide(step)
+            return -self._factor(gradient)
         if self._spent + _ITERATIONS_PER_STEP > self._factor_cost:
             self._factor, self._spent = _solver(self._shared_factor(terms)), 0
-        return self._iterate(terms, gradient, scale, tol, is_settled)
-
-    def _iterate(
-        self, terms: LossTerms, gradient: Floats, scale: float, tol: float, is_settled: bool
-    ) -> tuple[Floats, Floats] | None:
-        """A step by conjugate gradients. If it is cut short, the next Newton step goes on."""
-        hessian_product, first = self._objective.hessian_product(terms), self._spent
-        change, changes = np.zeros_like(terms.slopes), []
+        first = self._spent
 
         def goal(squares: float) -> float:
             if squares <= 0 or (is_settled and squares <= tol * scale):
@@ -99,19 +86,14 @@ class NewtonSteps:
             accuracy = 0.0 if self._is_quadratic else min(0.05, np.sqrt(squares / scale))
             return min(max(accuracy * squares, tol * scale / 4), squares / 20)
 
-        def product(direction: Floats) -> Floats:
-            of_direction, image = hessian_product(direction)
-            changes.append(of_direction)
-            return image
-
-        def should_stop(length: Floats) -> bool:
-            change[...] += length * changes.pop()
+        def should_stop() -> bool:
+            """If a step is cut short, the next Newton step goes on from it."""
             self._spent += 1
             needs_factor = self._factor is None and self._spent > self._factor_cost
             return needs_factor or self._spent - first == _MOST_ITERATIONS_PER_STEP
 
-        step = conjugate_gradients(
-            product,
+        return conjugate_gradients(
+            objective.hessian_product(terms),
             -gradient,
             goal,
             "Raise the penalty or standardise the features.",
@@ -119,7 +101,6 @@ class NewtonSteps:
             inner=np.vdot,
             should_stop=should_stop,
         )
-        return (step, change) if self._spent > first else None
 
     def _shared_factor(self, terms: LossTerms) -> Floats:
         """The factor of the shared Hessian, formed again in float64 if float32 proves too rough."""
@@ -127,10 +108,8 @@ class NewtonSteps:
         factor = _factorise(hessian := objective.shared_hessian(terms))
         designs = filter(None, [*objective.designs, objective.penalty.unlabelled])
         rounded = [design for design in designs if design.rounds_scatter]
-        if (
-            not rounded
-            or (factor.diagonal() ** 2 > _SMALLEST_ROUNDED_PIVOT * hessian.diagonal()).all()
-        ):
+        is_accurate = (factor.diagonal() ** 2 > _SMALLEST_ROUNDED_PIVOT * hessian.diagonal()).all()
+        if is_accurate or not rounded:
             return factor
         for design in rounded:
             design.stop_rounding()

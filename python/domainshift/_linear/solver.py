@@ -145,16 +145,13 @@ def _minimise(
     for _ in range(_MOST_STEPS):
         scale = max(value, floor)
         gradient = objective.gradient(terms.slopes, penalty_gradient)
-        found = steps.find(terms, gradient, scale, tol, is_settled=decrease <= np.sqrt(tol) * scale)
-        if found is None:
-            break
-        step, change = found
+        step = steps.find(terms, gradient, scale, tol, is_settled=decrease <= np.sqrt(tol) * scale)
         if terms.is_softmax:
             step -= step.mean(axis=2, keepdims=True)
         slope = inner(gradient, step)
         if -slope <= 2 * tol * scale:
             return parameters + step, max(value + slope / 2, 0)
-        penalty_change = objective.penalty_gradient(step)
+        change, penalty_change = objective.decide(step), objective.penalty_gradient(step)
         line = _Line(objective.weights, loss, y, decisions, change, terms.values)
         length, decrease, terms = line.search(
             slope, inner(step, penalty_gradient), inner(step, penalty_change)
@@ -199,9 +196,8 @@ class _Line(NamedTuple):
             decrease = inner(self.weights, self.values - terms.values)
             decrease -= length * (penalty_slope + length * penalty_curvature / 2)
             derivative = inner(weighted, terms.slopes) + penalty_slope + length * penalty_curvature
-            if decrease > 0 and (
-                abs(derivative) <= -slope / 10 or (derivative < 0 and length >= 2)
-            ):
+            is_far_enough = abs(derivative) <= -slope / 10 or (derivative < 0 and length >= 2)
+            if decrease > 0 and is_far_enough:
                 break
             short, long = (length, long) if derivative < 0 < decrease else (short, length)
             curvature = inner(weighted, terms.times(self.change)) + penalty_curvature

@@ -70,17 +70,33 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
     takes_unlabelled_rows = True
     # `mu="auto"`, as a share of the features' total variance.
     _auto_mu: float
-    n_components: int | None
-    kernel: str | None
-    gamma: float | str
-    degree: int
-    coef0: float
-    mu: float | str
-    whiten: bool
-    rescale: bool | str
-    target_domain: Name
     kernel_: tuple[Any, ...] | None
     support_: Matrix
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str | None = "rbf",
+        gamma: float | str = "median",
+        degree: int = 3,
+        coef0: float = 1.0,
+        mu: float | str = "auto",
+        whiten: bool = False,
+        rescale: bool | str = "auto",
+        n_landmarks: Data = "auto",
+        target_domain: Name = "target",
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.mu = mu
+        self.whiten = whiten
+        self.rescale = rescale
+        self.n_landmarks = n_landmarks
+        self.target_domain = target_domain
 
     @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:

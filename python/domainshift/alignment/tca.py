@@ -1,7 +1,7 @@
 """Transfer component analysis."""
 
 from domainshift._inputs.domains import check_domains, find_target
-from domainshift._inputs.types import Column, Data, Matrix, Name
+from domainshift._inputs.types import Column, Matrix
 from domainshift.alignment._mean_matching import Features, MeanMatching, gaps_to_target
 
 
@@ -84,31 +84,6 @@ class TCA(MeanMatching):
     """
 
     _auto_mu = 0.01
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        kernel: str | None = "rbf",
-        gamma: float | str = "median",
-        degree: int = 3,
-        coef0: float = 1.0,
-        mu: float | str = "auto",
-        whiten: bool = False,
-        rescale: bool | str = "auto",
-        n_landmarks: Data = "auto",
-        target_domain: Name = "target",
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.mu = mu
-        self.whiten = whiten
-        self.rescale = rescale
-        self.n_landmarks = n_landmarks
-        self.target_domain = target_domain
 
     def _fit(self, X: Matrix, y: Column, domains: Column) -> Features:
         names, codes = check_domains(domains, X.shape[0])

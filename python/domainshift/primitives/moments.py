@@ -125,15 +125,10 @@ class Moments(VersionedState):
         parts : list of Moments
             One for each cell, in the order of `cells`.
         """
+        parts = zip(self.cells, self.counts, self.means, self.scatters, strict=True)
         return [
-            replace(
-                self,
-                cells=[cell],
-                counts=self.counts[k, None],
-                means=self.means[k, None],
-                scatters=self.scatters[k, None],
-            )
-            for k, cell in enumerate(self.cells)
+            replace(self, cells=[cell], counts=n[None], means=mean[None], scatters=scatter[None])
+            for cell, n, mean, scatter in parts
         ]
 
     def overall(self) -> "Moments":

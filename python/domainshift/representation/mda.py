@@ -338,12 +338,8 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
                 f"most {most} directions."
             )
         before = _measures(cells, *space.spread())
-        numerator = np.vstack(
-            [
-                np.sqrt(self.balance) * cells.contrasts.class_discrepancy,
-                np.sqrt(1 - self.balance) * cells.contrasts.between,
-            ]
-        )
+        pairs, between = cells.contrasts.class_discrepancy, cells.contrasts.between
+        numerator = np.vstack([np.sqrt(self.balance) * pairs, np.sqrt(1 - self.balance) * between])
         _, singular, directions = np.linalg.svd(numerator, full_matrices=False)
         numerator = singular[:most, None] * directions[:most]
 
@@ -357,7 +353,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         kept = np.flatnonzero(values > rounding * values[-1])[::-1][: self.n_components]
         weights = weights @ (vectors[:, kept] / np.sqrt(values[kept]))
         # The first class that is clearly off centre goes on the positive side of each direction.
-        weights *= leading_signs((cells.contrasts.between @ reduced.cell_means @ weights).T, 0.1)
+        weights *= leading_signs((between @ reduced.cell_means @ weights).T, 0.1)
 
         products, spread = space.spread(reduced, weights)
         # The cells' means are centred, so this is the variance of all rows.
@@ -367,10 +363,8 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         self.domain_counts_ = cells.domain_counts
         self.coef_ = reduced.basis @ (weights * np.sqrt(gain))
         self.feature_mean_ = space.feature_mean
-        self.measures_ = {
-            "before": before,
-            "after": _measures(cells, gain * products, gain * spread),
-        }
+        after = _measures(cells, gain * products, gain * spread)
+        self.measures_ = {"before": before, "after": after}
 
     @property
     def _n_features_out(self) -> int:

@@ -1,7 +1,7 @@
 """A classifier for an unseen domain: MDA that tunes itself."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -175,7 +175,7 @@ class MDAClassifier(TargetClassifier):
         for kernel, values in progress(self._grid(X, bandwidths, compactness), "MDA"):
             found = held_out_scores(spaces.folds(kernel), values, ratios, n_classes)
             for value, scores in zip(values, found, strict=True):
-                trials.append(_Trial.of(kernel, value, ratios, scores, *held_out))
+                trials.append(_Trial(kernel, value, ratios, scores, *held_out))
         chosen = sorted(trials, key=lambda trial: trial.rank)[:_N_AVERAGED]
         sharpness, prior_weight = _calibrate(
             np.mean([trial.best_scores for trial in chosen], axis=0),
@@ -250,42 +250,28 @@ class MDAClassifier(TargetClassifier):
         return logits.astype(X.dtype, copy=False)
 
 
-class _Trial(NamedTuple):
+class _Trial:
     """One factorisation's results over the invariances, and the held-out scores of the best."""
 
-    kernel: Kernel
-    compactness_per_row: float
-    losses: Floats
-    accuracies: Floats
-    best: int
-    rank: float
-    best_scores: Floats
-
-    @classmethod
-    def of(
-        cls,
-        kernel: Kernel,
-        compactness_per_row: float,
-        ratios: Floats,
-        scores: Floats,
-        labels: Integers,
-        folds: Integers,
-        weights: Floats,
-    ) -> "_Trial":
-        losses = held_out_loss(scores, labels, folds, weights)
-        accuracies = (scores.argmax(axis=2) == labels) @ weights / (weights.sum() or np.nan)
+    def __init__(
+        self, kernel: Kernel, per_row: float, ratios: Floats, scores: Floats, *rows: Array
+    ) -> None:
+        """`rows` holds the labels, folds and weights of the rows that were scored."""
+        self.kernel, self.compactness_per_row = kernel, per_row
+        labels, folds, weights = rows
+        self.losses = held_out_loss(scores, labels, folds, weights)
+        self.accuracies = (scores.argmax(axis=2) == labels) @ weights / (weights.sum() or np.nan)
         # Rounded, so that ties fall the same way in any order of rows.
-        ranks = np.round(losses * (1 + _INVARIANCE_COST * np.log10(1 + 100 * ratios)), 9)
-        best = int(ranks.argmin())
-        best_scores = scores[best].copy()
-        return cls(kernel, compactness_per_row, losses, accuracies, best, ranks[best], best_scores)
+        ranks = np.round(self.losses * (1 + _INVARIANCE_COST * np.log10(1 + 100 * ratios)), 9)
+        self.best = int(ranks.argmin())
+        self.rank, self.best_scores = ranks[self.best], scores[self.best].copy()
 
 
 def _table(
     trials: list[_Trial], chosen: list[_Trial], ratios: Floats, n_rows: int
 ) -> dict[str, Array]:
     compactness = np.array([trial.compactness_per_row * n_rows for trial in trials])
-    best = [trial.best if any(trial is other for other in chosen) else -1 for trial in trials]
+    best = [trial.best if trial in chosen else -1 for trial in trials]
     return {
         "gamma": np.repeat([trial.kernel.gamma for trial in trials], len(ratios)),
         "compactness": np.repeat(compactness, len(ratios)),

@@ -1,6 +1,7 @@
 """Centred and rescaled rows that stay sparse if they were."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -117,6 +118,9 @@ class Centred(NamedTuple):
             product -= algebra.multiply(self.right.T, algebra.multiply(self.left.T, U))
         return product
 
+    def scatter_dot(self, V: Floats) -> Floats:
+        return self.transposed_dot(self.dot(V))
+
     def inner(self, other: "Centred") -> Floats:
         """The inner product of each row with each of `other`."""
         products = Kernel("linear").matrix(self.base, other.base)
@@ -180,12 +184,9 @@ def principal_axes(rows: Centred, count: int) -> Floats:
         return np.eye(width)
     n_axes = min(count + _SPARE_AXES, width)
     axes: Floats = np.random.default_rng(0).standard_normal((width, n_axes))
+    product = rows.scatter_dot if stored is None else partial(algebra.multiply, stored)
     for _ in range(_POWER_STEPS):
-        grown = (
-            rows.transposed_dot(rows.dot(axes))
-            if stored is None
-            else algebra.multiply(stored, axes)
-        ).astype(np.float64)
+        grown = product(axes).astype(np.float64)
         if not grown.any():
             return np.eye(width, 1)
         axes = algebra.multiply(grown, inverse_root(algebra.outer_product(grown.T), 1e-10))
@@ -204,7 +205,7 @@ def ridge_solver(rows: Centred, ridge: float) -> Callable[[Floats], Floats]:
     """A function from responses to the coefficients of their ridge regression on `rows`."""
     if (stored := rows.column_products()) is None:
         return lambda Y: conjugate_gradients(
-            lambda V: rows.transposed_dot(rows.dot(V)) + ridge * V,
+            lambda V: rows.scatter_dot(V) + ridge * V,
             rows.transposed_dot(Y),
             lambda squares: np.finfo(squares.dtype).eps * squares.max(),
             "Standardise the features.",
