@@ -35,7 +35,8 @@ void bind_row_sums(py::module_ &module) {
   });
 
   module.def("hessian_product", [](py::handle x, py::handle direction, py::handle offset,
-                                   py::handle diagonal, py::handle probabilities, py::handle sums) {
+                                   py::handle diagonal, py::handle probabilities,
+                                   py::handle changes, py::handle sums) {
     with_dtypes_of(x, sums, [&]<class T, class U> {
       const auto rows = rows_of<T>(x);
       const auto along = matrix<const T>(direction, rows.cols);
@@ -47,9 +48,10 @@ void bind_row_sums(py::module_ &module) {
                   (probabilities.is_none() || curvature.probabilities.cols == k),
               "expected a curvature for each output");
       const auto *start = vector<const double>(offset, k);
+      const auto change = whole_matrix<U>(changes, rows.rows, k);
       const auto result = whole_matrix<U>(sums, rows.cols + 1, k);
       const py::gil_scoped_release unlocked;
-      hessian_product<T, U>(rows, along, start, curvature, result);
+      hessian_product<T, U>(rows, along, start, curvature, change, result);
     });
   });
 }

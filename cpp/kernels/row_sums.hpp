@@ -112,15 +112,16 @@ template <class U> struct Curvature {
   View<const U> diagonal, probabilities;
 };
 
-// A Hessian times a direction in one pass over the rows: the `weighted_sums` of each row's
-// curvature times (x direction + offset).
+// A Hessian times a direction in one pass over the rows: change = x direction + offset, and the
+// `weighted_sums` of the curvature times change.
 template <class T, class U>
 void hessian_product(const Rows<T> &x, Input<T> direction, const double *offset,
-                     Curvature<U> curvature, View<U> sums) {
+                     Curvature<U> curvature, View<U> change, View<U> sums) {
   const Index k = direction.cols;
   sum_rows(x, sums, [&](const RowRun<T> &run, View<T> out) {
     assign(out, [&](Index, Index j) { return offset[j]; });
     run.add_product(direction, out);
+    std::copy_n(out.data, out.rows * k, change.row(run.rows.begin));
     auto diagonal = curvature.diagonal.take_rows(run.rows);
     diagonal.col_stride *= diagonal.cols > 1;
     for (Index i = 0; curvature.probabilities.data && i < out.rows; ++i) {

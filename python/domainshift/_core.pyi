@@ -42,6 +42,7 @@ def hessian_product(
     offset: _Array,
     diagonal: _Array,
     probabilities: _Array | None,
+    change: _Array,
     sums: _Array,
     /,
 ) -> None: ...

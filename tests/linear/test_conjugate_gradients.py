@@ -36,7 +36,7 @@ def test_each_column_is_solved_to_its_own_scale(system, dtype):
 def test_an_exact_preconditioner_needs_one_step(system):
     matrix, sides = system
     inverse = np.linalg.inv(matrix)
-    options = {"precondition": inverse.dot, "inner": np.vdot, "should_stop": lambda: True}
+    options = {"precondition": inverse.dot, "inner": np.vdot, "should_stop": lambda length: True}
     assert_close(solve(matrix, sides, **options), inverse @ sides)
 
 

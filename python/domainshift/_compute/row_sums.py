@@ -23,13 +23,15 @@ def weighted_scatter(X: Matrix, weights: Floats) -> Floats:
 
 def hessian_product(
     X: Matrix, direction: Floats, offset: Floats, diagonal: Floats, probabilities: Floats | None
-) -> Floats:
-    """The `weighted_sums` of each row's curvature times `X @ direction + offset`, in one pass.
+) -> tuple[Floats, Floats]:
+    """`change = X @ direction + offset`, and the `weighted_sums` of the rows' curvatures times it.
 
     A row's curvature is diag(diagonal), less `outer(diagonal, probabilities)` for a softmax.
-    Both have the dtype of the result, and one column of `diagonal` may serve all outputs.
+    Both have the dtype of the results, and one column of `diagonal` may serve all outputs.
     """
-    sums = np.empty((X.shape[1] + 1, direction.shape[1]), diagonal.dtype)
+    (n_rows, width), n_outputs = X.shape, direction.shape[1]
+    change = np.empty((n_rows, n_outputs), diagonal.dtype)
+    sums = np.empty((width + 1, n_outputs), diagonal.dtype)
     along, start = contiguous(direction, X.dtype), contiguous(offset, np.float64)
-    core.hessian_product(native(X), along, start, diagonal, probabilities, sums)
-    return sums
+    core.hessian_product(native(X), along, start, diagonal, probabilities, change, sums)
+    return change, sums

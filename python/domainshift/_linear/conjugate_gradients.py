@@ -22,13 +22,13 @@ def conjugate_gradients(
     *,
     precondition: Callable[[Floats], Floats] = lambda residual: residual,
     inner: Callable[[Floats, Floats], Any] = _by_column,
-    should_stop: Callable[[], bool] = lambda: False,
+    should_stop: Callable[[Any], bool] = lambda length: False,
 ) -> Floats:
     """Solve `product(x) = residual`, overwriting `residual` and each result of `product`.
 
     Each column is a system of its own; with `inner=np.vdot`, the whole array is one. A system is
     solved once its squared residual, in the preconditioner's norm, has fallen from `start` to
-    `goal(start)`, or once rounding leaves it no curvature. `should_stop` is asked after each
+    `goal(start)`, or once rounding leaves it no curvature. `should_stop` is told the length of each
     step. Reaching the limit on iterations gives a warning that ends in `remedy`.
     """
     solution, direction = np.zeros_like(residual), precondition(residual).copy()
@@ -44,7 +44,7 @@ def conjugate_gradients(
         image *= length
         residual -= image
         solution += np.multiply(direction, length, out=image)
-        if should_stop():
+        if should_stop(length):
             return solution
         preconditioned, previous = precondition(residual), np.where(is_active, squares, np.inf)
         squares = is_active * inner(residual, preconditioned)

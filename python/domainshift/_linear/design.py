@@ -49,10 +49,11 @@ class Design:
 
     def hessian_product(
         self, direction: Floats, diagonal: Floats, probabilities: Floats | None = None
-    ) -> Floats:
-        """The Hessian times a direction, for curvatures as in `row_sums.hessian_product`."""
+    ) -> tuple[Floats, Floats]:
+        """`decide(direction)`, and the Hessian times `direction`, as in `row_sums`."""
         coef, offset = direction[: self.n_features], self._offset(direction)
-        return self._as_gradient(hessian_product(self.rows, coef, offset, diagonal, probabilities))
+        change, sums = hessian_product(self.rows, coef, offset, diagonal, probabilities)
+        return change, self._as_gradient(sums)
 
     def _offset(self, parameters: Floats) -> Floats:
         if not self.fit_intercept:

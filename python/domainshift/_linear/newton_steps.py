@@ -61,8 +61,8 @@ class NewtonSteps:
 
     def find(
         self, terms: LossTerms, gradient: Floats, scale: float, tol: float, *, is_settled: bool
-    ) -> Floats:
-        """Return a step, which is zero if the gradient is small enough.
+    ) -> tuple[Floats, Floats] | None:
+        """A step and its change to the decision values, or None if the gradient is small enough.
 
         `scale` is the size of the objective, and `is_settled` says that it has nearly stopped.
         """
@@ -74,10 +74,18 @@ class NewtonSteps:
                     if self._is_joint
                     else self._shared_factor(terms)
                 )
-            return -self._factor(gradient)
+            step = -self._factor(gradient)
+            return step, objective.decide(step)
         if self._spent + _ITERATIONS_PER_STEP > self._factor_cost:
             self._factor, self._spent = _solver(self._shared_factor(terms)), 0
-        first = self._spent
+        return self._iterate(terms, gradient, scale, tol, is_settled)
+
+    def _iterate(
+        self, terms: LossTerms, gradient: Floats, scale: float, tol: float, is_settled: bool
+    ) -> tuple[Floats, Floats] | None:
+        """A step by conjugate gradients. If it is cut short, the next Newton step goes on."""
+        hessian_product, first = self._objective.hessian_product(terms), self._spent
+        change, changes = np.zeros_like(terms.slopes), []
 
         def goal(squares: float) -> float:
             if squares <= 0 or (is_settled and squares <= tol * scale):
@@ -86,14 +94,19 @@ class NewtonSteps:
             accuracy = 0.0 if self._is_quadratic else min(0.05, np.sqrt(squares / scale))
             return min(max(accuracy * squares, tol * scale / 4), squares / 20)
 
-        def should_stop() -> bool:
-            """If a step is cut short, the next Newton step goes on from it."""
+        def product(direction: Floats) -> Floats:
+            of_direction, image = hessian_product(direction)
+            changes.append(of_direction)
+            return image
+
+        def should_stop(length: Floats) -> bool:
+            change[...] += length * changes.pop()
             self._spent += 1
             needs_factor = self._factor is None and self._spent > self._factor_cost
             return needs_factor or self._spent - first == _MOST_ITERATIONS_PER_STEP
 
-        return conjugate_gradients(
-            objective.hessian_product(terms),
+        step = conjugate_gradients(
+            product,
             -gradient,
             goal,
             "Raise the penalty or standardise the features.",
@@ -101,6 +114,7 @@ class NewtonSteps:
             inner=np.vdot,
             should_stop=should_stop,
         )
+        return (step, change) if self._spent > first else None
 
     def _shared_factor(self, terms: LossTerms) -> Floats:
         """The factor of the shared Hessian, formed again in float64 if float32 proves too rough."""

@@ -43,7 +43,7 @@ class Penalty(NamedTuple):
         if (rows := self.unlabelled) is not None:
             gaps = mix_groups(self.contrasts, parameters)
             for gap in gaps:
-                gap[:] = rows.hessian_product(gap, np.ones((rows.n_rows, 1), gap.dtype))
+                gap[:] = rows.hessian_product(gap, np.ones((rows.n_rows, 1), gap.dtype))[1]
             gradient += mix_groups(2 * self.contrasts.T, gaps)
         return gradient
 
@@ -76,18 +76,23 @@ class Objective:
             own += design.gather(weighted[rows])
         return gradient if self.free is None else gradient * self.free
 
-    def hessian_product(self, terms: LossTerms) -> Callable[[Floats], Floats]:
-        """A function that multiplies a direction by the Hessian."""
+    def hessian_product(self, terms: LossTerms) -> Callable[[Floats], tuple[Floats, Floats]]:
+        """From a direction, the change in the decision values and that in the gradient."""
         diagonal = terms.curvature * self.weights[:, None]
+        parts = [
+            (design, diagonal[rows], terms.curvature[rows] if terms.is_softmax else None)
+            for design, rows in self.groups
+        ]
 
-        def product(direction: Floats) -> Floats:
-            image = self.penalty_gradient(direction)
-            for group, (design, rows) in enumerate(self.groups):
-                softmax = terms.curvature[rows] if terms.is_softmax else None
-                image[group] += design.hessian_product(direction[group], diagonal[rows], softmax)
+        def product(direction: Floats) -> tuple[Floats, Floats]:
+            image, changes = self.penalty_gradient(direction), []
+            for group, (design, own, probabilities) in enumerate(parts):
+                change, sums = design.hessian_product(direction[group], own, probabilities)
+                image[group] += sums
+                changes.append(change)
             if self.free is not None:
                 image *= self.free
-            return image
+            return changes[0] if len(changes) == 1 else np.concatenate(changes), image
 
         return product
 

@@ -145,13 +145,16 @@ def _minimise(
     for _ in range(_MOST_STEPS):
         scale = max(value, floor)
         gradient = objective.gradient(terms.slopes, penalty_gradient)
-        step = steps.find(terms, gradient, scale, tol, is_settled=decrease <= np.sqrt(tol) * scale)
+        found = steps.find(terms, gradient, scale, tol, is_settled=decrease <= np.sqrt(tol) * scale)
+        if found is None:
+            break
+        step, change = found
         if terms.is_softmax:
             step -= step.mean(axis=2, keepdims=True)
         slope = inner(gradient, step)
         if -slope <= 2 * tol * scale:
             return parameters + step, max(value + slope / 2, 0)
-        change, penalty_change = objective.decide(step), objective.penalty_gradient(step)
+        penalty_change = objective.penalty_gradient(step)
         line = _Line(objective.weights, loss, y, decisions, change, terms.values)
         length, decrease, terms = line.search(
             slope, inner(step, penalty_gradient), inner(step, penalty_change)

@@ -58,7 +58,7 @@ class Covariance(NamedTuple):
         if self.matrix is not None:
             return multiply(self.matrix, vectors.T).T
         share = np.full((self.rows.shape[0], 1), 1 / self.rows.shape[0])
-        sums = hessian_product(self.rows, vectors.T, -(vectors @ self.mean), share, None).T
+        sums = hessian_product(self.rows, vectors.T, -(vectors @ self.mean), share, None)[1].T
         # What rounding left of the scores' sum, which a large mean would magnify.
         return sums[:, :-1] - sums[:, -1:] * self.mean
 
