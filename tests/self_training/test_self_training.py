@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from domainshift.self_training import _centred as centred
 from domainshift.self_training._centred import Centred, principal_axes, ridge_solver
-from domainshift.self_training._clusters import Discriminant, Tally
+from domainshift.self_training._clusters import Discriminant, ClassSums
 from domainshift.self_training._pseudo_labels import surest
 from domainshift.self_training._sample import Sample
 from domainshift.self_training._target_mix import mix_from_markers
@@ -65,7 +65,7 @@ def test_discriminant_keeps_the_regularised_mahalanobis_distances_of_class_means
     means = np.array([X[y == k].mean(axis=0) for k in range(3)])
     within = np.cov((X - means[y]).T, bias=True)
     inverse = np.linalg.inv(within + np.trace(within) / 5 * np.eye(5))
-    model = Discriminant.of(Tally.of(X[:40], y[:40], 3).plus(Tally.of(X[40:], y[40:], 3)))
+    model = Discriminant.of(ClassSums.of(X[:40], y[:40], 3).plus(ClassSums.of(X[40:], y[40:], 3)))
     projected = means @ model.projection
     assert_close(cdist(projected, projected), cdist(means, means, "mahalanobis", VI=inverse), 1e-6)
 

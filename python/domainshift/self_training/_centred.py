@@ -67,6 +67,12 @@ class Centred(NamedTuple):
     def take(self, rows: Array | slice) -> "Centred":
         return Centred(self.base[rows], self.left[rows], self.right)
 
+    def averaged(self, averages: sp.csr_array) -> "Centred":
+        averages = averages.astype(self.base.dtype)
+        base = averages @ self.base
+        base = base.sorted_indices() if sp.issparse(base) else base
+        return Centred(base, averages @ self.left, self.right)
+
     def minus(self, centres: Floats, groups: Integers) -> "Centred":
         moved = Centred.of(self.base, centres, None, groups)
         return Centred(

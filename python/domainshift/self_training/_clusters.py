@@ -1,5 +1,7 @@
 """Discriminant projections of two views, which share labels smoothed over the target's graph."""
 
+from domainshift._features.row_groups import GROUP_SIZE, N_OFFERED, group_averages
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,14 +18,13 @@ from domainshift.self_training._pseudo_labels import balance, one_hot, reweight,
 from domainshift.self_training._sample import Sample
 from domainshift.self_training._views import Views
 
-N_ROUNDS, N_NEIGHBOURS = 8, 5
 SMOOTHING, TEMPERATURE = 0.7, 0.2
 _SMOOTHING_STEPS, _FEWEST_ROWS_FOR_A_GRAPH = 10, 50
 # A labelled target row counts as this many others.
 TARGET_LABEL_WEIGHT = 4
 
 
-class Tally(NamedTuple):
+class ClassSums(NamedTuple):
     """What a discriminant needs of labelled rows, which are centred already."""
 
     counts: Floats
@@ -31,7 +32,7 @@ class Tally(NamedTuple):
     products: Floats
 
     @classmethod
-    def of(cls, X: Floats, labels: Integers, n_classes: int) -> "Tally":
+    def of(cls, X: Floats, labels: Integers, n_classes: int) -> "ClassSums":
         labelled = labels != UNLABELLED
         X, members = X[labelled], one_hot(labels[labelled], n_classes)
         if len(X) == 0:
@@ -40,8 +41,8 @@ class Tally(NamedTuple):
         products = outer_product(X.T).astype(np.float64)
         return cls(members.sum(axis=0), multiply(X.T, members).T.astype(np.float64), products)
 
-    def plus(self, other: "Tally", weight: float = 1.0) -> "Tally":
-        return Tally(*(mine + weight * theirs for mine, theirs in zip(self, other, strict=True)))
+    def plus(self, other: "ClassSums", weight: float = 1.0) -> "ClassSums":
+        return ClassSums(*(mine + weight * theirs for mine, theirs in zip(self, other, strict=True)))
 
 
 class Discriminant(NamedTuple):
@@ -52,10 +53,10 @@ class Discriminant(NamedTuple):
     prototypes: Floats
 
     @classmethod
-    def of(cls, tally: Tally) -> "Discriminant":
-        means = tally.sums / np.maximum(tally.counts, 1)[:, None]
-        within = (tally.products - tally.sums.T @ means) / tally.counts.sum()
-        width, rounding = len(within), 1e-5 * np.trace(tally.products) / tally.counts.sum()
+    def of(cls, sums: ClassSums) -> "Discriminant":
+        means = sums.sums / np.maximum(sums.counts, 1)[:, None]
+        within = (sums.products - sums.sums.T @ means) / sums.counts.sum()
+        width, rounding = len(within), 1e-5 * np.trace(sums.products) / sums.counts.sum()
         within.flat[:: width + 1] += max(np.trace(within) / width, rounding) + 1e-8
         centre = means.mean(axis=0)
         directions = solve_cholesky(cholesky(within), (means - centre).T)
@@ -69,8 +70,8 @@ class Discriminant(NamedTuple):
         return multiply(unit_rows(projected, floor), self.prototypes.T)
 
 
-def tallies(views: Views, labels: Integers, n_classes: int) -> list[Tally]:
-    return [Tally.of(view, labels, n_classes) for view in (views.linear, views.kernel)]
+def class_sums(views: Views, labels: Integers, n_classes: int) -> list[ClassSums]:
+    return [ClassSums.of(view, labels, n_classes) for view in (views.linear, views.kernel)]
 
 
 def vote(discriminants: list[Discriminant], views: Views) -> Floats:
@@ -79,7 +80,7 @@ def vote(discriminants: list[Discriminant], views: Views) -> Floats:
 
 
 class ClusterModel(NamedTuple):
-    """The last round's discriminants, and the target's rows with their smoothed probabilities."""
+    """The last round's discriminants, and centres of target rows with smoothed probabilities."""
 
     discriminants: list[Discriminant]
     weights: Floats
@@ -100,10 +101,9 @@ def fit_clusters(
     sample: Sample,
     views: Views,
     mix: Floats,
-    n_rounds: int = N_ROUNDS,
-    n_neighbours: int = N_NEIGHBOURS,
-) -> tuple[ClusterModel, Floats]:
-    """The model, and its probabilities for the target's rows."""
+    n_rounds: int,
+    n_neighbours: int,
+) -> ClusterModel:
     n_classes, known, target = (
         sample.n_classes,
         sample.labels[sample.target],
@@ -111,12 +111,15 @@ def fit_clusters(
     )
     n_neighbours = min(n_neighbours, len(known) // (3 * n_classes))
     n_neighbours *= len(known) >= _FEWEST_ROWS_FOR_A_GRAPH
-    spread = _smoother(target.metric, n_neighbours, one_hot(known, n_classes))
+    nearest = np.empty((len(known), 0), np.int64)
+    if n_neighbours:
+        nearest = target.metric.nearest(max(n_neighbours, N_OFFERED))
+    spread = _smoother(nearest[:, :n_neighbours], one_hot(known, n_classes))
     fixed = [
         source.plus(labelled, TARGET_LABEL_WEIGHT)
         for source, labelled in zip(
-            tallies(views.take(sample.source), sample.y, n_classes),
-            tallies(target, known, n_classes),
+            class_sums(views.take(sample.source), sample.y, n_classes),
+            class_sums(target, known, n_classes),
             strict=True,
         )
     ]
@@ -126,23 +129,28 @@ def fit_clusters(
         if done:
             guessed = surest(smoothed, done / n_rounds, known)
             guessed[known != UNLABELLED] = UNLABELLED  # counted in `fixed` already
-            current = list(map(Tally.plus, fixed, tallies(target, guessed, n_classes)))
-        discriminants = [Discriminant.of(tally) for tally in current]
+            current = list(map(ClassSums.plus, fixed, class_sums(target, guessed, n_classes)))
+        discriminants = [Discriminant.of(sums) for sums in current]
         probabilities = vote(discriminants, target)
         weights = balance(probabilities, mix)
         smoothed = spread(reweight(probabilities, weights))
-    graph = (target.metric.take(np.arange(len(known))), smoothed) if n_neighbours else (None, None)
-    return ClusterModel(discriminants, weights, n_neighbours, *graph), smoothed
+    if not n_neighbours:
+        return ClusterModel(discriminants, weights, 0, None, None)
+    averages = group_averages(np.column_stack([np.arange(len(known)), nearest]), len(known))
+    # A centre stands for several rows, so fewer of them make the same neighbourhood.
+    n_centres = min(math.ceil((n_neighbours + 1) / GROUP_SIZE), averages.shape[0])
+    centres = target.metric.averaged(averages)
+    return ClusterModel(discriminants, weights, n_centres - 1, centres, averages @ smoothed)
 
 
-def _smoother(rows: Centred, n_neighbours: int, known: Floats) -> Callable[[Floats], Floats]:
+def _smoother(nearest: Integers, known: Floats) -> Callable[[Floats], Floats]:
     """Spreads probabilities over the symmetrised neighbour graph; `known` rows hold still."""
-    if n_neighbours == 0:
+    if (n_neighbours := nearest.shape[1]) == 0:
         return lambda probabilities: probabilities
     n_rows, free = len(known), 1 - known.sum(axis=1, keepdims=True)
     starts = np.arange(n_rows + 1) * n_neighbours
     links = sp.csr_array(
-        (np.ones(starts[-1]), rows.nearest(n_neighbours).ravel(), starts), (n_rows, n_rows)
+        (np.ones(starts[-1]), nearest.ravel(), starts), (n_rows, n_rows)
     )
     links = links + links.T
     walk = sp.diags_array(SMOOTHING * free[:, 0] / links.sum(axis=1)) @ links

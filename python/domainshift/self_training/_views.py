@@ -1,5 +1,6 @@
 """The features that self-training works on, with each domain centred by itself."""
 
+from domainshift._features.row_groups import N_OFFERED, group_averages
 from typing import NamedTuple
 
 import numpy as np
@@ -59,12 +60,18 @@ class ViewMap(NamedTuple):
     kernel_centres: Floats
 
     def __call__(self, X: Matrix, domains: Integers) -> Views:
-        X = (sp.csr_array(X) if self.sparse else to_dense(X)).astype(self.landmarks.base.dtype)
-        wide, metric = _normalise(
-            self.units, self.units.apply(X), domains, self.centres, self.scales, self.floor
-        )
+        wide, metric = self._normalised(X, domains)
         kernel = _kernel_components(metric, self.landmarks, self.gamma, self.nystroem)
         return self.finish(wide, metric, kernel, domains)
+
+    def wide(self, X: Matrix, domains: Integers) -> Centred:
+        """Return that view alone."""
+        return self._normalised(X, domains)[0].minus(self.wide_centres, domains)
+
+    def _normalised(self, X: Matrix, domains: Integers) -> tuple[Centred, Centred]:
+        X = (sp.csr_array(X) if self.sparse else to_dense(X)).astype(self.landmarks.base.dtype)
+        base = self.units.apply(X)
+        return _normalise(self.units, base, domains, self.centres, self.scales, self.floor)
 
     def finish(self, wide: Centred, metric: Centred, kernel: Floats, domains: Integers) -> Views:
         wide = wide.minus(self.wide_centres, domains)
@@ -73,16 +80,15 @@ class ViewMap(NamedTuple):
 
 
 def fit_views(
-    sample: Sample, units: Units, n_components: int = N_COMPONENTS, mix: Floats | None = None
+    sample: Sample, units: Units, n_components: int
 ) -> tuple[ViewMap, Views, Floats]:
     """The map, the sample's views, and the target's class mix, at which sources are centred."""
     _require_memory(sample.X, n_components)
     base = units.apply(sample.X)
-    if mix is None:
-        pooled = Centred.of(base, group_means(base))
-        mix = mix_from_means(pooled.dot(principal_axes(pooled, n_components)), sample)
-        if units.rooted and sample.n_classes == 2 and base.min() >= 0:
-            mix = mix_from_markers(base, sample, mix)
+    pooled = Centred.of(base, group_means(base))
+    mix = mix_from_means(pooled.dot(principal_axes(pooled, n_components)), sample)
+    if units.rooted and sample.n_classes == 2 and base.min() >= 0:
+        mix = mix_from_markers(base, sample, mix)
 
     centres = _centres(Centred.plain(base), sample, mix)
     scales, floor = _scales(base, sample, units.rooted, mix)
@@ -92,7 +98,9 @@ def fit_views(
     evened = wide.minus(wide_centres, sample.domains).times_rows(np.repeat(sizes**-0.5, sizes))
     axes = principal_axes(evened, n_components)
 
-    landmarks = metric.take(evenly(len(sample.labels), N_LANDMARKS))
+    n_rows = len(sample.labels)
+    near = metric.take(evenly(n_rows, N_LANDMARKS)).nearest(min(N_OFFERED, n_rows), metric)
+    landmarks = metric.averaged(group_averages(near, n_rows))
     gamma = 1 / float(metric.squares().mean() + TINY)
     gram = landmarks.by_distances(landmarks, lambda distances, _: _rbf(distances, gamma))
     nystroem = inverse_root(gram, 1e-5)[:, -n_components:]

@@ -1,5 +1,10 @@
 """Selective pseudo-labelling in a discriminant projection."""
 
+from domainshift.self_training._views import Views
+from domainshift.self_training._source_check import SourceCheck
+from domainshift.self_training._sample import Sample
+from domainshift.self_training._base import SelfTrainer
+from domainshift._inputs.types import Integers, Matrix
 from typing import Self
 
 import numpy as np
@@ -19,10 +24,10 @@ from domainshift.self_training._units import choose_units
 from domainshift.self_training._views import ViewMap, fit_views, prediction_blocks
 
 
-class PseudoLabelClassifier(TargetClassifier):
+class PseudoLabelClassifier(SelfTrainer):
     """Alternate between a discriminant projection and labelling the surest target rows.
 
-    After Wang and Breckon (AAAI 2020). Each domain is centred by itself. Each round fits
+    Each domain is centred by itself. Each round fits
     regularised discriminants to principal and to RBF components, smooths their vote over the
     target's nearest-neighbour graph, and trains the next round on a growing share of the surest
     rows of each class.
@@ -47,19 +52,36 @@ class PseudoLabelClassifier(TargetClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The sorted class labels.
     domains_ : list
         The names of the fitted domains. Rows of any other are refused.
     scaling_ : {"standard", "root"}
+        The scaling that was used.
     target_mix_ : ndarray of shape (n_classes,)
         The target's class shares as estimated from its mean, before any labelling.
     n_features_in_ : int
+        The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only after a fit on a frame.
 
     Notes
     -----
-    The fitted model holds rescaled copies of up to 10,000 target rows and 500 landmark rows.
-    Its probabilities rank well but are not calibrated.
+    The fitted model holds centres of three near rows each, and no row itself. Probabilities are
+    calibrated out of fold on the source. At most 10,000 unlabelled target rows are used.
+
+    References
+    ----------
+    Q. Wang and T. Breckon, "Unsupervised domain adaptation via structured prediction based
+    selective pseudo-labeling", AAAI 2020.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> digits = ds.datasets.load_rotated_digits(angles=[0, 15])
+    >>> old, new = digits.domains == "0deg", digits.domains == "15deg"
+    >>> model = ds.PseudoLabelClassifier().fit(digits.X[old], digits.y[old], X_target=digits.X[new])
+    >>> model.score(digits.X[new], digits.y[new]) > 0.8
+    True
     """
 
     def __init__(
@@ -87,35 +109,37 @@ class PseudoLabelClassifier(TargetClassifier):
         X_target: Data = None,
         y_target: Column = None,
     ) -> Self:
-        """Fit on labelled source rows and on target rows, which keep any labels that they have."""
+        """Fit on labelled source rows and on target rows, which keep any labels that they have.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            The source's rows, or the stacked rows of all domains.
+        y : array-like of shape (n_samples,), default=None
+            The classes, missing where a row has none.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default "source".
+        X_target : {array-like, sparse matrix, frame} of shape (n_target, n_features), default=None
+            The target's rows, unless they are in `X`.
+        y_target : array-like of shape (n_target,), default=None
+            Any labels that they have.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
         n_components = check_count("n_components", self.n_components)
-        n_rounds = check_count("n_rounds", self.n_rounds, at_least=0)
-        n_neighbours = check_count("n_neighbors", self.n_neighbors, at_least=0)
-        scaling = check_choice("scaling", self.scaling, ("auto", "standard", "root"))
-        sample = read_sample(
-            self, *check_source_and_target(self, X, y, domains, X_target, y_target)
-        )
-        units = choose_units(sample, None if scaling == "auto" else scaling == "root")
-        view_map, views, self.target_mix_ = fit_views(sample, units, n_components)
-        model, _ = fit_clusters(sample, views, self.target_mix_, n_rounds, n_neighbours)
-        self.scaling_ = "root" if units.rooted else "standard"
-        self._view_map, self._model = to_plain(view_map), to_plain(model)
-        self._target_code = sample.target_code
+        check_count("n_rounds", self.n_rounds, at_least=0)
+        check_count("n_neighbors", self.n_neighbors, at_least=0)
+        self._train(*self._fit_views(n_components, X, y, domains, X_target, y_target))
         return self
 
-    def _logits(self, X: Data, domains: Column) -> Floats:
-        X = check_new_matrix(self, X, domains=domains)
-        codes = check_fitted_domains(
-            self, domains, X.shape[0], default=self.domains_[self._target_code]
-        )
-        model, view_map = from_plain(ClusterModel, self._model), from_plain(ViewMap, self._view_map)
-        logits = np.empty((X.shape[0], len(self.classes_)), X.dtype)
-        for in_target in (True, False):
-            chosen = np.flatnonzero((codes == self._target_code) == in_target)
-            for rows in prediction_blocks(chosen, X.shape[1]):
-                views = view_map(take_rows(X, rows), codes[rows])
-                found = (
-                    model.probabilities(views) if in_target else vote(model.discriminants, views)
-                )
-                logits[rows] = np.log(found + TINY)
-        return logits
+    def _train(self, sample: Sample, views: Views, check: SourceCheck) -> None:
+        model = fit_clusters(sample, views, self.target_mix_, self.n_rounds, self.n_neighbors)
+        self._model, self._sharpness = to_plain(model), check.cluster_sharpness
+
+    def _scores(self, view_map: ViewMap, X: Matrix, codes: Integers, in_target: bool) -> Floats:
+        model, views = from_plain(ClusterModel, self._model), view_map(X, codes)
+        found = model.probabilities(views) if in_target else vote(model.discriminants, views)
+        return np.log(found + TINY)

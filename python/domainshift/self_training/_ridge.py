@@ -1,4 +1,4 @@
-"""Self-trained ridge regression, and how much it deserves beside the clusters."""
+"""Ridge regression on the classes, retrained on its own guesses for the target."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,6 @@ from scipy.special import softmax
 
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers
-from domainshift.auto._supervised import out_of_fold_ridge
 from domainshift.primitives.moments import means_and_variances
 from domainshift.self_training._centred import TINY, Centred, ridge_solver
 from domainshift.self_training._clusters import Discriminant, tallies, vote
@@ -23,7 +22,6 @@ N_ROUNDS, SHARPENING = 8, 2
 TARGET_GAIN = 2.0
 # A column is stretched by this much for each standard error between the classes, up to a limit.
 _EMPHASIS, _MOST_ERRORS = 0.2, 6
-_JUDGING_ROWS, _N_FOLDS = 900, 3
 # The power of the change in class mix that moves the thresholds; balancing does the rest.
 TILT = 0.4
 
@@ -34,9 +32,6 @@ class SelfTrainedRidge(NamedTuple):
     coef: Floats
     offset: Floats
 
-    def probabilities(self, views: Views) -> Floats:
-        return softmax(views.wide.dot(self.coef) + self.offset, axis=1)
-
 
 def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTrainedRidge:
     n_classes, known = sample.n_classes, sample.labels[sample.target]
@@ -45,7 +40,7 @@ def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTra
     means = views.wide.means(sides, 2)
     emphasis = _emphasis(views.wide, sample)
     rows = views.wide.minus(means, sides).times_columns(emphasis)
-    target, given = rows.take(sample.target), _responses(sample.y, n_classes)
+    target, given = rows.take(sample.target), centred_responses(sample.y, n_classes)
     solve = ridge_solver(rows, RIDGE)
 
     tilt = (mix / sample.prior) ** TILT
@@ -83,28 +78,16 @@ def _emphasis(rows: Centred, sample: Sample) -> Floats:
     return scales / np.sqrt(np.average(scales**2, weights=source + variances[-1] + TINY))
 
 
-def _responses(labels: Integers, n_classes: int) -> Floats:
+def centred_responses(labels: Integers, n_classes: int) -> Floats:
     members = one_hot(labels, n_classes)
     return members - members.mean(axis=0)
 
 
-def share_of_clusters(sample: Sample, views: Views) -> float:
-    """The clusters' weight beside the ridge, from both models' balanced accuracy on the source."""
-    picked = by_class(sample.y, _JUDGING_ROWS)
-    views, y = views.take(picked), sample.y[picked]
-    folds, votes = ordered_folds(y, _N_FOLDS), np.empty((len(y), sample.n_classes))
+def out_of_fold_ridge(rows: Centred, responses: Floats, folds: Integers, ridge: float) -> Floats:
+    """Each row's scores from a ridge regression on the other folds."""
+    scores = np.empty_like(responses)
     for fold in np.unique(folds):
-        known = tallies(views, np.where(folds == fold, UNLABELLED, y), sample.n_classes)
-        test = np.flatnonzero(folds == fold)
-        votes[test] = vote(list(map(Discriminant.of, known)), views.take(test))
-    rows = views.wide.minus(views.wide.means(), np.zeros(len(y), np.int64))
-    scores = out_of_fold_ridge(rows, _responses(y, sample.n_classes), folds, RIDGE)
-    clusters, ridge = (
-        mean_by_class(values.argmax(axis=1) == y, y)
-        for values in (votes, scores / (scores.std(axis=0) + TINY))
-    )
-    share = float(np.clip(0.55 + 10 * (clusters - ridge), 0.35, 0.9))
-    # Where neighbours say much less about the class than the ridge does, as in text, clusters are
-    # of something else, and self-training would drift towards them.
-    chance, neighbours = 1 / sample.n_classes, neighbour_agreement(views.metric, y)
-    return share * (0.3 + 0.7 * ramp((neighbours - chance) / max(ridge - chance, 0.01), 0.3, 0.5))
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        coef = ridge_solver(rows.take(train), ridge)(responses[train])
+        scores[test] = rows.take(test).dot(coef)
+    return scores

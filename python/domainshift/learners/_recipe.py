@@ -1,0 +1,77 @@
+"""Which plain models suit encoded rows of a given shape, and their settings."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import joblib
+from domainshift._compute.native import core
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import ensemble
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
+
+from domainshift._inputs.types import Mask, Matrix
+from domainshift.learners.blend import Blend, BlendClassifier, BlendRegressor
+from domainshift.learners.encoder import WIDE
+from domainshift.learners.landmark_ridge import LandmarkRidgeClassifier, LandmarkRidgeRegressor
+from domainshift.learners.scaler import TableScaler
+from domainshift.learners.shrunken_ridge import ShrunkenRidgeClassifier
+
+# From here on boosting stops early by itself, and larger trees pay.
+_MANY_ROWS = 10_000
+_MOST_ROWS_FOR_A_TREE, _MOST_COLUMNS_FOR_A_SPLIT = 20_000, 20
+_ALPHAS = np.logspace(-2, 4, 7)
+
+
+def plain_blend(X: Matrix, is_category: Mask, classifies: bool, *, quick: bool = False) -> Blend:
+    """Return an unfitted average of unlike models. A `quick` one is smaller, for trials."""
+    blend = BlendClassifier if classifies else BlendRegressor
+    linear = LogisticRegression(max_iter=1000) if classifies else RidgeCV(_ALPHAS)
+    if sp.issparse(X):
+        if not classifies:
+            return blend([make_pipeline(MaxAbsScaler(), RidgeCV(_ALPHAS[1:-1], cv=3))])
+        return blend([make_pipeline(MaxAbsScaler(), linear), ShrunkenRidgeClassifier()])
+    kernel = LandmarkRidgeClassifier if classifies else LandmarkRidgeRegressor
+    scaler = TableScaler(categorical=is_category)
+    smooth = make_pipeline(scaler, blend([linear, kernel(150 if quick else 400)]))
+    if X.shape[1] > WIDE:
+        return blend([smooth])
+    trees = _forest(*X.shape, classifies, quick), _boosted(len(X), is_category, classifies, quick)
+    return blend([smooth, *trees], weights=[2, 1, 1])
+
+
+def _forest(n_rows: int, n_columns: int, classifies: bool, quick: bool) -> Any:
+    kind = ensemble.ExtraTreesClassifier if classifies else ensemble.ExtraTreesRegressor
+    is_sampled = n_rows > _MOST_ROWS_FOR_A_TREE
+    return kind(
+        12 if quick else 50,
+        min_samples_leaf=3,  # so that no leaf holds one row's label
+        max_features=min(-(-n_columns // (3 if classifies else 2)), _MOST_COLUMNS_FOR_A_SPLIT),
+        bootstrap=is_sampled,
+        max_samples=_MOST_ROWS_FOR_A_TREE if is_sampled else None,
+        random_state=0,
+    )
+
+
+def _boosted(n_rows: int, is_category: Mask, classifies: bool, quick: bool) -> Any:
+    kind = getattr(ensemble, f"HistGradientBoosting{'Classifier' if classifies else 'Regressor'}")
+    model = kind(categorical_features=is_category, l2_regularization=1, random_state=0)
+    if n_rows > _MANY_ROWS:
+        # Early stopping would refuse a class of one row.
+        return model.set_params(early_stopping=False)
+    return model.set_params(
+        max_iter=15 if quick else 60,
+        learning_rate=0.3 if quick else 0.1,
+        max_leaf_nodes=15,
+        max_features=0.5,
+        max_bins=127,
+        min_samples_leaf=int(np.clip(n_rows // 20, 3, 20)),
+    )
+
+
+def threaded_forests() -> AbstractContextManager[Any]:
+    """Let forests grow on the kernels' threads, without a setting that would slow prediction."""
+    return joblib.parallel_config("threading", n_jobs=core.thread_count())

@@ -1,0 +1,107 @@
+"""A strong model of a frame as it comes, which adapts to nothing."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from domainshift._inputs.types import Array, Column, Data, Floats
+from domainshift._models.folds import shuffled_order
+from domainshift.base import TargetClassifier, TargetRegressor
+from domainshift.learners._base import Learner
+from domainshift.learners._recipe import plain_blend, threaded_forests
+from domainshift.learners.encoder import TableEncoder
+
+
+class _Plain(Learner):
+    blend_: Any
+
+    def _read(self, X: Data) -> Data:
+        self.encoder_ = TableEncoder().fit(X)
+        self.encoder_.record_columns_on(self)
+        return self.encoder_.transform(X)
+
+    def _learn(self, X: Data, y: Array, weights: Floats | None) -> None:
+        order = shuffled_order(X, np.random.default_rng(0), y)
+        X, y, weights = X[order], y[order], None if weights is None else weights[order]
+        blend = plain_blend(X, self.encoder_.is_category_, is_classifier(self))
+        with threaded_forests():
+            self.blend_ = blend.fit(X, y, weights)
+
+    def _encoded(self, X: Data) -> Data:
+        check_is_fitted(self, "blend_")
+        return self.encoder_.transform(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class PlainClassifier(_Plain, TargetClassifier):
+    """The average of logistic regression, RBF kernel ridge, extra trees and boosting.
+
+    This is the "no adaptation" of `AutoAdaptClassifier`, and its baseline in `compare`. It takes a
+    frame as `TableEncoder` does. Above 500 columns there are no trees, and sparse rows that wide
+    get two linear models.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted class labels.
+    encoder_ : TableEncoder
+        What turns rows into numbers.
+    blend_ : BlendClassifier
+        The models, fitted on those numbers and on the positions of the classes.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only after a fit on a frame.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import domainshift as ds
+    >>> X = pd.DataFrame({"ward": ["a", "b", None] * 20, "age": [30, 50, 70, None] * 15})
+    >>> ds.learners.PlainClassifier().fit(X, X.ward == "a").predict(X[:3])
+    array([ True, False, False])
+    """
+
+    def _logits(self, X: Data, domains: Column) -> Floats:
+        rows = self._encoded(X)
+        return self.blend_.predict_log_proba(rows)
+
+
+class PlainRegressor(_Plain, TargetRegressor):
+    """The average of ridge regression, RBF kernel ridge, extra trees and boosting.
+
+    This is the "no adaptation" of `AutoAdaptRegressor`, and its baseline in `compare`. It takes a
+    frame as `TableEncoder` does. Above 500 columns there are no trees, and sparse rows that wide
+    get ridge regression alone.
+
+    Attributes
+    ----------
+    encoder_ : TableEncoder
+        What turns rows into numbers.
+    blend_ : BlendRegressor
+        The models, fitted on those numbers.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only after a fit on a frame.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import domainshift as ds
+    >>> X = pd.DataFrame({"ward": ["a", "b", None] * 20, "age": [30, 50, 70, None] * 15})
+    >>> ds.learners.PlainRegressor().fit(X, 5.0 * (X.ward == "a")).predict(X[:1]).round()
+    array([5.])
+    """
+
+    def predict(self, X: Data, *, domains: Column = None) -> Floats:
+        """Return the predicted response of each row."""
+        rows = self._encoded(X)
+        return self.blend_.predict(rows)

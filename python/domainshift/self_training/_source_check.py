@@ -1,0 +1,53 @@
+"""Both self-trained models' first round, cross-validated on the source."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.labels import UNLABELLED
+from domainshift._models.class_mix import calibrate
+from domainshift.self_training._centred import TINY
+from domainshift.self_training._clusters import Discriminant, class_sums, vote
+from domainshift.self_training._pseudo_labels import ramp
+from domainshift.self_training._ridge import RIDGE, centred_responses, out_of_fold_ridge
+from domainshift.self_training._sample import Sample, by_class, ordered_folds
+from domainshift.self_training._units import mean_by_class, neighbour_agreement
+from domainshift.self_training._views import Views
+
+_MOST_ROWS, _N_FOLDS = 900, 3
+# A factor of zero would forget which class leads.
+_LEAST_SHARPNESS = 0.05
+
+
+class SourceCheck(NamedTuple):
+    """The factors that calibrate each model's scores, and the clusters' weight in their blend."""
+
+    cluster_sharpness: float
+    ridge_sharpness: float
+    cluster_share: float
+
+
+def check_on_source(sample: Sample, views: Views) -> SourceCheck:
+    picked = by_class(sample.y, _MOST_ROWS)
+    views, y = views.take(picked), sample.y[picked]
+    folds, votes = ordered_folds(y, _N_FOLDS), np.empty((len(y), sample.n_classes))
+    for fold in np.unique(folds):
+        known = class_sums(views, np.where(folds == fold, UNLABELLED, y), sample.n_classes)
+        test = np.flatnonzero(folds == fold)
+        votes[test] = vote(list(map(Discriminant.of, known)), views.take(test))
+    rows = views.wide.minus(views.wide.means(), np.zeros(len(y), np.int64))
+    scores = out_of_fold_ridge(rows, centred_responses(y, sample.n_classes), folds, RIDGE)
+    clusters, ridge = (
+        mean_by_class(values.argmax(axis=1) == y, y)
+        for values in (votes, scores / (scores.std(axis=0) + TINY))
+    )
+    share = float(np.clip(0.55 + 10 * (clusters - ridge), 0.35, 0.9))
+    # Where neighbours say much less about the class than the ridge does, as in text, clusters are
+    # of something else, and self-training would drift towards them.
+    chance, neighbours = 1 / sample.n_classes, neighbour_agreement(views.metric, y)
+    share *= 0.3 + 0.7 * ramp((neighbours - chance) / max(ridge - chance, 0.01), 0.3, 0.5)
+    of_clusters, of_ridge = (
+        max(calibrate(logits, y).slope, _LEAST_SHARPNESS)
+        for logits in (np.log(votes + TINY), scores / (scores.std() + TINY))
+    )
+    return SourceCheck(of_clusters, of_ridge, share)

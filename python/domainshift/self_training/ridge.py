@@ -1,0 +1,103 @@
+"""A linear classifier that is trained again on its own guesses for the target."""
+
+from typing import Self
+
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
+from domainshift._stored.records import to_plain
+from domainshift.base import serial_fit
+from domainshift.self_training._base import SelfTrainer
+from domainshift.self_training._ridge import fit_self_trained_ridge
+from domainshift.self_training._sample import Sample
+from domainshift.self_training._source_check import SourceCheck
+from domainshift.self_training._views import N_COMPONENTS, ViewMap, Views
+
+
+class SelfTrainedRidgeClassifier(SelfTrainer):
+    """Ridge regression on the source's labels and on its own guesses for the target.
+
+    Each domain is centred by itself, at the target's estimated class mix. Eight rounds then refit
+    the model on all columns, so it learns from words that only the target has. It suits sparse
+    text and other wide data. It always adapts; `AutoAdaptClassifier` checks before it uses this.
+
+    Parameters
+    ----------
+    scaling : {"auto", "standard", "root"}, default="auto"
+        Standardise the columns, or take signed square roots and scale rows to unit length.
+        "auto" takes the one under which source rows' neighbours more often share their class.
+    target_domain : str or int, default="target"
+        The name of the target in `domains`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted class labels.
+    domains_ : list
+        The names of the fitted domains. Rows of any other are refused.
+    scaling_ : {"standard", "root"}
+        The scaling that was used.
+    target_mix_ : ndarray of shape (n_classes,)
+        The target's class shares as estimated from its mean, before any guessing.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only after a fit on a frame.
+
+    Notes
+    -----
+    Probabilities are calibrated out of fold on the source. At most 10,000 unlabelled target rows
+    are used.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> digits = ds.datasets.load_rotated_digits(angles=[0, 15])
+    >>> old, new = digits.domains == "0deg", digits.domains == "15deg"
+    >>> model = ds.SelfTrainedRidgeClassifier()
+    >>> _ = model.fit(digits.X[old], digits.y[old], X_target=digits.X[new])
+    >>> model.score(digits.X[new], digits.y[new]) > 0.7
+    True
+    """
+
+    def __init__(self, *, scaling: str = "auto", target_domain: Name = "target") -> None:
+        self.scaling = scaling
+        self.target_domain = target_domain
+
+    @serial_fit
+    def fit(
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        domains: Column = None,
+        X_target: Data = None,
+        y_target: Column = None,
+    ) -> Self:
+        """Fit on labelled source rows and on target rows, which keep any labels that they have.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            The source's rows, or the stacked rows of all domains.
+        y : array-like of shape (n_samples,), default=None
+            The classes, missing where a row has none.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default "source".
+        X_target : {array-like, sparse matrix, frame} of shape (n_target, n_features), default=None
+            The target's rows, unless they are in `X`.
+        y_target : array-like of shape (n_target,), default=None
+            Any labels that they have.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        self._train(*self._fit_views(N_COMPONENTS, X, y, domains, X_target, y_target))
+        return self
+
+    def _train(self, sample: Sample, views: Views, check: SourceCheck) -> None:
+        self._model = to_plain(fit_self_trained_ridge(sample, views, self.target_mix_))
+        self._sharpness = check.ridge_sharpness
+
+    def _scores(self, view_map: ViewMap, X: Matrix, codes: Integers, in_target: bool) -> Floats:
+        return view_map.wide(X, codes).dot(self._model["coef"]) + self._model["offset"]
