@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from domainshift import bounds, datasets
+from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.jda import JDA
@@ -11,6 +12,13 @@ from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
 from domainshift.auto.classifier import AutoAdaptClassifier
+from domainshift.base import (
+    DomainEstimator,
+    DomainTransformer,
+    DomainWeighter,
+    TargetClassifier,
+    TargetRegressor,
+)
 from domainshift.distances.mmd import mmd
 from domainshift.distances.pairwise import domain_distances
 from domainshift.distances.permutation import MMDTestResult, mmd_test
@@ -69,9 +77,12 @@ __all__ = [
     "ConstrainedBayesClassifier",
     "ConstrainedBayesRegressor",
     "DivDisClassifier",
+    "DomainEstimator",
     "DomainPipeline",
     "DomainScaler",
     "DomainSearchCV",
+    "DomainTransformer",
+    "DomainWeighter",
     "EasyAdapt",
     "GroupDROClassifier",
     "GroupDRORegressor",
@@ -91,7 +102,10 @@ __all__ = [
     "ScatterMatrices",
     "Sensitivity",
     "ShiftReport",
+    "StepRole",
     "SubspaceAlignment",
+    "TargetClassifier",
+    "TargetRegressor",
     "TraceSimilarity",
     "bounds",
     "compare",
@@ -114,6 +128,7 @@ __all__ = [
     "scatter_matrices",
     "sensitivity_analysis",
     "shift_report",
+    "step_role",
     "trace_similarity",
     "whitening_matrix",
 ]

@@ -1,10 +1,10 @@
-"""What our estimators have in common, and how they tell a pipeline which rows they take."""
+"""The base classes of steps, and the attributes by which a step declares its role."""
 
 import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -21,19 +21,42 @@ from domainshift._inputs.types import Array, Column, Data, Floats
 from domainshift._linear.losses import class_logits
 from domainshift._stored.state import VersionedState
 
-_Arguments = ParamSpec("_Arguments")
-_Estimator = TypeVar("_Estimator")
-_Result = TypeVar("_Result")
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
 class DomainEstimator(VersionedState, BaseEstimator):
-    """An estimator with `fit(X, y=None, *, domains=None)` on dense or sparse rows."""
+    """The base of all steps, which declares a step's role by three class attributes.
 
-    # If so, a pipeline gives it all rows, with `y` masked where there is no label.
+    A subclass defines `fit(X, y=None, *, domains=None)`, which gets the stacked rows of all domains
+    and an array with the name of each row's. If the subclass has a parameter `target_domain`,
+    pipelines, searches and comparisons set it to the name of the target's rows.
+
+    Attributes
+    ----------
+    takes_unlabelled_rows : bool, default=False
+        If True, `fit` gets all rows, and `y` is None or a NumPy masked array that is masked where a
+        row has no label. If False, it gets the labelled rows and a plain array.
+    uses_domains : bool, default=True
+        Whether the result depends on `domains`. If so, the step is refused inside a scikit-learn
+        composite, which would pass none on.
+    serves_frozen_models : bool, default=False
+        Whether the output means the same after any fit, as standardised rows do. Only then may the
+        step stand before a `FrozenEstimator`.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> class DomainCounter(ds.DomainEstimator):
+    ...     takes_unlabelled_rows = True
+    ...     def fit(self, X, y=None, *, domains=None):
+    ...         self.n_domains_ = len(set(domains))
+    ...         return self
+    >>> ds.make_pipeline(DomainCounter()).fit([[0], [1]], X_target=[[2]])[0].n_domains_
+    2
+    """
+
     takes_unlabelled_rows = False
-    # If so, a pipeline refuses to let a scikit-learn composite hide the domains from it.
     uses_domains = True
-    # If so, it may stand before a frozen model, since its output means the same after any fit.
     serves_frozen_models = False
 
     def __sklearn_tags__(self) -> Tags:
@@ -43,10 +66,49 @@ class DomainEstimator(VersionedState, BaseEstimator):
 
 
 class DomainTransformer(TransformerMixin, DomainEstimator):
-    """A transformer that keeps float32, and whose `transform` takes `domains`."""
+    """The base of steps that change the rows.
+
+    A subclass defines `fit(X, y=None, *, domains=None)` and `transform(X, *, domains=None)`, where
+    `domains` may also be one name for all rows.
+
+    Attributes
+    ----------
+    takes_unlabelled_rows, uses_domains, serves_frozen_models : bool
+        As in `DomainEstimator`. Set the first to True to be fitted on unlabelled target rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> class CentreOnTarget(ds.DomainTransformer):
+    ...     takes_unlabelled_rows = True
+    ...     def fit(self, X, y=None, *, domains=None):
+    ...         self.mean_ = X[domains == "target"].mean(axis=0)
+    ...         return self
+    ...     def transform(self, X, *, domains=None):
+    ...         return X - self.mean_
+    >>> ds.make_pipeline(CentreOnTarget()).fit_transform(np.ones((1, 1)), X_target=[[3.0]])
+    array([[-2.],
+           [ 0.]])
+    """
 
     def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
-        """Fit, and transform the same rows."""
+        """Fit, and transform the same rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : array-like of shape (n_samples,), default=None
+            Labels, for a step that uses them. They are missing where a row has none.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row.
+
+        Returns
+        -------
+        {ndarray, sparse matrix, frame} of shape (n_samples, n_features_out)
+            The transformed rows.
+        """
         shape: Any = () if hasattr(X, "__dask_graph__") else getattr(X, "shape", ())
         if len(shape) == 2:
             itemsize = 8 if getattr(X, "dtype", None) == "float64" else 4
@@ -55,7 +117,7 @@ class DomainTransformer(TransformerMixin, DomainEstimator):
         return self.fit(X, y, domains=domains).transform(X, domains=domains)
 
     def _dense_output_width(self, n_features: int) -> int:
-        """As far as it is known before the fit."""
+        """Return the number of dense output columns, or 0 if it is not known before the fit."""
         return 0
 
     def __sklearn_tags__(self) -> Tags:
@@ -64,51 +126,219 @@ class DomainTransformer(TransformerMixin, DomainEstimator):
         return tags
 
 
-class TargetClassifier(ClassifierMixin, DomainEstimator, ABC):
-    """A classifier for the target. A subclass sets `classes_` in `fit` and defines `_logits`."""
+class DomainWeighter(DomainEstimator):
+    """The base of steps that weigh the rows for the last step of a pipeline.
+
+    A subclass defines `fit(X, y=None, *, domains=None)`, which gets all rows and sets `weights_`.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_samples,)
+        A weight of 0 or more for each row of `fit`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> class EqualDomains(ds.DomainWeighter):
+    ...     def fit(self, X, y=None, *, domains=None):
+    ...         _, codes, sizes = np.unique(domains, return_inverse=True, return_counts=True)
+    ...         self.weights_ = 1 / sizes[codes]
+    ...         return self
+    >>> EqualDomains().fit_weights([[0], [1], [2]], domains=["a", "a", "b"])
+    array([0.5, 0.5, 1. ])
+    """
 
     takes_unlabelled_rows = True
-    classes_: Array
+    weights_: Floats
+
+    def fit_weights(
+        self, X: Data, y: Column = None, *, domains: Column = None, **fit_params: Any
+    ) -> Floats:
+        """Fit, and return the weights.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : array-like of shape (n_samples,), default=None
+            Labels, for a step that uses them. They are missing where a row has none.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row.
+        **fit_params : dict
+            Further arguments of `fit`, such as `X_target`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            A weight for each row of `X`, and then for each of any `X_target`.
+        """
+        return self.fit(X, y, domains=domains, **fit_params).weights_
+
+
+class _TargetPredictor(DomainEstimator, ABC):
+    takes_unlabelled_rows = True
 
     @abstractmethod
-    def _logits(self, X: Data, domains: Column) -> Floats:
-        """Check the rows, and return their log-probabilities up to a constant for each row.
-
-        The shape is (n, n_classes), or (n, 1) for the log-odds of the second of two. The dtype is
-        that of the checked rows.
-        """
-
-    def decision_function(self, X: Data, *, domains: Column = None) -> Floats:
-        """A score for each class; with two classes, the log-odds of the second."""
-        logits = self._logits(X, domains)
-        return _log_odds(logits) if logits.shape[1] <= 2 else logits
-
-    def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
-        """The probability of each of `classes_`, for rows taken as in `predict`."""
-        return self._normalised(softmax, X, domains)
-
-    def predict_log_proba(self, X: Data, *, domains: Column = None) -> Floats:
-        """The logarithm of `predict_proba`."""
-        return self._normalised(log_softmax, X, domains)
-
     def predict(self, X: Data, *, domains: Column = None) -> Array:
-        """The likeliest class. Rows are taken as the target's unless `domains` says otherwise."""
-        logits = self._logits(X, domains)
-        best = _log_odds(logits) > 0 if logits.shape[1] <= 2 else logits.argmax(axis=1)
-        return self.classes_.take(best)
+        """Predict for new rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            New rows.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default the target.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions.
+        """
 
     def score(
         self, X: Data, y: Column, sample_weight: Column = None, *, domains: Column = None
     ) -> float:
-        """The accuracy of `predict`."""
+        """Return a classifier's accuracy, or a regressor's coefficient of determination R².
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            New rows.
+        y : array-like of shape (n_samples,)
+            Their labels, of which none may be missing.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. By default all count the same.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default the target.
+
+        Returns
+        -------
+        float
+            The score of `predict`.
+        """
         require_same_order(X=X, y=y, sample_weight=sample_weight, domains=domains)
         predicted = self.predict(X, domains=domains)
-        return accuracy_score(
-            labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight
-        )
+        metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
+        return metric(labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight)
+
+
+class TargetClassifier(ClassifierMixin, _TargetPredictor):
+    """The base of classifiers that learn from source and target rows.
+
+    A subclass defines `fit(X, y, *, domains=None)`, which gets all rows and sets `classes_`, and
+    `decision_function(X, *, domains=None)`. It inherits `predict`, `predict_proba`,
+    `predict_log_proba` and `score`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted class labels.
+    takes_unlabelled_rows : bool, default=True
+        As in `DomainEstimator`, whose other attributes apply too.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> class AboveTargetMedian(ds.TargetClassifier):
+    ...     def fit(self, X, y, *, domains=None):
+    ...         self.classes_ = np.unique(y.compressed())
+    ...         self.median_ = np.median(X[domains == "target"])
+    ...         return self
+    ...     def decision_function(self, X, *, domains=None):
+    ...         return np.ravel(X) - self.median_
+    >>> model = ds.make_pipeline(AboveTargetMedian())
+    >>> model.fit([[0], [1]], [0, 1], X_target=[[10], [12]]).predict([[10], [12]])
+    array([0, 1])
+    """
+
+    classes_: Array
+    score = _TargetPredictor.score  # and not the mixin's, which takes no domains
+
+    def _logits(self, X: Data, domains: Column) -> Floats:
+        """Check the rows, and return their log-probabilities up to a constant for each row.
+
+        The library's classifiers define this in place of `decision_function`. The shape is
+        (n, n_classes), or (n, 1) for the log-odds of the second of two, in the rows' dtype.
+        """
+        if type(self).decision_function is TargetClassifier.decision_function:
+            raise NotImplementedError(f"{type(self).__name__} must define decision_function.")
+        return np.c_[call_with_domains(self.decision_function, X, domains=domains)]
+
+    def decision_function(self, X: Data, *, domains: Column = None) -> Floats:
+        """Return a score for each class: its log-probability, up to a constant for each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            New rows.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default the target.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, the log-odds of the second.
+        """
+        logits = self._logits(X, domains)
+        return _log_odds(logits) if logits.shape[1] <= 2 else logits
+
+    def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            New rows.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default the target.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        return self._normalised(softmax, X, domains)
+
+    def predict_log_proba(self, X: Data, *, domains: Column = None) -> Floats:
+        """Return the logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            New rows.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default the target.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        return self._normalised(log_softmax, X, domains)
+
+    def predict(self, X: Data, *, domains: Column = None) -> Array:
+        """Return the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            New rows.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default the target.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels of the type given to `fit`.
+        """
+        logits = self._logits(X, domains)
+        best = _log_odds(logits) > 0 if logits.shape[1] <= 2 else logits.argmax(axis=1)
+        return self.classes_.take(best)
 
     def _normalised(self, function: Callable[..., Floats], X: Data, domains: Column) -> Floats:
-        # Classes along the first axis, where NumPy reduces a few of them quickly.
+        # Classes go along the first axis, where NumPy reduces a few of them quickly.
         logits = class_logits(np.ascontiguousarray(self._logits(X, domains).T), axis=0)
         return np.ascontiguousarray(function(logits, axis=0).T)
 
@@ -117,33 +347,40 @@ def _log_odds(logits: Floats) -> Floats:
     return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
 
 
-class TargetRegressor(RegressorMixin, DomainEstimator, ABC):
-    """A regressor for the target. A subclass defines `predict`."""
+class TargetRegressor(RegressorMixin, _TargetPredictor):
+    """The base of regressors that learn from source and target rows.
 
-    takes_unlabelled_rows = True
+    A subclass defines `fit(X, y, *, domains=None)`, which gets all rows, and
+    `predict(X, *, domains=None)`. It inherits `score`.
 
-    @abstractmethod
-    def predict(self, X: Data, *, domains: Column = None) -> Floats:
-        """Predict for rows, taken as the target's unless `domains` says otherwise."""
+    Attributes
+    ----------
+    takes_unlabelled_rows : bool, default=True
+        As in `DomainEstimator`, whose other attributes apply too.
 
-    def score(
-        self, X: Data, y: Column, sample_weight: Column = None, *, domains: Column = None
-    ) -> float:
-        """The coefficient of determination of `predict`."""
-        require_same_order(X=X, y=y, sample_weight=sample_weight, domains=domains)
-        predicted = self.predict(X, domains=domains)
-        return r2_score(labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight)
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> class TargetMean(ds.TargetRegressor):
+    ...     def fit(self, X, y, *, domains=None):
+    ...         self.mean_ = y[domains == "target"].mean()
+    ...         return self
+    ...     def predict(self, X, *, domains=None):
+    ...         return np.full(len(X), self.mean_)
+    >>> model = ds.make_pipeline(TargetMean())
+    >>> model.fit([[0]], [1.0], X_target=[[1], [2]], y_target=[5.0, None]).predict([[3]])
+    array([5.])
+    """
+
+    score = _TargetPredictor.score  # and not the mixin's, which takes no domains
 
 
-def all_or_nothing(
-    fit: Callable[Concatenate[_Estimator, _Arguments], _Result],
-) -> Callable[Concatenate[_Estimator, _Arguments], _Result]:
+def all_or_nothing(fit: _Fit) -> _Fit:
     """Make a failed or interrupted fit leave the estimator as it was."""
 
     @functools.wraps(fit)
-    def guarded(
-        self: _Estimator, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
-    ) -> _Result:
+    def guarded(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
             return fit(self, *args, **kwargs)
@@ -152,20 +389,18 @@ def all_or_nothing(
             vars(self).update(before)
             raise
 
-    return guarded
+    return cast(_Fit, guarded)
 
 
-def serial_fit(
-    fit: Callable[Concatenate[_Estimator, _Arguments], _Result],
-) -> Callable[Concatenate[_Estimator, _Arguments], _Result]:
-    """`all_or_nothing` for a fit on the kernels, beside which BLAS's threads would only spin."""
+def serial_fit(fit: _Fit) -> _Fit:
+    """Apply `all_or_nothing`, and hold BLAS to one thread: beside our kernels more only spin."""
 
     @functools.wraps(fit)
-    def held(self: _Estimator, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def held(*args: Any, **kwargs: Any) -> Any:
         with serial_blas:
-            return fit(self, *args, **kwargs)
+            return fit(*args, **kwargs)
 
-    return all_or_nothing(held)
+    return all_or_nothing(cast(_Fit, held))
 
 
 def accepts(method: Callable[..., Any], argument: str) -> bool:

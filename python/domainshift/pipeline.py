@@ -1,7 +1,7 @@
 """Routing source and target rows through a chain of steps."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +9,11 @@ import pandas as pd
 import sklearn.pipeline
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._compute.threads import inner_fit_threads
 from domainshift._inputs.containers import from_tensor, refuse_lazy_frame
 from domainshift._inputs.domains import (
     check_domains,
@@ -30,45 +28,58 @@ from domainshift._inputs.frames import (
     match_columns,
     require_same_order,
 )
-from domainshift._inputs.labels import check_responses, labels_to_score
+from domainshift._inputs.labels import check_weights, labels_to_score
+from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import is_a_classifier
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
-from domainshift._inputs.types import Array, Column, Data, Floats, Name
+from domainshift._inputs.types import Array, Column, Data, Name
+from domainshift._steps.fitting import fit_and_transform, fit_step, rows_to_fit, set_target_domain
+from domainshift._steps.forwarding import ForwardsPredictions
+from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.state import VersionedState
-from domainshift.base import DomainEstimator, accepts, all_or_nothing, call_with_domains
-
-
-def _last_step_has(method: str) -> Callable[["DomainPipeline"], bool]:
-    def check(pipeline: "DomainPipeline") -> bool:
-        last = pipeline.steps[-1][1]
-        return method == "transform" if _is_skipped(last) else hasattr(last, method)
-
-    return check
+from domainshift.base import all_or_nothing, call_with_domains
 
 
 def _is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
+def _can_transform(pipeline: "DomainPipeline") -> bool:
+    return _is_skipped(pipeline._final_model) or step_role(pipeline._final_model).transforms
+
+
+class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipeline):
     """A scikit-learn pipeline that gives each step the source and target rows that it should see.
 
     Our steps get `domains`, and unlabelled rows if they take them. Other transformers get all rows
     and no labels, unless they need labels; those and other predictors get the labelled rows.
+    `step_role` tells which applies. The pipeline has every prediction method of its last step, such
+    as `predict_proba`, `predict_std` or `apply`, each as `method(X, *, domains=None, **options)`.
 
     Parameters
     ----------
-    steps : list of (name, estimator)
-    target_domain : str or int
+    steps : list of (str, estimator)
+        Transformers and weighting steps, and then any estimator. They are fitted in place.
+    target_domain : str or int, default="target"
         The name of the rows of `X_target`. It replaces the `target_domain` of every step.
-    domain_column : str, optional
+    domain_column : str, default=None
         The column of a frame that names each row's domain. Steps do not see it.
 
     Attributes
     ----------
     target_domain_ : str or int
         The target's name: with `domain_column`, the one found in `X_target`.
+    columns_ : list or None
+        The column labels of a fitted frame, by which later frames are matched.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> model = ds.DomainPipeline([("scale", ds.DomainScaler()), ("model", LogisticRegression())])
+    >>> model.fit([[0], [1], [4], [5]], [0, 0, 1, 1], X_target=[[10], [15]]).predict([[10], [15]])
+    array([0, 1])
     """
 
     target_domain_: Name
@@ -76,7 +87,7 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
     # Options and methods of scikit-learn's pipeline that would bypass the routing.
     memory = transform_input = None
     verbose = False
-    fit_predict = inverse_transform = score_samples = property()
+    fit_predict = inverse_transform = property()
 
     def __init__(
         self,
@@ -111,25 +122,39 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
         X_target: Data = None,
         y_target: Column = None,
         sample_weight: Column = None,
+        **fit_params: Any,
     ) -> Self:
         """Fit the steps on the rows of `X`, followed by those of `X_target`.
 
         Parameters
         ----------
-        X : rows of any kind that the first step takes
-        y : array of shape (n,), optional
-            Missing where a row has no label.
-        domains : array of shape (n,) or one name, optional
-            By default `"source"`.
-        X_target, y_target : optional
-            Rows of the target domain, and any labels that they have.
-        sample_weight : array of shape (n,), optional
-            For the last step. Rows of `X_target` weigh 1.
+        X : rows of shape (n_samples, ...)
+            Anything that the first step takes, such as an array, a frame or a list of texts.
+        y : array-like of shape (n_samples,), default=None
+            The labels, missing where a row has none.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default that in the `domain_column`, or else "source".
+        X_target : rows of shape (n_target, ...), default=None
+            Rows of the target domain.
+        y_target : array-like of shape (n_target,), default=None
+            Any labels that they have.
+        sample_weight : array-like of shape (n_samples,) or (n_samples + n_target,), default=None
+            Weights for the last step, also if that is a scikit-learn pipeline or search. Those of
+            weighting steps multiply them. Rows of `X_target` weigh 1 unless they are included.
+        **fit_params : dict
+            Arguments of a step's `fit`, named `step__argument`. An array or list with a value for
+            each row of `X`, or of `X` and `X_target`, is cut to the rows that the step sees.
+
+        Returns
+        -------
+        self
+            The fitted pipeline.
         """
-        self._fit_steps(X, y, domains, X_target, y_target, sample_weight, transform_last=False)
+        rows, target = self._stack(X, y, domains, X_target, y_target, sample_weight)
+        self._fit_steps(X, rows, target, fit_params, transform_last=False)
         return self
 
-    @available_if(_last_step_has("transform"))
+    @available_if(_can_transform)
     def fit_transform(
         self,
         X: Data,
@@ -138,44 +163,77 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
         domains: Column = None,
         X_target: Data = None,
         y_target: Column = None,
+        **fit_params: Any,
     ) -> Data:
-        """Fit, and return the transformed rows of `X` followed by those of `X_target`."""
-        rows = self._fit_steps(X, y, domains, X_target, y_target, None, transform_last=True)
-        # Steps see fresh row numbers, since the two indexes may overlap.
-        if all(isinstance(part, pd.DataFrame | pd.Series) for part in (rows, X, X_target)):
-            return rows.set_axis(X.index.append(X_target.index))
-        return rows
+        """Fit the steps, and transform the same rows.
 
-    @available_if(_last_step_has("transform"))
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Anything that the first step takes, such as an array, a frame or a list of texts.
+        y : array-like of shape (n_samples,), default=None
+            The labels, missing where a row has none.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default that in the `domain_column`, or else "source".
+        X_target : rows of shape (n_target, ...), default=None
+            Rows of the target domain.
+        y_target : array-like of shape (n_target,), default=None
+            Any labels that they have.
+        **fit_params : dict
+            Arguments of a step's `fit`, named `step__argument`, as in `fit`.
+
+        Returns
+        -------
+        rows of shape (n_samples + n_target, n_features_out)
+            The transformed rows of `X`, followed by those of `X_target`.
+        """
+        rows, target = self._stack(X, y, domains, X_target, y_target, None)
+        output = self._fit_steps(X, rows, target, fit_params, transform_last=True)
+        # Steps see fresh row numbers, since the two indexes may overlap.
+        if all(isinstance(part, pd.DataFrame | pd.Series) for part in (output, X, X_target)):
+            return output.set_axis(X.index.append(X_target.index))
+        return output
+
+    @available_if(_can_transform)
     def transform(self, X: Data, *, domains: Column = None) -> Data:
-        """Transform rows, taken as the target's unless `domains` or the column says otherwise."""
+        """Pass rows through all steps.
+
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Rows of the kind given to `fit`.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default that in the `domain_column`, or else the target.
+
+        Returns
+        -------
+        rows of shape (n_samples, n_features_out)
+            The output of the last step.
+        """
         return self._apply("transform", X, domains)
 
-    @available_if(_last_step_has("predict"))
-    def predict(self, X: Data, *, domains: Column = None, **options: Any) -> Array:
-        """Predict for rows, taken as the target's unless `domains` or the column says otherwise."""
-        return self._apply("predict", X, domains, **options)
-
-    @available_if(_last_step_has("predict_proba"))
-    def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
-        """The last step's probabilities, for rows taken as in `predict`."""
-        return self._apply("predict_proba", X, domains)
-
-    @available_if(_last_step_has("predict_log_proba"))
-    def predict_log_proba(self, X: Data, *, domains: Column = None) -> Floats:
-        """The last step's log-probabilities, for rows taken as in `predict`."""
-        return self._apply("predict_log_proba", X, domains)
-
-    @available_if(_last_step_has("decision_function"))
-    def decision_function(self, X: Data, *, domains: Column = None) -> Floats:
-        """The last step's decision values, for rows taken as in `predict`."""
-        return self._apply("decision_function", X, domains)
-
-    @available_if(_last_step_has("score"))
+    @available_if(lambda self: hasattr(self._final_model, "score"))
     def score(
         self, X: Data, y: Column = None, sample_weight: Column = None, *, domains: Column = None
     ) -> float:
-        """The last step's score, for rows taken as in `predict`."""
+        """Return the last step's score on the transformed rows.
+
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Rows of the kind given to `fit`.
+        y : array-like of shape (n_samples,), default=None
+            Their labels, of which none may be missing.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. By default all count the same.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default that in the `domain_column`, or else the target.
+
+        Returns
+        -------
+        float
+            Usually accuracy for a classifier, and R² for a regressor.
+        """
         require_same_order(X=X, y=y, sample_weight=sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         labels = None if y is None else labels_to_score(y, None)
@@ -184,48 +242,50 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "target_domain_")
 
-    def _fit_steps(
-        self,
-        X: Data,
-        y: Column,
-        domains: Column,
-        X_target: Data,
-        y_target: Column,
-        sample_weight: Column,
-        transform_last: bool,
-    ) -> Data:
+    @property
+    def _final_model(self) -> Any:
+        return self.steps[-1][1] if self.steps else None
+
+    def _roles(self) -> list[tuple[str, StepRole]]:
+        return [(name, step_role(step)) for name, step in self.steps if not _is_skipped(step)]
+
+    def _stack(
+        self, X: Data, y: Column, domains: Column, X_target: Data, y_target: Column, weights: Column
+    ) -> tuple[Stack, Name]:
+        """Return the checked rows, and the name of the target."""
         self._check_steps()
-        target = self.target_domain
-        if self.domain_column is not None:
-            X, domains, X_target, target = read_domain_columns(
-                self.domain_column, X, domains, X_target, target
-            )
-        rows = stack(X, y, domains, X_target, y_target, target)
-        require_same_order(X=X, sample_weight=sample_weight)
-        if not _is_skipped(self.steps[-1][1]) and is_a_classifier(self.steps[-1][1]):
+        X, domains, X_target, target = read_domain_columns(
+            self.domain_column, X, domains, X_target, self.target_domain
+        )
+        rows = stack(X, y, domains, X_target, y_target, target, weights)
+        if is_a_classifier(self._final_model):
             refuse_unlikely_classes(rows, target)
-        weights = _check_weights(sample_weight, count_rows(as_rows(X)), len(rows.domains.codes))
+        for _, role in self._roles():
+            _refuse_hidden_domains(role, rows)
+        return rows, target
 
-        for step in self._active_steps():
-            _refuse_hidden_domains(step, rows)
-
+    def _fit_steps(
+        self, X: Data, rows: Stack, target: Name, fit_params: dict[str, Any], transform_last: bool
+    ) -> Data:
+        roles = self._roles()
+        params = _params_by_step(fit_params, dict(roles), X, rows)
         # Steps are fitted in place, so after a failure below they no longer belong together.
-        if hasattr(self, "target_domain_"):
-            del self.target_domain_
+        self.__dict__.pop("target_domain_", None)
         self.columns_ = column_names(rows.X)
-        last = self.steps[-1][1]
-        for step in self._active_steps():
-            if "target_domain" in step.get_params(deep=False):
-                step.set_params(target_domain=target)
-            if hasattr(step, "fit_weights"):
-                found = step.fit_weights(rows.X, rows.y, domains=rows.domains.per_row())
-                weights = found if weights is None else weights * found
-            elif step is not last or transform_last:
+        for name, role in roles:
+            set_target_domain(step := role.step, target)
+            if role.weighs:
+                domains = rows.domains.per_row()
+                found = step.fit_weights(rows.X, rows.y, domains=domains, **params[name])
+                found = check_weights(found, len(domains), len(domains), f"The weights of {name!r}")
+                rows = rows._replace(weights=found * (1 if rows.weights is None else rows.weights))
+            elif step is not self._final_model or transform_last:
                 with _gaps_as_nan(step, _as_input(step, rows.X)) as X_step:
-                    rows = rows._replace(X=_fit_transform(step, rows._replace(X=X_step)))
+                    X_step = _fit_transform(role, rows._replace(X=X_step), params[name])
+                rows = rows._replace(X=X_step)
             else:
-                _fit_last(step, rows, weights)
-        if transform_last and weights is not None:
+                fit_step(step, *rows_to_fit(rows, role.fitted_on), params[name], is_inner=False)
+        if transform_last and rows.weights is not None:
             raise ValueError(
                 "The weights of a weighting step would be lost, since this pipeline only "
                 "transforms. Put that step in the pipeline that ends with the predictor."
@@ -233,7 +293,7 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
         self.target_domain_ = target
         return rows.X
 
-    def _apply(self, method: str, X: Data, domains: Column, *args: Any, **options: Any) -> Any:
+    def _apply(self, method: str, X: Data, domains: Column, /, *args: Any, **options: Any) -> Any:
         check_is_fitted(self)
         refuse_lazy_frame(X := from_tensor(X), "X")
         require_same_order(X=X, domains=domains)
@@ -244,32 +304,29 @@ class DomainPipeline(VersionedState, sklearn.pipeline.Pipeline):
             domains = self.target_domain_
         elif not is_single_name(domains):
             domains = check_domains(domains, count_rows(X := as_rows(X))).per_row()
-        last = self.steps[-1][1]
-        for step in self._active_steps():
-            if step is last and method != "transform":
+        for _, role in self._roles():
+            if (step := role.step) is self._final_model and method != "transform":
                 return call_with_domains(
                     getattr(step, method), X, *args, domains=domains, **options
                 )
-            if not hasattr(step, "fit_weights"):
+            if role.transforms:
                 X = call_with_domains(step.transform, _as_input(step, X), domains=domains)
         return X
-
-    def _active_steps(self) -> Iterator[Any]:
-        return (step for _, step in self.steps if not _is_skipped(step))
 
     def _check_steps(self) -> None:
         if not self.steps:
             raise ValueError("The pipeline has no steps; pass at least one.")
-        for position, (name, step) in enumerate(self.steps, 1):
-            is_inner = position < len(self.steps)
-            passes_rows = hasattr(step, "transform") or hasattr(step, "fit_weights")
-            is_estimator = hasattr(step, "fit") and not isinstance(step, type)
-            if not _is_skipped(step) and not (is_estimator and (passes_rows or not is_inner)):
-                kind = "a transformer, since other steps follow it" if is_inner else "an estimator"
-                raise ValueError(f"The step {name!r} must be {kind}; got {step!r}.")
-        _refuse_adapting_before_frozen([step for _, step in self.steps])
-        if len({id(step) for step in self._active_steps()}) < len(list(self._active_steps())):
+        roles = self._roles()
+        if len({id(role.step) for _, role in roles}) < len(roles):
             raise ValueError("One estimator stands twice among the steps; use a clone of it.")
+        for name, role in roles:
+            is_inner = role.step is not self._final_model
+            is_estimator = hasattr(role.step, "fit") and not isinstance(role.step, type)
+            if not is_estimator or (is_inner and not (role.transforms or role.weighs)):
+                kind = "a transformer, since other steps follow it" if is_inner else "an estimator"
+                raise ValueError(f"The step {name!r} must be {kind}; got {role.step!r}.")
+        if (last := step_role(self._final_model)).is_frozen and last.predicts_by("predict"):
+            _refuse_adapting_steps([role for _, role in roles[:-1]])
 
 
 class LabelledOnly(VersionedState, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -278,35 +335,105 @@ class LabelledOnly(VersionedState, MetaEstimatorMixin, TransformerMixin, BaseEst
     Parameters
     ----------
     step : transformer
+        One that needs labels, but whose scikit-learn tags do not say so.
 
     Attributes
     ----------
     step_ : transformer
         The fitted clone.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> model = ds.make_pipeline(ds.LabelledOnly(StandardScaler()))
+    >>> model.fit([[0.0], [2.0]], [0, 1], X_target=[[100.0]])[0].step_.mean_
+    array([1.])
     """
+
+    takes_unlabelled_rows = False
 
     def __init__(self, step: Any) -> None:
         self.step = step
 
-    @all_or_nothing
-    def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
-        """Fit a clone of the step."""
-        self.step_ = call_with_domains(clone(self.step).fit, X, y, domains=domains)
+    def fit(self, X: Data, y: Column = None, *, domains: Column = None, **fit_params: Any) -> Self:
+        """Fit a clone of the step.
+
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Anything that the step takes.
+        y : array-like of shape (n_samples,), default=None
+            The labels.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row, for a step that takes it.
+        **fit_params : dict
+            Further arguments of the step's `fit`.
+
+        Returns
+        -------
+        self
+            The fitted wrapper.
+        """
+        self.step_ = call_with_domains(clone(self.step).fit, X, y, domains=domains, **fit_params)
         return self
 
     @all_or_nothing
-    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
-        """Fit a clone of the step by its own `fit_transform`, which may cross-fit."""
+    def fit_transform(
+        self, X: Data, y: Column = None, *, domains: Column = None, **fit_params: Any
+    ) -> Data:
+        """Fit a clone of the step by its own `fit_transform`, which may cross-fit.
+
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Anything that the step takes.
+        y : array-like of shape (n_samples,), default=None
+            The labels.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row, for a step that takes it.
+        **fit_params : dict
+            Further arguments of the step's `fit`.
+
+        Returns
+        -------
+        rows of shape (n_samples, n_features_out)
+            The transformed rows.
+        """
         self.step_ = clone(self.step)
-        return _fit_and_transform(self.step_, X, y, domains)
+        return fit_and_transform(self.step_, X, y, domains, fit_params)
 
     def transform(self, X: Data, *, domains: Column = None) -> Data:
-        """Transform any rows."""
+        """Transform any rows, labelled or not.
+
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Anything that the step takes.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row, for a step that takes it.
+
+        Returns
+        -------
+        rows of shape (n_samples, n_features_out)
+            The transformed rows.
+        """
         check_is_fitted(self)
         return call_with_domains(self.step_.transform, X, domains=domains)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The step's names."""
+        """Return the step's names for its output columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the input columns. By default those seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+            The names.
+        """
         check_is_fitted(self)
         return self.step_.get_feature_names_out(input_features)
 
@@ -314,53 +441,84 @@ class LabelledOnly(VersionedState, MetaEstimatorMixin, TransformerMixin, BaseEst
 def make_pipeline(
     *steps: Any, target_domain: Name = "target", domain_column: str | None = None
 ) -> DomainPipeline:
-    """A `DomainPipeline` whose steps are named after their classes, as in scikit-learn."""
+    """Make a `DomainPipeline` whose steps are named after their classes, as in scikit-learn.
+
+    Parameters
+    ----------
+    *steps : estimators
+        Transformers and weighting steps, and then any estimator.
+    target_domain : str or int, default="target"
+        The name of the rows of `X_target`. It replaces the `target_domain` of every step.
+    domain_column : str, default=None
+        The column of a frame that names each row's domain. Steps do not see it.
+
+    Returns
+    -------
+    DomainPipeline
+        The unfitted pipeline.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> model = ds.make_pipeline(ds.DomainScaler(), LogisticRegression())
+    >>> model.fit([[0], [1], [4], [5]], [0, 0, 1, 1], X_target=[[10], [15]]).predict([[10], [15]])
+    array([0, 1])
+    """
     named = sklearn.pipeline.make_pipeline(*steps).steps
     return DomainPipeline(named, target_domain=target_domain, domain_column=domain_column)
 
 
-def _check_weights(sample_weight: Column, n_source: int, n_rows: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    weights = check_responses(sample_weight, n_source, "sample_weight")
-    if not (weights >= 0).all():
-        raise ValueError("sample_weight must not be negative or missing.")
-    return np.concatenate([weights, np.ones(n_rows - n_source)])
+def _params_by_step(
+    fit_params: dict[str, Any], roles: dict[str, StepRole], X: Data, rows: Stack
+) -> dict[str, dict[str, Any]]:
+    """Sort arguments named `step__name` by step, and cut each to the rows that its step sees."""
+    params: dict[str, dict[str, Any]] = {name: {} for name in roles}
+    for key, value in fit_params.items():
+        step, _, name = key.partition("__")
+        if step not in roles or not name:
+            raise ValueError(f"Name {key!r} as step__argument; the steps are {listing(roles)}.")
+        n_source, n_rows = count_rows(X := as_rows(X)), len(rows.labelled)
+        require_same_order(X=X, **{key: value})
+        if name.split("__")[-1] == "sample_weight" and value is not None:
+            value = check_weights(value, n_source, n_rows, key)
+        is_array = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+        if is_array and count_rows(value) in (n_source, n_rows):
+            seen = rows_to_fit(rows._replace(X=np.arange(n_rows)), roles[step].fitted_on)[0].X
+            if seen[-1] >= count_rows(value):
+                raise ValueError(
+                    f"{step!r} is also fitted on rows of X_target, so {key} needs {n_rows} values: "
+                    "those for X, and then those for X_target."
+                )
+            value = take_rows(as_rows(value), seen)
+        params[step][name] = value
+    return params
 
 
-def _refuse_hidden_domains(step: Any, rows: Stack) -> None:
+def _refuse_hidden_domains(role: StepRole, rows: Stack) -> None:
     """scikit-learn's composites pass no `domains` on, so our methods in them would see just one."""
-    if accepts(step.fit, "domains") or isinstance(step, FrozenEstimator):
-        return
-    for part in step.get_params(deep=True).values():
-        if getattr(part, "uses_domains", False):
-            seen = (
-                rows if part.takes_unlabelled_rows or rows.y is None else rows.take(rows.labelled)
+    is_exempt = role.takes("domains") or isinstance(role.step, FrozenEstimator)
+    for part in [] if is_exempt else role.parts[1:]:
+        if part.uses_domains and len(rows_to_fit(rows, part.fitted_on)[0].domains.names) > 1:
+            raise ValueError(
+                f"{type(part.step).__name__} needs the domains, which {type(role.step).__name__} "
+                "would keep from it. Make it a step of its own, and nest or tune with this "
+                "library's make_pipeline and DomainSearchCV."
             )
-            if len(seen.domains.names) > 1:
-                raise ValueError(
-                    f"{type(part).__name__} needs the domains, which {type(step).__name__} would "
-                    "keep from it. Make it a step of its own, and nest or tune with this "
-                    "library's make_pipeline and DomainSearchCV."
-                )
 
 
-def _refuse_adapting_before_frozen(steps: list[Any]) -> None:
+def _refuse_adapting_steps(before_frozen: list[StepRole]) -> None:
     """Our steps change the rows that a model is trained on, and a frozen one is not trained."""
-    if not (isinstance(steps[-1], FrozenEstimator) and hasattr(steps[-1], "predict")):
-        return
-    for step in steps[:-1]:
-        if _is_skipped(step) or isinstance(step, FrozenEstimator):
-            continue
-        for part in (step, *step.get_params(deep=True).values()):
-            if isinstance(part, DomainEstimator) and not part.serves_frozen_models:
-                raise ValueError(
-                    f"{type(part).__name__} adapts the rows that the next step is trained on, but "
-                    "a frozen model is not trained again. Pass the model without FrozenEstimator. "
-                    "To adapt it as it is, use LabelShiftClassifier(FrozenEstimator(model)), put "
-                    "DomainScaler before a model of standardised rows, or give it "
-                    "coral(X_target, X_source)."
-                )
+    refitted = (role for role in before_frozen if not isinstance(role.step, FrozenEstimator))
+    for part in (part for role in refitted for part in role.parts):
+        if not part.serves_frozen_models:
+            raise ValueError(
+                f"{type(part.step).__name__} adapts the rows that the next step is trained on, but "
+                "a frozen model is not trained again. Pass the model without FrozenEstimator. To "
+                "adapt it as it is, use LabelShiftClassifier(FrozenEstimator(model)), put "
+                "DomainScaler before a model of standardised rows, or give it "
+                "coral(X_target, X_source)."
+            )
 
 
 def _as_input(step: Any, X: Data) -> Data:
@@ -393,71 +551,13 @@ def _gaps_as_nan(step: Any, X: Data) -> Iterator[Data]:
         step.transformers = given
 
 
-def _takes_all_rows(step: Any) -> bool:
-    return getattr(step, "takes_unlabelled_rows", False)
-
-
-def _needs_labels(step: Any) -> bool:
-    """Whether a step must be fitted on the labelled rows. A composite does if a part does."""
-    if hasattr(step, "takes_unlabelled_rows"):
-        return not step.takes_unlabelled_rows
-    parts = [step, *step.get_params(deep=True).values()]
-    return any(
-        isinstance(part, LabelledOnly | SelectorMixin) or get_tags(part).target_tags.required
-        for part in parts
-        if isinstance(part, BaseEstimator)
-    )
-
-
-def _labelled_part(rows: Stack) -> tuple[Data, Array | None, Array]:
-    if rows.y is None:
-        return rows.X, None, rows.domains.per_row()
-    if not rows.labelled.any():
-        raise ValueError("No row has a label: every value of y is missing.")
-    part = rows.take(rows.labelled)
-    return part.X, np.asarray(part.y), part.domains.per_row()
-
-
-def _fit_and_transform(step: Any, X: Data, y: Column, domains: Column) -> Data:
-    if hasattr(step, "fit_transform"):
-        return call_with_domains(step.fit_transform, X, y, domains=domains)
-    call_with_domains(step.fit, X, y, domains=domains)
-    return call_with_domains(step.transform, X, domains=domains)
-
-
-def _fit_transform(step: Any, rows: Stack) -> Data:
+def _fit_transform(role: StepRole, rows: Stack, params: dict[str, Any]) -> Data:
     """Fit a transformer on the rows that it should see, and transform them all."""
-    if not _needs_labels(step):
-        y = rows.y if _takes_all_rows(step) else None
-        return _fit_and_transform(step, rows.X, y, rows.domains.per_row())
-    transformed = _fit_and_transform(step, *_labelled_part(rows))
-    if rows.y is None or rows.labelled.all():
+    seen, y = rows_to_fit(rows, role.fitted_on)
+    transformed = fit_and_transform(role.step, seen.X, y, seen.domains.per_row(), params)
+    if seen is rows:
         return transformed
     rest = rows.take(~rows.labelled)
-    others = call_with_domains(step.transform, rest.X, domains=rest.domains.per_row())
+    others = call_with_domains(role.step.transform, rest.X, domains=rest.domains.per_row())
     order = np.argsort(np.argsort(~rows.labelled, kind="stable"))
     return take_rows(join_rows(as_rows(transformed), as_rows(others)), order)
-
-
-def _takes_weights(step: Any) -> bool:
-    """Itself, or as a search that hands its keywords on to an estimator."""
-    hands_on = hasattr(step, "estimator") and accepts(step.fit, "params")
-    return accepts(step.fit, "sample_weight") or (hands_on and _takes_weights(step.estimator))
-
-
-def _fit_last(step: Any, rows: Stack, weights: Floats | None) -> None:
-    if weights is not None and not _takes_weights(step):
-        raise ValueError(
-            f"The rows have weights, but {type(step).__name__}.fit takes no sample_weight. End the "
-            "pipeline with an estimator that does."
-        )
-    y: Column
-    X, y, domains = rows.X, rows.y if _takes_all_rows(step) else None, rows.domains.per_row()
-    if _needs_labels(step) or not (_takes_all_rows(step) or hasattr(step, "transform")):
-        X, y, domains = _labelled_part(rows)
-        weights = weights if weights is None or rows.y is None else weights[rows.labelled]
-    options = {} if weights is None else {"sample_weight": weights}
-    # Other models may do far more work than the size of the rows suggests.
-    is_linear = type(step).__module__.startswith("sklearn.linear_model")
-    with inner_fit_threads(X) if is_linear else nullcontext():
-        call_with_domains(step.fit, X, y, domains=domains, **options)

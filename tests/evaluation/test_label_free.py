@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 import domainshift as ds
-from domainshift._models.reverse_validation import reverse_predictions
 
 
 def blobs(rng, n_rows, gap):
@@ -43,22 +43,33 @@ def test_reverse_validation_prefers_the_model_that_undoes_the_shift(rng):
 
 
 def test_the_reverse_model_learns_from_guesses_and_is_scored_on_unseen_rows():
-    calls = []
+    fits, asked = [], []
 
-    def fit_and_predict(X, y, X_unlabelled, X_new):
-        calls.append((X, y, X_unlabelled, X_new))
-        return X_new % 3
+    class Spy(ClassifierMixin, BaseEstimator):
+        def fit(self, X, y, *, X_target=None):
+            fits.append((X, y, X_target))
+            return self
+
+        def predict(self, X):
+            asked.append(X)
+            return X % 3
 
     source, target = np.arange(20), np.arange(100, 130)
-    truth, predicted = reverse_predictions(
-        fit_and_predict, source, source % 2, target, share=0.1, classes=True, random_state=0
-    )
-    (trained_on, _, shown, _), (guessed_rows, guesses, shown_back, scored) = calls
-    assert sorted(truth) == [0, 1]
+    score = ds.reverse_validation_score(Spy(), source, source % 2, X_target=target, share=0.1)
+    (trained_on, _, shown), (guessed_rows, guesses, shown_back) = fits
+    scored = asked[-1]
+    assert sorted(scored % 2) == [0, 1]
     assert not set(scored) & {*trained_on, *shown_back}
     np.testing.assert_array_equal(guessed_rows, shown)
     np.testing.assert_array_equal(guesses, shown % 3)
-    np.testing.assert_array_equal(predicted, scored % 3)
+    assert score == np.mean(scored % 3 == scored % 2)
+
+
+@pytest.mark.parametrize("score", [ds.importance_weighted_score, ds.confidence_score])
+def test_weights_go_to_the_fits_alone(score, rng):
+    (X, y), (target, _) = blobs(rng, 200, 2), blobs(rng, 200, 2)
+    found = score(LogisticRegression(), X, y, X_target=target, sample_weight=1 + 19 * y)
+    assert found == score(LogisticRegression(class_weight={1: 20}), X, y, X_target=target)
 
 
 def test_bad_arguments_are_refused(rng):

@@ -129,3 +129,14 @@ def test_bounds_and_reports_find_the_domain_column_inside_a_search():
     bound = ds.bounds.disagreement(search.fit(source, y, X_target=target), source, y, target)
     error = 1 - model.fit(source, y, X_target=target).score(source, y)
     assert bound.terms["source error"] == pytest.approx(error)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, ds.make_pipeline], ids=["bare", "pipeline"])
+def test_weights_enter_the_fits_and_the_scores(wrap, rng):
+    X, y, weights = rng.normal(size=(90, 2)), rng.normal(size=90), rng.uniform(0, 3, 90)
+    sites = np.repeat(["a", "b", "target"], 30)
+    search = ds.DomainSearchCV(wrap(Ridge()), {}).fit(X, y, domains=sites, sample_weight=weights)
+    a, b = ((X[rows], y[rows], weights[rows]) for rows in (sites == "a", sites == "b"))
+    want = [Ridge().fit(*b).score(*a), Ridge().fit(*a).score(*b)]
+    np.testing.assert_allclose(search.scores_["score"], want)
+    np.testing.assert_allclose(search.predict(X), Ridge().fit(X, y, weights).predict(X))

@@ -4,6 +4,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -159,3 +160,26 @@ def test_the_veterans_hospital_is_not_all_ill(real_data):
     assert abs(model.class_mix_[1] - y[new].mean()) < 0.15
     assert len(set(model.predict(X[new]))) == 2
     assert log_loss(y[new], model.predict_proba(X[new])) < 0.65
+
+
+@pytest.mark.parametrize("method", ["em", "confusion"])
+def test_weights_set_the_sources_mix_and_leave_the_targets_right(method, rng):
+    (X, y), (target, _) = draw(rng, [1 / 3] * 3, 3000), draw(rng, mix := [0.1, 0.2, 0.7], 3000)
+    weights = np.array([6.0, 1, 1])[y]
+    model = ds.LabelShiftClassifier(LogisticRegression(), method=method)
+    model.fit(X, y, X_target=target, sample_weight=weights)
+    np.testing.assert_allclose(model.source_mix_, np.bincount(y, weights) / weights.sum())
+    np.testing.assert_allclose(
+        model.estimator_.coef_, LogisticRegression().fit(X, y, weights).coef_
+    )
+    np.testing.assert_allclose(model.class_mix_, mix, atol=0.04)
+    assert np.abs(model.predict_proba(target) - bayes_probabilities(target, mix)).mean() < 0.02
+
+
+def test_a_frozen_model_is_calibrated_as_on_repeated_rows(rng):
+    (X, y), (target, _) = draw(rng, [1 / 3] * 3, 600), draw(rng, [0.1, 0.2, 0.7], 600)
+    frozen = FrozenEstimator(LogisticRegression().fit(*draw(rng, [1 / 3] * 3, 600)))
+    model, counts = ds.LabelShiftClassifier(frozen, shrink=False), rng.integers(0, 3 + y)
+    weighted = model.fit(X, y, X_target=target, sample_weight=counts).predict_proba(target)
+    model.fit(X.repeat(counts, axis=0), y.repeat(counts), X_target=target)
+    np.testing.assert_allclose(weighted, model.predict_proba(target), atol=2e-3)

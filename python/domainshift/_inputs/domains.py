@@ -116,7 +116,7 @@ def check_fitted_domains(
 def fitted_groups(
     estimator: Any, domains: Column, n_rows: int, *, default: Name | None = None
 ) -> Iterable[tuple[int, Integers | None]]:
-    """The same as each position that occurs, with its rows, or None if it has them all."""
+    """Return each position in `domains_` that occurs, with its rows or None if it has them all."""
     positions, given = _find_fitted(estimator, domains, n_rows, default)
     return zip(positions, given.groups() if len(positions) > 1 else [None], strict=True)
 
@@ -143,7 +143,7 @@ def _find_fitted(
 
 
 def refuse_misspelt_domains(given: Domains, fitted: Sequence[Any]) -> None:
-    """For a method that takes unseen domains, to which a slip would be just one more of those."""
+    """Refuse a misspelt name, which a method that takes unseen domains would take for one."""
     for name in set(given.names).difference(fitted):
         if alike := near_matches(name, fitted):
             raise ValueError(
@@ -162,9 +162,11 @@ def read_domain_column(column: str, X: Data, domains: Column = None) -> tuple[Da
 
 
 def read_domain_columns(
-    column: str, X: Data, domains: Column, X_target: Data, target: Name
+    column: str | None, X: Data, domains: Column, X_target: Data, target: Name
 ) -> tuple[Data, Column, Data, Name]:
-    """The arguments of `fit` without the column, whose names domains and target then carry."""
+    """Take any domain column out of `X` and `X_target`, and read `domains` and `target` from it."""
+    if column is None:
+        return X, domains, X_target, target
     X, domains = (
         pop_column(X, column, "X") if domains is None else read_domain_column(column, X, domains)
     )

@@ -40,7 +40,7 @@ def _with_common_types(
 def _common_columns(
     first: pd.Series, second: pd.Series, column: Name, names: tuple[str, str]
 ) -> tuple[pd.Series, pd.Series]:
-    """Both in the first's type, widened only as far as the second's values need."""
+    """Return both columns in the first's type, widened only as far as the second needs."""
     if first.isna().all() and not second.isna().all():
         return _common_columns(second, first, column, names[::-1])[::-1]
     if isinstance(second.dtype, pd.CategoricalDtype):

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from domainshift._inputs.containers import from_tensor, refuse_lazy_frame
-from domainshift._inputs.frames import as_pandas, is_foreign_series, is_frame
+from domainshift._inputs.frames import NUMBERS, as_pandas, is_foreign_series, is_frame
 from domainshift._inputs.names import listing, name_array, sorted_names, warn_of_near_duplicates
 from domainshift._inputs.slips import refuse_quantity
 from domainshift._inputs.types import Array, Column, Floats, Integers, Mask
@@ -68,9 +68,8 @@ def _raw_values(values: Column) -> tuple[Array, Mask]:
         array = np.asarray(values)
     if array.dtype.kind == "T":
         array = array.astype(object)
-    return array, np.zeros(array.shape, bool) if array.dtype.kind in "biu" else np.asarray(
-        pd.isna(array)
-    )
+    is_complete = array.dtype.kind in "biu"
+    return array, np.zeros(array.shape, bool) if is_complete else np.asarray(pd.isna(array))
 
 
 def _is_blank(array: Array, name: str) -> Mask:
@@ -88,12 +87,7 @@ def _is_blank(array: Array, name: str) -> Mask:
 def _natural_dtype(array: Array, missing: Mask) -> Array:
     """Objects that are all numbers, or all Booleans, as an array of that type."""
     known = array[~missing]
-    if pd.api.types.infer_dtype(known) not in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-        "boolean",
-    ):
+    if pd.api.types.infer_dtype(known) not in set(NUMBERS) - {"decimal", "empty"}:
         return array
     typed = np.array(known.tolist())
     result = np.zeros(len(array), typed.dtype)
@@ -132,7 +126,7 @@ def read_codes(column: Column, n_rows: int | None, name: str) -> tuple[Array, In
 
 
 def _code_text(column: Column) -> tuple[Array, Integers] | None:
-    """Text that needs no repair, in one pass over its objects."""
+    """Code a column of plain text in one pass, or return None for any other column."""
     if type(column) not in (np.ndarray, pd.Series) or column.dtype.kind != "O" or column.ndim != 1:
         return None
     try:
@@ -188,6 +182,16 @@ def check_responses(y: Column, n_rows: int | None, name: str = "y") -> Floats:
     if np.isinf(responses).any():
         raise ValueError(f"{name} contains infinity. Replace it, or mark it as missing with NaN.")
     return responses
+
+
+def check_weights(weights: Column, n_source: int, n_rows: int, name: str) -> Floats:
+    """Return a weight for each row. Those after the first `n_source` weigh 1 unless given."""
+    values = check_responses(weights, None, name)
+    if len(values) not in (n_source, n_rows):
+        raise ValueError(f"{name} has {len(values)} values for {n_source} rows; give one a row.")
+    if not ((values >= 0).all() and values.any()):
+        raise ValueError(f"{name} must not be negative or missing, or all zero.")
+    return np.append(values, np.ones(n_rows - len(values)))
 
 
 def labels_to_score(y: Column, n_rows: int | None) -> Array:

@@ -164,7 +164,7 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
 
 
 def _floats(column: pd.Series) -> Floats:
-    """In the precision that they are stored in."""
+    """Return the column as floats, in the precision that it is stored in."""
     stored = getattr(column.dtype, "numpy_dtype", column.dtype)
     if stored.kind not in "biuf":
         return column.astype(object).where(column.notna(), np.nan).to_numpy(np.float64)

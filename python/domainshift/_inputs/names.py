@@ -25,7 +25,7 @@ def name_array(names: Sequence[Any]) -> Array:
 
 
 def sorted_names(names: Iterable[Any]) -> list[Any]:
-    """Text last. Names that have no order, such as an Enum's, go by how they print."""
+    """Sort names with text last. Those without an order, such as an Enum's, go by their repr."""
     names = list(names)
     try:
         return sorted(names, key=lambda name: (isinstance(name, str), name))
@@ -34,7 +34,7 @@ def sorted_names(names: Iterable[Any]) -> list[Any]:
 
 
 def spelling(name: Any) -> str:
-    """A name without what a slip of the keyboard changes. Single letters keep their case."""
+    """Return a name with its case and spaces normalised. Single letters keep their case."""
     words = " ".join(str(name).split())
     return words.casefold() if len(words) > 1 else words
 
@@ -58,7 +58,9 @@ def warn_of_near_duplicates(names: Iterable[Any], argument: str) -> None:
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
-    """Names for an error message."""
-    shown = [repr(plain_name(name)) for name in names]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    """List names for an error message."""
+    return abridged([repr(plain_name(name)) for name in names], most)
+
+
+def abridged(texts: Sequence[str], most: int) -> str:
+    return ", ".join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)

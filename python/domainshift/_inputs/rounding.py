@@ -12,7 +12,7 @@ _STEPS_IN_SPREAD = 50
 
 
 def to_common_precision(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """Both rounded as the coarser of them is. NaN and infinity stay as they are."""
+    """Round both samples as the coarser one is rounded. NaN and infinity stay as they are."""
     stored_bits = min(np.finfo(part.dtype).nmant + 1 for part in (first, second))
     parts: list[Floats] = [part.astype(np.float64) for part in (first, second)]
     finite = [part[np.isfinite(part)] for part in parts]

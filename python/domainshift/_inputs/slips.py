@@ -20,7 +20,7 @@ _is_inner_fit: ContextVar[bool] = ContextVar("is_inner_fit", default=False)
 
 @contextmanager
 def inner_fit() -> Iterator[None]:
-    """Fit on a part of rows that were checked whole. A part may look like a slip by chance."""
+    """Skip these checks on a part of checked rows, which may look like a mistake by chance."""
     token = _is_inner_fit.set(True)
     try:
         yield

@@ -1,13 +1,20 @@
 """Source and target rows as one stack."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from domainshift._inputs.domains import Domains, check_beside_rows, check_domains, find_target
 from domainshift._inputs.frames import require_same_order
-from domainshift._inputs.labels import Classes, as_column, factorize, read_classes, read_codes
+from domainshift._inputs.labels import (
+    Classes,
+    as_column,
+    check_weights,
+    factorize,
+    read_classes,
+    read_codes,
+)
 from domainshift._inputs.matrices import check_fit_matrix
 from domainshift._inputs.names import name_array, warn_of_near_duplicates
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
@@ -16,15 +23,16 @@ from domainshift._inputs.slips import (
     refuse_misspelt_target,
     refuse_quantity,
 )
-from domainshift._inputs.types import Array, Column, Data, Mask, Matrix, Name
+from domainshift._inputs.types import Array, Column, Data, Floats, Mask, Matrix, Name
 
 
 class Stack(NamedTuple):
-    """Rows with their labels, masked where there is none, and their domains."""
+    """Rows with their labels, masked where there is none, their domains and any weights."""
 
     X: Data
     y: np.ma.MaskedArray[Any, Any] | None
     domains: Domains
+    weights: Floats | None = None
 
     @property
     def labelled(self) -> Mask:
@@ -33,8 +41,8 @@ class Stack(NamedTuple):
         return ~np.ma.getmaskarray(self.y)
 
     def take(self, rows: Array) -> "Stack":
-        y = None if self.y is None else self.y[rows]
-        return Stack(take_rows(self.X, rows), y, self.domains.take(rows))
+        y, weights = (None if part is None else part[rows] for part in (self.y, self.weights))
+        return Stack(take_rows(self.X, rows), cast(Any, y), self.domains.take(rows), weights)
 
 
 def stack(
@@ -44,23 +52,25 @@ def stack(
     X_target: Data = None,
     y_target: Column = None,
     target_domain: Name = "target",
+    sample_weight: Column = None,
 ) -> Stack:
     """Put `X_target` below `X`. The rows may be of any kind, and their values are not checked."""
     check_beside_rows(X, y, domains)
     require_same_order(X_target=X_target, y_target=y_target)
-    X = as_rows(X)
-    n_source = count_rows(X)
+    require_same_order(X=X, sample_weight=sample_weight)
+    n_source = count_rows(X := as_rows(X))
+    n_target = 0 if X_target is None else count_rows(X_target := as_rows(X_target, "X_target"))
     if n_source == 0:
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     labels = None if y is None else as_column(y, n_source, "y")
     source = check_domains(domains, n_source)
+    if (weights := sample_weight) is not None:
+        weights = check_weights(weights, n_source, n_source + n_target, "sample_weight")
     if X_target is None:
         if y_target is not None:
             raise ValueError("y_target was given without X_target; pass the rows that it labels.")
-        return Stack(X, labels, source)
+        return Stack(X, labels, source, weights)
 
-    X_target = as_rows(X_target, "X_target")
-    n_target = count_rows(X_target)
     if n_target == 0:
         raise ValueError("X_target has no rows; pass some, or leave it out.")
     if target_domain in source.names:
@@ -74,7 +84,7 @@ def stack(
     if y_target is not None or labels is not None:
         given = None if y_target is None else as_column(y_target, n_target, "y_target")
         labels = _join_labels((labels, given), (n_source, n_target))
-    return Stack(join_rows(X, X_target), labels, Domains(names.tolist(), codes))
+    return Stack(join_rows(X, X_target), labels, Domains(names.tolist(), codes), weights)
 
 
 def _join_labels(parts: tuple[Any, Any], sizes: tuple[int, int]) -> np.ma.MaskedArray[Any, Any]:
@@ -139,8 +149,5 @@ def labelled_rows(
         refuse_quantity(*classes)
     if (labelled := classes.labelled).all():
         return X, classes, names
-    return (
-        take_rows(X, labelled),
-        Classes(classes.names, classes.codes[labelled]),
-        names.take(labelled),
-    )
+    classes = classes._replace(codes=classes.codes[labelled])
+    return take_rows(X, labelled), classes, names.take(labelled)

@@ -3,7 +3,7 @@
 Classes are codes from 0, and scores and probabilities have one column for each.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
@@ -25,7 +25,7 @@ class Calibration(NamedTuple):
         return softmax(self.slope * scores + self.biases, axis=1)
 
 
-def calibrate(scores: Floats, codes: Integers) -> Calibration:
+def calibrate(scores: Floats, codes: Integers, weights: Floats | None = None) -> Calibration:
     """Fit to out-of-fold `class_scores`. Their mean probability is then the mix of `codes`."""
     n_rows, n_classes = scores.shape
     # By columns, since NumPy is slow to reduce rows of a few classes.
@@ -35,11 +35,13 @@ def calibrate(scores: Floats, codes: Integers) -> Calibration:
     scores = scores / spread
     # A faint penalty keeps the slope finite where the scores separate the classes.
     penalty = 1e-2 / n_rows
+    shares = 1 / n_rows if weights is None else weights[:, None] / weights.sum()
+    truth *= shares
 
     def loss(point: Floats) -> tuple[float, Floats]:
         logs = log_softmax(point[0] * scores + point[1:], axis=1)
-        gaps = (np.exp(logs) - truth) / n_rows
-        value = penalty * point[0] ** 2 / 2 - (logs * truth).sum() / n_rows
+        gaps = np.exp(logs) * shares - truth
+        value = penalty * point[0] ** 2 / 2 - (logs * truth).sum()
         return value, np.append((gaps * scores).sum() + penalty * point[0], gaps.sum(axis=0))
 
     with serial_blas:
@@ -54,8 +56,9 @@ def calibrate(scores: Floats, codes: Integers) -> Calibration:
     return Calibration(float(best[0]) / spread, best[1:])
 
 
-def class_shares(codes: Integers, n_classes: int) -> Floats:
-    return np.bincount(codes, minlength=n_classes) / len(codes)
+def class_shares(codes: Integers, n_classes: int, weights: Floats | None = None) -> Floats:
+    counts = np.bincount(codes, weights, n_classes)
+    return counts / counts.sum()
 
 
 def class_mix_by_em(
@@ -81,16 +84,17 @@ def non_negative_fit(system: Floats, goal: Floats) -> Floats:
 
 
 def class_mix_by_confusion(
-    source_predicted: Integers, codes: Integers, target_predicted: Integers, n_classes: int
+    predicted: Integers, codes: Integers, on_target: Integers, n_classes: int, weights: Any = None
 ) -> Floats:
     """The mix that out-of-fold confusions turn into the target's predictions (Lipton et al. 2018).
 
     Where the predictions cannot tell classes apart, those keep the source's proportions.
     """
-    source_mix = class_shares(codes, n_classes)
-    joint = class_shares(source_predicted * n_classes + codes, n_classes**2).reshape(n_classes, -1)
-    pull = 1e-5 * np.sqrt(source_mix)
+    pairs = predicted * n_classes + codes
+    joint = class_shares(pairs, n_classes**2, weights).reshape(n_classes, -1)
+    source_mix = joint.sum(axis=0)
+    penalty = 1e-5 * np.sqrt(source_mix)
     # No mix explains a prediction that the source never got, and its residual would cost digits.
-    shares = class_shares(target_predicted, n_classes) * joint.any(axis=1)
-    ratios = non_negative_fit(np.vstack([joint, np.diag(pull)]), np.append(shares, pull))
+    shares = class_shares(on_target, n_classes) * joint.any(axis=1)
+    ratios = non_negative_fit(np.vstack([joint, np.diag(penalty)]), np.append(shares, penalty))
     return ratios * source_mix / (ratios @ source_mix)

@@ -7,13 +7,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from domainshift._compute.threads import inner_fit_threads
-from domainshift._inputs.domains import read_domain_columns
-from domainshift._inputs.rows import as_run, take_rows
+from domainshift._inputs.rows import as_run
 from domainshift._inputs.slips import inner_fit
 from domainshift._inputs.stacking import Stack, stack
-from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Name
-from domainshift.base import accepts, call_with_domains
+from domainshift._inputs.types import Array, Data, Floats, Integers, Name
+from domainshift._steps.fitting import fit_step, rows_to_fit, set_target_domain
+from domainshift._steps.roles import ALL_ROWS, LABELLED_ROWS, step_role
 from domainshift.pipeline import DomainPipeline
 
 
@@ -26,26 +25,24 @@ def fit_clone(
 ) -> Any:
     """Fit a clone for the target `name`. A frozen model is its own clone, and stays as it is.
 
-    `sample_weight` has a value for each source row, and is for fits without a target.
+    The rows' own weights reach the model, and `sample_weight` replaces those of the source.
     """
     name = target_name(source.domains.names) if name is None else name
-    model = with_routing(clone(estimator))
-    if "target_domain" in model.get_params(deep=False):
-        model.set_params(target_domain=name)
-    takes_all = getattr(model, "takes_unlabelled_rows", False)
-    rows, options = source, {}
-    if accepts(model.fit, "X_target"):
+    role = step_role(model := with_routing(clone(estimator)))
+    set_target_domain(model, name)
+    weights = source.weights if sample_weight is None else sample_weight
+    rows = source._replace(weights=None if role.is_frozen else weights)
+    takes_all, options = role.fitted_on == ALL_ROWS, {}
+    # X_target has no weights, so weighted rows are stacked for a model that takes them so.
+    if role.takes("X_target") and not (takes_all and rows.weights is not None):
         options = target_arguments(target)
     elif target is not None and (takes_all or target.labelled.any()):
-        rows = stack(source.X, source.y, source.domains, target.X, target.y, name)
-    if sample_weight is not None:
-        options["sample_weight"] = sample_weight if takes_all else sample_weight[rows.labelled]
-    if not takes_all and not rows.labelled.all():
-        rows = rows.take(rows.labelled)
-    with inner_fit_threads(rows.X), inner_fit():
-        call_with_domains(
-            model.fit, rows.X, plain_labels(rows), domains=rows.domains.per_row(), **options
-        )
+        if (weights := rows.weights) is not None and target.weights is not None:
+            weights = np.append(weights, target.weights)
+        rows = stack(source.X, source.y, source.domains, target.X, target.y, name, weights)
+    rows, y = rows_to_fit(rows, ALL_ROWS if takes_all else LABELLED_ROWS)
+    with inner_fit():
+        fit_step(model, rows, y, options, is_inner=True)
     return model
 
 
@@ -59,10 +56,8 @@ def target_name(sources: Sequence[Any]) -> str:
 
 def with_routing(model: Any) -> Any:
     """scikit-learn's pipeline would quietly keep the domains from steps that take them."""
-    if type(model) is Pipeline:
-        fits = [step.fit for _, step in model.steps if hasattr(step, "fit")]
-        if any(accepts(fit, "domains") for fit in fits):
-            return DomainPipeline(model.steps)
+    if type(model) is Pipeline and any(step_role(s).takes("domains") for _, s in model.steps):
+        return DomainPipeline(model.steps)
     return model
 
 
@@ -88,31 +83,15 @@ def target_arguments(target: Stack | None) -> dict[str, Any]:
 
 def domain_column_of(model: Any) -> Any:
     """The `domain_column` of a pipeline, also from inside one of our searches or wrappers."""
-    if hasattr(model, "estimator") and accepts(model.fit, "domains"):
-        return domain_column_of(model.estimator)
-    return getattr(model, "domain_column", None)
-
-
-def split_off_column(
-    estimator: Any, X: Data, domains: Column, X_target: Data, target: Name
-) -> tuple[Data, Column, Data, Name]:
-    """The same four without the estimator's `domain_column`, whose names they then carry."""
-    if (column := domain_column_of(estimator)) is None:
-        return X, domains, X_target, target
-    return read_domain_columns(column, X, domains, X_target, target)
+    return step_role(model).domain_column
 
 
 def copy_of(X: Data) -> Data:
-    """Rows that a step with `copy=False` can overwrite without spoiling later calls."""
+    """Return rows that a step with `copy=False` can overwrite without spoiling later calls."""
     return X.copy() if hasattr(X, "copy") else X
 
 
-def copy_rows(X: Data, rows: Integers) -> Data:
-    """`take_rows`, but never a view."""
-    part = take_rows(X, rows)
-    return copy_of(part) if isinstance(as_run(rows), slice) else part
-
-
 def part_of(rows: Stack, numbers: Integers) -> Stack:
-    y = None if rows.y is None else rows.y[numbers]
-    return Stack(copy_rows(rows.X, numbers), y, rows.domains.take(numbers))
+    """Take rows as `Stack.take` does, but never as a view."""
+    part = rows.take(numbers)
+    return part._replace(X=copy_of(part.X)) if isinstance(as_run(numbers), slice) else part

@@ -6,8 +6,9 @@ import scipy.sparse as sp
 
 from domainshift._compute.sampling import row_keys
 from domainshift._inputs.frames import as_pandas, is_foreign_series, is_frame, non_numeric_columns
+from domainshift._inputs.labels import factorize
 from domainshift._inputs.matrices import check_matrix, is_float_array
-from domainshift._inputs.types import Array, Data, Integers
+from domainshift._inputs.types import Array, Data, Integers, Mask
 from domainshift._models.repeats import first_of_each, repeated_records
 
 
@@ -33,6 +34,11 @@ def stratified_folds(
     return folds_in_turn(order[np.argsort(strata[order], kind="stable")], n_folds, groups)
 
 
+def class_folds(X: Data, codes: Integers, n_folds: int, rng: np.random.Generator) -> Integers:
+    """Return stratified folds that keep the copies of a row together."""
+    return stratified_folds(X, codes, n_folds, rng, copies_among(X))
+
+
 def folds_in_turn(order: Integers, n_folds: int, groups: Integers | None = None) -> Integers:
     """The fold of each row, from an order of all rows or of one row of each group."""
     folds = np.empty(len(order if groups is None else groups), np.int64)
@@ -40,8 +46,18 @@ def folds_in_turn(order: Integers, n_folds: int, groups: Integers | None = None)
     return folds if groups is None else folds[groups]
 
 
+def hold_out(strata: Array, share: float, rng: np.random.Generator) -> Mask:
+    """Mark a random share of the rows, spread evenly over the strata, but never none or all."""
+    n_rows = len(strata)
+    count = min(max(round(share * n_rows), 1), n_rows - 1)
+    order = np.lexsort((rng.random(n_rows), factorize(strata)[1]))
+    held_out = np.zeros(n_rows, bool)
+    held_out[order[((np.arange(count) + 0.5) * n_rows / max(count, 1)).astype(int)]] = True
+    return held_out
+
+
 def copies_among(X: Data, sides: Integers | None = None) -> Integers | None:
-    """`repeated_records` for rows of any kind."""
+    """Return a code that the copies of a row share, or None if there are no copies."""
     keys = value_keys(X)
     return repeated_records(keys, np.zeros(len(keys), np.int64) if sides is None else sides)
 

@@ -17,22 +17,18 @@ from domainshift._inputs.names import listing
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Floats, Integers
 from domainshift._models.fitting import fit_clone, part_of
-from domainshift._models.folds import shuffled_order
+from domainshift._models.folds import folds_in_turn, shuffled_order
 from domainshift._models.outputs import predictions
+from domainshift._steps.roles import step_role
 from domainshift.base import call_with_domains
 
 _FEWEST_STORED = 20
 # On fewer rows clones learn too little to judge by, and more than the most add nothing.
 _FEWEST_ROWS, _FEWEST_PER_CLASS, _MOST_ROWS = 100, 25, 2000
 _N_FOLDS = 3
-# A loss is near zero if it is under this share of what the rows can teach a clone.
+# A loss is near zero if it is under this share of what a clone can reach on these rows.
 _NEAR_ZERO = 0.25
 _STANDARD_ERRORS, _MANY_MISTAKES, _MOST_GROWTH = 3, 10, 3
-
-
-def is_frozen(model: Any) -> bool:
-    """Whether fitting leaves the predictor as it is, alone or at the end of a pipeline."""
-    return is_frozen(model[-1]) if isinstance(model, Pipeline) else type(model) is FrozenEstimator
 
 
 def refuse_other_labels(model: Any, y: Column, name: str = "y") -> None:
@@ -55,7 +51,7 @@ def refuse_training_rows(model: Any, rows: Stack, place: str = "these rows") -> 
     labelled = np.flatnonzero(rows.labelled)
     if len(labelled) < _FEWEST_STORED:
         return
-    rows = part_of(rows, labelled)
+    rows = part_of(rows, labelled)._replace(weights=None)
     if evidence := _stored_rows(model, rows) or _unmatched_error(model, rows):
         raise ValueError(
             f"The fitted model seems to have been trained on {place}: {evidence}. Its results "
@@ -91,7 +87,7 @@ def _predictor_and_input(model: Any, rows: Stack) -> tuple[Any, Data]:
         if isinstance(model, FrozenEstimator):
             model = model.estimator
             continue
-        if len(model) > 1 and hasattr(steps := model[:-1], "transform"):
+        if len(model) > 1 and step_role(steps := model[:-1]).transforms:
             X = call_with_domains(steps.transform, X, domains=domains)
         model = model[-1]
     return model, X
@@ -102,7 +98,7 @@ def _keys(X: Any) -> Floats:
 
 
 def _unmatched_error(model: Any, rows: Stack) -> str | None:
-    """An error near zero that clones reach on their own training rows, and on no others."""
+    """Describe an error near zero that clones reach only on their own training rows."""
     rows = part_of(rows, shuffled_order(rows.X, np.random.default_rng(0))[:_MOST_ROWS])
     everything, y = np.arange(len(rows.labelled)), np.asarray(rows.y)
     classifies = is_classifier(model)
@@ -119,17 +115,18 @@ def _unmatched_error(model: Any, rows: Stack) -> str | None:
     if not own.mean() < _NEAR_ZERO * guessing:
         return None
     full, quarter, trained_on = np.empty(len(y)), np.empty(len(y)), []
+    folds = folds_in_turn(everything, _N_FOLDS)
     try:
         with warnings.catch_warnings(action="ignore"):
             for fold in range(_N_FOLDS):
-                test, train = everything[fold::_N_FOLDS], everything[everything % _N_FOLDS != fold]
-                fitted = fit_clone(_thawed(model), part_of(rows, train))
+                test, train = everything[folds == fold], everything[folds != fold]
+                fitted = fit_clone(_unfrozen(model), part_of(rows, train))
                 full[test] = losses(fitted, test)
                 trained_on.append(losses(fitted, train).mean())
-                quarter[test] = losses(fit_clone(_thawed(model), part_of(rows, train[::4])), test)
+                quarter[test] = losses(fit_clone(_unfrozen(model), part_of(rows, train[::4])), test)
     except Exception:  # a model that cannot be fitted again on these rows gives no evidence
         return None
-    limit, on_own_rows = _limit(guessing, quarter.mean(), full.mean()), np.mean(trained_on)
+    limit, on_own_rows = _least_error(guessing, quarter.mean(), full.mean()), np.mean(trained_on)
     noise = np.std(2 * full - quarter - own) / math.sqrt(len(y))
     is_far = own.mean() < min(_NEAR_ZERO * limit, limit - _STANDARD_ERRORS * noise)
     # Or it makes no mistake, where sixteen times the rows would still leave a clone with many.
@@ -141,8 +138,8 @@ def _unmatched_error(model: Any, rows: Stack) -> str | None:
     return None
 
 
-def _limit(guessing: float, with_a_quarter: float, with_all: float) -> float:
-    """The error that clones might reach on far more rows, by the more hopeful of two curves.
+def _least_error(guessing: float, with_a_quarter: float, with_all: float) -> float:
+    """Extrapolate the clones' error to far more rows, by the lower of two learning curves.
 
     One is a + b / √n. In the other, their lead over guessing grows once more by the same factor,
     as it does while they have only begun to learn.
@@ -152,10 +149,10 @@ def _limit(guessing: float, with_a_quarter: float, with_all: float) -> float:
     return min(with_all, 2 * with_all - with_a_quarter, guessing - lead * growth)
 
 
-def _thawed(model: Any) -> Any:
+def _unfrozen(model: Any) -> Any:
     if isinstance(model, FrozenEstimator):
-        return _thawed(model.estimator)
+        return _unfrozen(model.estimator)
     if isinstance(model, Pipeline):
         *steps, (name, last) = model.steps
-        return clone(model).set_params(steps=[*steps, (name, _thawed(last))])
+        return clone(model).set_params(steps=[*steps, (name, _unfrozen(last))])
     return model

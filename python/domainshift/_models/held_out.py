@@ -6,21 +6,16 @@ from typing import Any
 import numpy as np
 
 from domainshift._compute.progress import progress
-from domainshift._inputs.rows import count_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Data, Floats, Integers, Name
-from domainshift._models.fitting import copy_of, copy_rows, fit_clone, part_of, target_name
-from domainshift._models.folds import copies_among, stratified_folds
-from domainshift._models.frozen import is_frozen, refuse_training_rows
+from domainshift._models.fitting import copy_of, fit_clone, part_of, target_name
+from domainshift._models.folds import folds_in_turn
+from domainshift._models.frozen import refuse_training_rows
 from domainshift._models.outputs import ModelInDomain, as_target
+from domainshift._steps.roles import step_role
 
 # The fold of a row that is always trained on.
 NO_FOLD = -1
-
-
-def class_folds(X: Data, codes: Integers, n_folds: int, rng: np.random.Generator) -> Integers:
-    """Folds with their share of each class, which keep the copies of a row together."""
-    return stratified_folds(X, codes, n_folds, rng, copies_among(X))
 
 
 def held_out_models(
@@ -34,21 +29,20 @@ def held_out_models(
     sample_weight: Floats | None = None,
     assume_held_out: bool = False,
 ) -> Iterator[tuple[int, Any]]:
-    """Each fold, and a model that was fitted without its rows and for the target `name`.
+    """Yield each fold, and a model that was fitted without its rows and for the target `name`.
 
     A frozen model has no such clones, so rows that it was evidently trained on are refused.
     """
-    if is_frozen(estimator) and not assume_held_out:
-        refuse_training_rows(
-            fit_clone(estimator, source._replace(X=copy_of(source.X)), name=name), source
-        )
+    source = source if sample_weight is None else source._replace(weights=sample_weight)
+    if step_role(estimator).is_frozen and not assume_held_out:
+        ready = fit_clone(estimator, source._replace(X=copy_of(source.X)), name=name)
+        refuse_training_rows(ready, source)
     for fold in progress(np.unique(folds[folds != NO_FOLD]).tolist(), "Cross-fitting"):
-        train, shown = np.flatnonzero(folds != fold), None
+        train, shown = part_of(source, np.flatnonzero(folds != fold)), None
         if target is not None:
-            rows = np.arange(count_rows(target.X))
+            rows = np.arange(len(target.labelled))
             shown = part_of(target, rows if target_folds is None else rows[target_folds != fold])
-        weights = None if sample_weight is None else sample_weight[train]
-        yield fold, fit_clone(estimator, part_of(source, train), shown, name, weights)
+        yield fold, fit_clone(estimator, train, shown, name)
 
 
 def held_out_outputs(
@@ -58,15 +52,16 @@ def held_out_outputs(
     folds: Integers,
     target: Stack | None = None,
     name: Name = None,
-    *,
-    target_folds: Integers | None = None,
     **options: Any,
 ) -> Array:
-    """`ask(model, rows)` for each source row in a fold, then with `target_folds` for the target's.
+    """Return `ask(model, rows)` for each source row in a fold, and then for each target row.
 
-    Each row is answered by the one of `held_out_models` that never saw it.
+    Each row is answered by the one of `held_out_models` that never saw it. The target's rows must
+    be in a random order.
     """
     name = target_name(source.domains.names) if name is None else name
+    n_target = 0 if target is None else len(target.labelled)
+    target_folds = folds_in_turn(np.arange(n_target), folds.max() + 1)
     numbers, answers = [], []
     for fold, model in held_out_models(
         estimator, source, folds, target, name, target_folds=target_folds, **options
@@ -76,5 +71,5 @@ def held_out_outputs(
         answers.append(ask(ModelInDomain(model, rows.domains.per_row()), rows.X))
         if target is not None and len(own := np.flatnonzero(target_folds == fold)):
             numbers.append(len(folds) + own)
-            answers.append(ask(as_target(model, name), copy_rows(target.X, own)))
+            answers.append(ask(as_target(model, name), part_of(target, own).X))
     return np.concatenate(answers)[np.argsort(np.concatenate(numbers))]

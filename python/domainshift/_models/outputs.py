@@ -10,6 +10,7 @@ from sklearn.utils import Tags, get_tags
 
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._models.fitting import copy_of
+from domainshift._steps.roles import step_role
 from domainshift.base import call_with_domains
 
 RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score")
@@ -25,17 +26,16 @@ def predictions(model: Any, X: Data, domains: Column = None) -> Array:
 
 def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
     """Any fitted classifier's log-probabilities or decision values, by `model.classes_`."""
-    if hasattr(model, "predict_proba"):
+    if step_role(model).predicts_by("predict_proba"):
         probabilities = call_with_domains(model.predict_proba, X, domains=domains)
         return np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY, dtype=np.float64))
-    if hasattr(model, "decision_function"):
+    if step_role(model).predicts_by("decision_function"):
         values = np.asarray(call_with_domains(model.decision_function, X, domains=domains), float)
         if values.ndim == 1:
             return np.column_stack([-values, values]) / 2
         if values.shape[1] == len(model.classes_) and not _scores_pairs(model):
             return values
-    predicted = np.asarray(call_with_domains(model.predict, X, domains=domains))
-    return (predicted[:, None] == np.asarray(model.classes_)).astype(np.float64)
+    return 1.0 * (predictions(model, X, domains)[:, None] == np.asarray(model.classes_))
 
 
 def _scores_pairs(model: Any) -> bool:
@@ -59,7 +59,7 @@ def scores_of_classes(model: Any, X: Data, classes: Array) -> Floats:
 
 def target_of(model: Any, name: Name) -> Name:
     """A frozen model, or one that reads a domain column, has its own name for the target."""
-    return getattr(model, "target_domain_", getattr(model, "target_domain", name))
+    return name if (own := step_role(model).target_domain) is None else own
 
 
 def as_target(model: Any, name: Name) -> "ModelInDomain":
@@ -67,7 +67,7 @@ def as_target(model: Any, name: Name) -> "ModelInDomain":
 
 
 class ModelInDomain:
-    """A fitted model as a scorer needs it: told the rows' domains, and predicting only once."""
+    """A view of a fitted model for scorers, which passes it the domains and caches its answers."""
 
     def __init__(self, model: Any, domains: Column) -> None:
         self._model, self._domains = model, domains

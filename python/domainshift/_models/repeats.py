@@ -25,7 +25,7 @@ def check_groups(groups: Column, n_rows: int, name: str = "groups") -> Integers:
 
 
 def check_paired_groups(groups: Any, X: Data, Y: Data, names: tuple[str, str]) -> Integers:
-    """`within_sides` for the rows of two samples, from a pair of columns or one for them all."""
+    """Code the groups of two samples by `within_sides`, from a pair of columns or one for both."""
     sizes = count_rows(as_rows(X, names[0])), count_rows(as_rows(Y, names[1]))
     if isinstance(groups, tuple | list) and len(groups) == 2:
         parts = []

@@ -26,7 +26,7 @@ def _keep_the_scale_of_the_paper(state: State) -> None:
     state["unit_variance"] = False
 
 
-def _vouch_for_no_rows(state: State) -> None:
+def _keep_checking_frozen_models(state: State) -> None:
     state["assume_held_out"] = False
 
 
@@ -49,7 +49,7 @@ MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
         "DomainEstimator": _name_dates_as_pandas_does,
         "MSDA": _keep_the_output_unscaled,
         "MDA": _keep_the_scale_of_the_paper,
-        "LabelShiftClassifier": _vouch_for_no_rows,
+        "LabelShiftClassifier": _keep_checking_frozen_models,
         **dict.fromkeys(
             ("SharedModel", "MeanMatching", "DANNClassifier", "SDA"),
             _note_that_nothing_was_rescaled,

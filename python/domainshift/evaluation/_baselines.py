@@ -19,8 +19,9 @@ from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Name
 from domainshift._models.fitting import fit_clone
+from domainshift._steps.roles import step_role
 from domainshift.alignment.scaler import DomainScaler
-from domainshift.base import DomainEstimator, accepts
+from domainshift.base import DomainEstimator
 from domainshift.evaluation._metrics import UndefinedMetric
 from domainshift.evaluation._trials import names_label_free_scorer
 from domainshift.evaluation.search import DomainSearchCV
@@ -56,14 +57,14 @@ class Baseline(BaseEstimator):
         else:
             rows = stack(X, y, domains, X_target, y_target, self.target_domain)
             is_target = rows.domains.rows_of(self.target_domain)
-            taught = np.asarray(rows.y)[is_target & rows.labelled]
+            labels = np.asarray(rows.y)[is_target & rows.labelled]
             if self.rows == "all":
                 rows = rows.take(rows.labelled | ~is_target)
-            elif len(taught) == 0:
+            elif len(labels) == 0:
                 raise UndefinedMetric("this scorer shows no target labels to learn from")
-            elif is_classifier(estimator) and (taught == taught[0]).all():
-                # One class can teach only a constant. The source supplies the list of classes.
-                estimator = DummyClassifier(strategy="constant", constant=taught[:1].tolist())
+            elif is_classifier(estimator) and (labels == labels[0]).all():
+                # One class gives a constant model. The source supplies the list of classes.
+                estimator = DummyClassifier(strategy="constant", constant=labels[:1].tolist())
             else:
                 rows = rows.take(rows.labelled & is_target)
         self.estimator_ = fit_clone(estimator, rows)
@@ -101,19 +102,15 @@ def adapts(model: Any) -> bool:
         return any(map(adapts, [model.estimator, *options]))
     if isinstance(model, LabelledOnly):
         return adapts(model.step)
-    fit = getattr(model, "fit", None)
-    return fit is not None and (accepts(fit, "domains") or accepts(fit, "X_target"))
+    return any(map(step_role(model).takes, ("domains", "X_target")))
 
 
 def withheld_from(model: Any, shows_target: bool) -> str | None:
-    """What a part of the model that adapts is not given, and why."""
-    if isinstance(model, FrozenEstimator) or not hasattr(model, "get_params"):
-        return None
+    """Say what a part of the model that adapts is not given, and why."""
     routes = adapts(model)
-    for part in (model, *model.get_params(deep=True).values()):
-        if not isinstance(part, DomainEstimator):
-            continue
-        name, uses_target = type(part).__name__, hasattr(part, "target_domain")
+    for part in [] if isinstance(model, FrozenEstimator) else step_role(model).parts:
+        name = type(part.step).__name__
+        uses_target = isinstance(part.step, DomainEstimator) and part.target_domain is not None
         if not routes and (uses_target or part.uses_domains):
             return (
                 f"{name} got no {'target rows' if uses_target else 'domains'}, since "
@@ -135,7 +132,7 @@ def without_adaptation(model: Any) -> Any:
         return clone(model).set_params(steps=steps)
     if isinstance(model, DomainScaler):
         return make_pipeline(FunctionTransformer(to_dense), StandardScaler())
-    if not hasattr(model, "predict"):
+    if not step_role(model).predicts_by("predict"):
         return "passthrough"
     if (inner := model.get_params(deep=False).get("estimator")) is not None:
         return without_adaptation(inner)
@@ -179,7 +176,7 @@ def identity(value: Any) -> str:
         return f"frozen at {id(value.estimator)}"
     if isinstance(value, Pipeline):
         steps = [identity(step) for _, step in value.steps if step not in (None, "passthrough")]
-        column = getattr(value, "domain_column", None)
+        column = step_role(value).domain_column
         return steps[0] if len(steps) == 1 and column is None else repr((steps, column))
     if hasattr(value, "get_params") and not isinstance(value, type):
         return f"{type(value)}{identity(value.get_params(deep=False))}"

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from domainshift._inputs.types import Floats, Integers, Mask
 
-# The held-out rows are dealt into about this many blocks in all, each left out in turn.
+# The held-out rows are split into about this many blocks in all, each left out in turn.
 _N_BLOCKS = 20
 
 
@@ -33,7 +33,7 @@ def paired_gains(scores: pd.DataFrame, model: Any, reference: Any) -> pd.DataFra
 
 
 def _variance_over_rows(gains: pd.DataFrame, jackknifed: Floats) -> float:
-    """Of the mean gain on one domain, from each split's gain without each block of its rows."""
+    """Return the jackknife variance of the mean gain on one domain."""
     means = jackknifed[gains.index].mean(axis=0)
     return (len(means) - 1) * means.var() if len(means) > 1 else math.nan
 
@@ -63,7 +63,7 @@ def margin_over_domains(
 def margin_over_rows(
     gains: pd.DataFrame, jackknifed: Floats, labelled_share: float, confidence: float
 ) -> float:
-    """For one target. Repeats draw from the same rows, so they do not reduce their sampling."""
+    """Return the half width for one target, whose sampling noise repeats do not reduce."""
     variance, freedom = _variance_over_rows(gains, jackknifed), jackknifed.shape[1] - 1
     if math.isnan(variance):
         return math.nan

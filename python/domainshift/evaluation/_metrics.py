@@ -8,44 +8,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import (
-    accuracy_score,
-    average_precision_score,
-    f1_score,
-    get_scorer,
-    get_scorer_names,
-    jaccard_score,
-    make_scorer,
-    precision_score,
-    recall_score,
-    roc_auc_score,
-)
+from sklearn.metrics import accuracy_score, get_scorer, get_scorer_names, roc_auc_score
 
 from domainshift._inputs.labels import factorize
 from domainshift._inputs.names import listing
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Data, Floats
+from domainshift._steps.roles import step_role
 
 Scorer = Callable[..., float]
 
-# scikit-learn's scorers of these names take 1 as the positive class. With what each one scores.
-_OF_ONE_CLASS = {
-    "precision": (precision_score, "predict"),
-    "f1": (f1_score, "predict"),
-    "jaccard": (jaccard_score, "predict"),
-    "average_precision": (average_precision_score, ("decision_function", "predict_proba")),
-}
-
-
 _OVER_CLASSES = {
-    "precision": precision_score,
-    "recall": recall_score,
-    "f1": f1_score,
-    "jaccard": jaccard_score,
+    "precision": metrics.precision_score,
+    "recall": metrics.recall_score,
+    "f1": metrics.f1_score,
+    "jaccard": metrics.jaccard_score,
 }
+# scikit-learn's scorers of these names take 1 as the positive class.
+_OF_ONE_CLASS = _OVER_CLASSES | {"average_precision": metrics.average_precision_score}
 
 
 class UndefinedMetric(ValueError):
@@ -63,13 +47,13 @@ class OutputScorer:
             warnings.simplefilter("error", UndefinedMetricWarning)
             try:
                 if (y == y[0]).all():
-                    self._require_some_meaning(model, y)
+                    self._require_informative(model, y)
                 return self._with_every_class(model, X, y, sample_weight)
             except UndefinedMetricWarning as warning:
                 reason = re.sub(r" and being set to \S+|\. Use .*", "", str(warning))
                 raise UndefinedMetric(reason) from None
 
-    def _require_some_meaning(self, model: Any, y: Array) -> None:
+    def _require_informative(self, model: Any, y: Array) -> None:
         """On equal labels, a metric that scores a good and a bad constant alike says nothing."""
         if is_classifier(model):
             classes = np.union1d(model.classes_, y[:1])
@@ -110,14 +94,11 @@ def default_metric(estimator: Any) -> str:
 def find_metric(scoring: Any, labels: Array, pos_label: Any = None) -> Scorer:
     """A scorer `(model, X, y, sample_weight=None)` from its name; a callable is kept."""
     if callable(scoring):
-        if getattr(scoring, "__module__", "").startswith("sklearn.metrics.") and hasattr(
-            scoring, "__name__"
-        ):
+        if any(scoring is metric for metric in vars(metrics).values()):
             raise ValueError(
                 f"scoring got the metric {scoring.__name__}; wrap it with make_scorer, or name it."
             )
-        is_made = type(scoring).__module__.startswith("sklearn.metrics.")
-        return OutputScorer(scoring) if is_made else scoring
+        return OutputScorer(scoring) if isinstance(scoring, type(get_scorer("r2"))) else scoring
     return own_score if scoring == "score" else OutputScorer(_named(scoring, labels, pos_label))
 
 
@@ -138,9 +119,9 @@ def _named(scoring: Any, labels: Array, pos_label: Any) -> Scorer:
             f"scorer; got {scoring!r}."
         )
     if scoring in _OF_ONE_CLASS and pos_label is not None:
-        metric, response = _OF_ONE_CLASS[scoring]
-        positive = _positive_class(labels, pos_label, scoring)
-        return make_scorer(metric, response_method=response, pos_label=positive)
+        method = "predict" if scoring in _OVER_CLASSES else ("decision_function", "predict_proba")
+        metric, positive = _OF_ONE_CLASS[scoring], _positive_class(labels, pos_label, scoring)
+        return metrics.make_scorer(metric, response_method=method, pos_label=positive)
     stem, _, average = scoring.partition("_")
     if stem in _OVER_CLASSES and average in ("macro", "weighted"):
         return functools.partial(_over_present_classes, _OVER_CLASSES[stem], average=average)
@@ -150,7 +131,7 @@ def _named(scoring: Any, labels: Array, pos_label: Any) -> Scorer:
 def _over_present_classes(
     metric: Callable[..., float], model: Any, X: Data, y: Array, **options: Any
 ) -> float:
-    """A class that no row has would count as 0."""
+    """Average over the classes in `y`, since one that no row has would count as 0."""
     return metric(y, model.predict(X), labels=np.unique(y), zero_division=0, **options)
 
 
@@ -181,7 +162,7 @@ def own_score(model: Any, X: Data, y: Array, **weights: Any) -> float:
 
 
 def _positive_class(labels: Array, pos_label: Any, metric: str) -> Any:
-    """None stands for each class in turn."""
+    """Return the positive class, or None to take each class in turn."""
     classes = factorize(labels)[0].tolist()
     if pos_label is not None:
         if pos_label not in classes:
@@ -221,7 +202,7 @@ def ranking_scores(model: Any, X: Data) -> Floats:
     """For two classes a score for the second; otherwise a column for each of `classes_`."""
     methods = ["decision_function", "predict_proba"]
     for method in methods if len(model.classes_) == 2 else reversed(methods):
-        if hasattr(model, method):
+        if step_role(model).predicts_by(method):
             scores = np.asarray(getattr(model, method)(X))
             return scores[:, 1] if scores.shape[1:] == (2,) else scores
     raise ValueError("The model has neither predict_proba nor decision_function.")

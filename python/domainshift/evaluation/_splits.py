@@ -1,6 +1,5 @@
 """Which rows a model learns from, which it sees of the target, and which it is scored on."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from pandas.api.types import is_list_like
 from domainshift._inputs.labels import factorize
 from domainshift._inputs.names import listing, plain_name
 from domainshift._inputs.parameters import check_choice, check_count, check_flag, check_seed
-from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Integers, Name, Seed
 from domainshift._models.folds import copies_among, folds_in_turn
@@ -103,8 +101,8 @@ def domain_splits(
                     "domains, so no row of it is new. To score known groups in a new domain, give "
                     "a group another name in each domain."
                 )
-            for i, (taught, seen, test) in enumerate(draws):
-                splits.append(Split(name, i, train, taught, seen, test[is_new[test]], source))
+            for i, (shown, seen, test) in enumerate(draws):
+                splits.append(Split(name, i, train, shown, seen, test[is_new[test]], source))
     if not any(len(split.test) for split in splits):
         raise ValueError(
             f"protocol={protocol.n_labelled} leaves no labelled row to score in any held-out "
@@ -120,7 +118,7 @@ def _draw(
     rng: np.random.Generator,
     groups: Integers | None,
 ) -> tuple[Integers, Integers, Integers]:
-    """Not stratified, since that would tell the model the held-out domain's mix of classes."""
+    """Draw one split. It is not stratified, since that would reveal the domain's class mix."""
     labelled, rest = np.split(rng.permutation(known), [protocol.n_labelled])
     seen, test = np.split(rest, [len(rest) // 2]) if protocol.scores_fresh_rows else (rest, rest)
     if groups is not None:  # No row is scored whose group the model was shown as something else.
@@ -140,15 +138,13 @@ def row_folds(
     classes: bool,
     random_state: Seed,
     groups: Integers | None = None,
-) -> Iterator[Integers]:
-    """Labelled rows split into folds, each with its share of every domain and class."""
+) -> list[Integers]:
+    """Split labelled rows into folds, each with its share of every domain and class."""
     labels: Array = np.asarray(rows.y)[among]
     keys = check_seed(random_state).random(len(among))
     strata = factorize(labels)[1] if classes else np.zeros(len(among))
     # Groups and copies stay together, or a model would be scored on what it has seen.
-    records = (
-        copies_among(take_rows(rows.X, among)) if groups is None else factorize(groups[among])[1]
-    )
+    records = copies_among(rows.take(among).X) if groups is None else factorize(groups[among])[1]
     order = first_of_each(np.lexsort((keys, strata, rows.domains.codes[among])), records)
     folds = folds_in_turn(order, n_folds, records)
-    return (among[folds == fold] for fold in range(min(n_folds, len(order))))
+    return [among[folds == fold] for fold in range(min(n_folds, len(order)))]

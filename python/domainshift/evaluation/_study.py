@@ -9,7 +9,7 @@ from domainshift._inputs.frames import is_frame, pop_column
 from domainshift._inputs.labels import require_labels
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Column, Data
-from domainshift._models.fitting import copy_rows, part_of
+from domainshift._models.fitting import part_of
 from domainshift.evaluation._splits import Split
 
 
@@ -46,4 +46,4 @@ def shown_rows(rows: Stack, split: Split) -> tuple[Stack, Stack | None]:
         labels = np.asarray(rows.y)
         y = np.ma.MaskedArray(np.zeros(len(seen), labels.dtype), True)
         y[np.searchsorted(seen, split.labelled)] = labels[split.labelled]
-    return part_of(rows, split.train), Stack(copy_rows(rows.X, seen), y, rows.domains.take(seen))
+    return part_of(rows, split.train), part_of(rows, seen)._replace(y=y)

@@ -21,8 +21,9 @@ from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Data, Floats, Integers
-from domainshift._models.fitting import copy_rows, fit_clone, plain_labels
+from domainshift._models.fitting import fit_clone, part_of, plain_labels
 from domainshift._models.outputs import Replay, as_target
+from domainshift._steps.roles import step_role
 from domainshift.evaluation._metrics import (
     OutputScorer,
     Scorer,
@@ -44,7 +45,7 @@ class Outcome(NamedTuple):
     scores: dict[str, float]
     problems: dict[str, str]
     predictions: dict[str, Array] | None = None
-    # For each metric, the score without each of the judge's blocks of rows.
+    # For each metric, the score without each of the runner's blocks of rows.
     jackknifed: dict[str, Floats] | None = None
 
 
@@ -52,8 +53,8 @@ def is_label_free(scorer: Scorer) -> bool:
     return "X_target" in inspect.signature(scorer).parameters
 
 
-class Judge(NamedTuple):
-    """How models are scored."""
+class TrialRunner(NamedTuple):
+    """Fits models on splits and scores them, keeping the reason for each failure."""
 
     scorers: dict[str, Scorer]
     raises: bool = False
@@ -77,14 +78,15 @@ class Judge(NamedTuple):
         return [self._score(rows, estimator, model, split) for split in splits]
 
     def _score(self, rows: Stack, estimator: Any, model: Any, split: Split) -> Outcome:
-        X, y = copy_rows(rows.X, split.test), np.asarray(rows.y)[split.test]
+        X, y = part_of(rows, split.test).X, np.asarray(rows.y)[split.test]
         model, outcome = as_target(model, split.domain), Outcome({}, {})
+        weights = {} if rows.weights is None else {"sample_weight": rows.weights[split.test]}
         for metric, scorer in self.scorers.items():
             try:
                 if is_label_free(scorer):
                     score = _score_without_labels(scorer, estimator, rows, split)
                 else:
-                    score = float(scorer(model, X, y))
+                    score = float(scorer(model, X, y, **weights))
                 if math.isnan(score):
                     raise UndefinedMetric("the scorer gave NaN")
                 outcome.scores[metric] = score
@@ -131,23 +133,22 @@ def _score_without_labels(scorer: Scorer, estimator: Any, rows: Stack, split: Sp
     source, target = shown_rows(rows, split)
     if target is None:
         raise ValueError("This scorer needs target rows; use protocol='unlabelled'.")
-    domains = source.domains.per_row()
-    return float(
-        scorer(estimator, source.X, plain_labels(source), X_target=target.X, domains=domains)
-    )
+    options = {"X_target": target.X, "domains": source.domains.per_row()}
+    options |= {} if source.weights is None else {"sample_weight": source.weights}
+    return float(scorer(estimator, source.X, plain_labels(source), **options))
 
 
 def _predict(model: Any, X: Data) -> dict[str, Array]:
     columns = {"predicted": np.asarray(model.predict(X))}
-    has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
+    has_scores = any(map(step_role(model).predicts_by, ("predict_proba", "decision_function")))
     if has_scores and len(getattr(model, "classes_", ())) == 2:
         columns["decision"] = ranking_scores(model, X)
     return columns
 
 
-def make_judge(
+def make_runner(
     scoring: Any, estimators: Sequence[Any], rows: Stack, pos_label: Any, on_error: str = "report"
-) -> Judge:
+) -> TrialRunner:
     """Check the labels against the estimators, and find the scorers."""
     classifies, regresses = (any(map(kind, estimators)) for kind in (is_classifier, is_regressor))
     if classifies and regresses:
@@ -155,25 +156,19 @@ def make_judge(
     if classifies or regresses:
         (check_classes if classifies else check_responses)(rows.y, None)
     scorers = find_scorers(scoring, estimators[0], np.asarray(rows.y)[rows.labelled], pos_label)
-    return Judge(scorers, check_choice("on_error", on_error, ("report", "raise")) == "raise")
+    return TrialRunner(scorers, check_choice("on_error", on_error, ("report", "raise")) == "raise")
 
 
 def find_scorers(scoring: Any, estimator: Any, labels: Array, pos_label: Any) -> dict[str, Scorer]:
     named = _by_name(default_metric(estimator) if scoring is None else scoring)
-    return {
-        name: LABEL_FREE[item]
-        if isinstance(item, str) and item in LABEL_FREE
-        else find_metric(item, labels, pos_label)
-        for name, item in named.items()
-    }
+    found = {name: LABEL_FREE.get(str(item), item) for name, item in named.items()}
+    return {name: find_metric(item, labels, pos_label) for name, item in found.items()}
 
 
 def names_label_free_scorer(scoring: Any) -> bool:
     """Whether the first scorer, which decides a search, needs target rows and not their labels."""
     first = next(iter(_by_name(scoring).values()))
-    return (
-        is_label_free(first) if callable(first) else isinstance(first, str) and first in LABEL_FREE
-    )
+    return is_label_free(first) if callable(first) else str(first) in LABEL_FREE
 
 
 def _by_name(scoring: Any) -> Mapping[str, Any]:
@@ -198,7 +193,7 @@ def _metric_name(scoring: Any) -> str:
 def run_all(
     work: Callable[..., Any], rows: Stack, jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
 ) -> list[Any]:
-    """`work(rows, *job)` for each job, on whichever back end joblib is set to."""
+    """Run `work(rows, *job)` for each job, on whichever back end joblib is set to."""
     # X goes by itself, so that Dask sends it to each worker once.
     labels = rows._replace(X=None)
     calls = (delayed(_with_rows)(work, rows.X, labels, job) for job in progress(jobs, "Fitting"))

@@ -12,11 +12,12 @@ from domainshift._inputs.frames import pop_column, require_same_order
 from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_flag, check_seed
 from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Name, Seed
+from domainshift._inputs.types import Column, Data, Floats, Mask, Name, Seed
 from domainshift._models.fitting import fit_clone, part_of
 from domainshift._models.folds import copies_among
-from domainshift._models.frozen import is_frozen, refuse_other_labels, refuse_training_rows
+from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
 from domainshift._models.repeats import check_groups
+from domainshift._steps.roles import step_role
 from domainshift.base import accepts
 from domainshift.evaluation._baselines import (
     FEW_LABELS,
@@ -34,7 +35,7 @@ from domainshift.evaluation._study import check_models, read_rows
 from domainshift.evaluation._trials import (
     Outcome,
     is_label_free,
-    make_judge,
+    make_runner,
     run_all,
     tabulate,
     warn_of_failures,
@@ -74,53 +75,70 @@ def compare(
     models : dict from name to estimator
         All classifiers or all regressors. Clones are fitted. One in a `FrozenEstimator` is scored
         as it is, so it must not have been trained on a held-out domain.
-    X : rows of any kind that the models take
-    y : array of shape (n,)
+    X : rows of shape (n_samples, ...)
+        Anything that the models take, such as an array, a frame or a list of texts.
+    y : array-like of shape (n_samples,)
         Missing where a row has no label. Such rows are never scored.
-    domains : array of shape (n,), or the name of a column of `X`
+    domains : array-like of shape (n_samples,), or the name of a column of `X`
         A named column is dropped from `X`.
-    groups : array of shape (n,), or the name of a column of `X`, optional
+    groups : array-like of shape (n_samples,), or the name of a column of `X`, default=None
         Rows that belong together, such as the visits of one patient. They count as one in the
         interval, and are not scored if one of them was trained on, in any domain. Copies of a row
         within a domain are found without it. A named column is dropped from `X`.
-    protocol : "unseen", "unlabelled" or int
+    protocol : {"unseen", "unlabelled"} or int, default="unseen"
         What a model sees of the held-out domain: nothing, its rows without labels, or that many
         labelled rows, drawn at random and never scored.
-    scoring : str, scorer, or a list or dict of them, optional
+    scoring : str, scorer, or a list or dict of them, default=None
         scikit-learn's scorers, `"sensitivity"`, `"specificity"`, `"auc"`, and the label-free
         `"importance_weighted"`, `"reverse_validation"` and `"confidence"`. By default accuracy or
         R². Higher is better.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         How many fits joblib runs at once.
-    baseline : estimator, optional
+    baseline : estimator, default=None
         The model for "no adaptation". By default each adapting model is measured against itself
         without its adapting steps, and other models against the first such baseline.
-    pairs : bool
+    pairs : bool, default=False
         Train on each other domain alone, rather than on all of them.
-    targets : name or list of names, optional
+    targets : name or list of names, default=None
         The domains to hold out; by default all that have labels.
-    n_repeats : int, optional
+    n_repeats : int, default=None
         By default 10 where rows are drawn at random, and otherwise 1.
-    score_on : "seen" or "fresh"
+    score_on : {"seen", "fresh"}, default="seen"
         Score on the unlabelled rows that the model saw, or show it half and score on the rest.
-    also_unlabelled : bool
+    also_unlabelled : bool, default=False
         With k labelled rows, also show the domain's other rows without their labels.
-    pos_label : optional
+    pos_label : class label, default=None
         The positive class for sensitivity, specificity, recall, precision, F1, Jaccard and average
         precision. Needed for two classes unless the greater is 1 or True. Above two classes, the
         first three are by default the mean over classes.
-    keep_predictions : bool
+    keep_predictions : bool, default=False
         Fill the result's `predictions`.
-    on_error : "report" or "raise"
+    on_error : {"report", "raise"}, default="report"
         What to do when a fit or a scorer fails. An undefined metric is always just reported.
-    assume_held_out : bool
-        Vouch that no frozen model was trained on the rows that score it, even if they look so.
-    random_state : int, generator or None
-        For the draws of rows. Models keep their own.
+    assume_held_out : bool, default=False
+        State that no frozen model was trained on the rows that score it, even if they look so.
+    random_state : int, generator or None, default=0
+        The seed of the draws of rows. Models keep their own.
 
     Returns
     -------
     Comparison
+        The scores. Print it for a table and a verdict on each model.
+
+    References
+    ----------
+    .. [1] C. Nadeau and Y. Bengio, "Inference for the generalization error", Machine Learning,
+       2003.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y, sites = [[0], [1], [10], [11]], [0, 1, 0, 1], ["a", "a", "b", "b"]
+    >>> models = {"scaled": ds.make_pipeline(ds.DomainScaler(), LogisticRegression())}
+    >>> result = ds.compare(models, X, y, domains=sites, protocol="unlabelled")
+    >>> result.summary()["mean"].to_dict()
+    {'scaled': 1.0, 'no adaptation': 0.5}
     """
     models = check_models(models, "models")
     if odd := [name for name in models if name is None or isinstance(name, tuple)]:
@@ -131,24 +149,26 @@ def compare(
         X, groups = pop_column(X, groups, "X")
     require_same_order(X=X, y=y, groups=groups)
     rows = read_rows(X, y, domains)
-    groups = _groups(rows, groups)
-    judge = make_judge(scoring, [*models.values(), *given.values()], rows, pos_label, on_error)
-    judge = judge._replace(keeps_predictions=check_flag("keep_predictions", keep_predictions))
+    codes = rows.domains.codes
+    groups = copies_among(rows.X, codes) if groups is None else check_groups(groups, len(codes))
+    runner = make_runner(scoring, [*models.values(), *given.values()], rows, pos_label, on_error)
+    runner = runner._replace(keeps_predictions=check_flag("keep_predictions", keep_predictions))
     splits = domain_splits(rows, rules, random_state, pairs=pairs, targets=targets, groups=groups)
     held_out = {split.domain: rows.domains.rows_of(split.domain) for split in splits}
-    for model in filter(is_frozen, [*models.values(), *given.values()]):
+    frozen = {name: one for name, one in (models | given).items() if step_role(one).is_frozen}
+    for model in frozen.values():
         refuse_other_labels(model, rows.y)
     if check_flag("assume_held_out", assume_held_out):
-        judge = judge._replace(scorers={k: _vouching(one) for k, one in judge.scorers.items()})
+        runner = runner._replace(scorers={k: _held_out(one) for k, one in runner.scorers.items()})
     else:
-        _refuse_training_domains({**models, **given}, rows, held_out)
+        _refuse_training_domains(frozen, rows, held_out)
     scored = [rows.labelled & inside for inside in held_out.values()]
     blocks = jackknife_blocks(scored, groups, check_seed(random_state))
-    judge = judge._replace(blocks=blocks)
+    runner = runner._replace(blocks=blocks)
 
     plain, references = choose_baselines(models, baseline)
     baselines = {name: Baseline(estimator, "source") for name, estimator in plain.items()}
-    if rules.n_labelled and not is_frozen(plain[NO_ADAPTATION]):  # which no label can teach
+    if rules.n_labelled and not step_role(plain[NO_ADAPTATION]).is_frozen:
         baselines |= {name: Baseline(plain[NO_ADAPTATION], on) for name, on in FEW_LABELS.items()}
     if taken := [name for name in models if name in baselines]:
         raise ValueError(
@@ -156,20 +176,20 @@ def compare(
             "Rename the model, or pass it as baseline."
         )
     entries = models | baselines
-    twins = _twins(models, baselines, rules)
+    same_as = _same_fits(models, baselines, rules)
     jobs = [
         (name, group)
         for name, model in entries.items()
-        if name not in twins
+        if name not in same_as
         for group in _sharing_a_fit(model, splits, rules)
     ]
-    results = run_all(judge.trials, rows, [(entries[name], group) for name, group in jobs], n_jobs)
+    results = run_all(runner.trials, rows, [(entries[name], group) for name, group in jobs], n_jobs)
     found: dict[Any, list[Outcome]] = {name: [] for name in entries}
     for (name, _), result in zip(jobs, results, strict=True):
         found[name] += result
-    outcomes = {(name,): found[twins.get(name, name)] for name in entries}
+    outcomes = {(name,): found[same_as.get(name, name)] for name in entries}
 
-    scores, failures = tabulate(["model"], outcomes, splits, list(judge.scorers))
+    scores, failures = tabulate(["model"], outcomes, splits, list(runner.scorers))
     warn_of_failures(failures)
     predictions = _predictions(outcomes, splits) if keep_predictions else None
     estimators = {name: model.estimator for name, model in baselines.items()}
@@ -184,26 +204,21 @@ def compare(
         predictions,
         n_scored,
         {name: reason for name, reason in withheld.items() if reason},
-        _jackknifed(outcomes, list(judge.scorers), blocks.max() + 1),
+        _jackknifed(outcomes, list(runner.scorers), blocks.max() + 1),
     )
 
 
-def _groups(rows: Stack, given: Column) -> Integers | None:
-    if given is None:
-        return copies_among(rows.X, rows.domains.codes)
-    return check_groups(given, len(rows.labelled))
-
-
-def _vouching(scorer: Scorer) -> Scorer:
-    vouches = is_label_free(scorer) and accepts(scorer, "assume_held_out")
-    return functools.partial(scorer, assume_held_out=True) if vouches else scorer
+def _held_out(scorer: Scorer) -> Scorer:
+    """Have a label-free scorer assume that a frozen model never saw the rows."""
+    checks_rows = is_label_free(scorer) and accepts(scorer, "assume_held_out")
+    return functools.partial(scorer, assume_held_out=True) if checks_rows else scorer
 
 
 def _refuse_training_domains(
     models: Mapping[Any, Any], rows: Stack, held_out: Mapping[Name, Mask]
 ) -> None:
     for name, model in models.items():
-        for domain, inside in held_out.items() if is_frozen(model) else ():
+        for domain, inside in held_out.items():
             part = part_of(rows, np.flatnonzero(inside))
             try:
                 ready = fit_clone(model, part)
@@ -224,19 +239,19 @@ def _jackknifed(
     }
 
 
-def _twins(
+def _same_fits(
     models: Mapping[Any, Any], baselines: Mapping[str, Baseline], rules: Protocol
 ) -> dict[str, Any]:
     """For each baseline that would repeat another entry's fits, that entry."""
     fitted: dict[tuple[str, str], Any] = {}
     for name, model in models.items():
-        if not adapts(model) and not (rules.shows_target and accepts(model.fit, "X_target")):
+        if not adapts(model) and not (rules.shows_target and step_role(model).takes("X_target")):
             fitted.setdefault((identity(model), "all" if rules.n_labelled else "source"), name)
     first = {
         name: fitted.setdefault((identity(baseline.estimator), baseline.rows), name)
         for name, baseline in baselines.items()
     }
-    return {name: twin for name, twin in first.items() if twin != name}
+    return {name: other for name, other in first.items() if other != name}
 
 
 def _sharing_a_fit(model: Any, splits: Sequence[Split], rules: Protocol) -> list[list[Split]]:

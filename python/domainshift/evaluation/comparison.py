@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from domainshift._display import visible_lines, without_mathematics
-from domainshift._inputs.names import listing
+from domainshift._inputs.names import abridged, listing
 from domainshift._inputs.parameters import check_number
 from domainshift._inputs.types import Floats
 from domainshift.evaluation._baselines import FEW_LABELS, NO_ADAPTATION
@@ -37,6 +37,7 @@ class Comparison:
     references : dict
         For each model, the name of the baseline that its gain is measured against.
     protocol : str or int
+        What the models saw of each held-out domain.
     predictions : DataFrame or None
         With `keep_predictions`: for each scored `row` of `X`, its `y`, what was `predicted`, and
         for two classes the `decision` value for the second.
@@ -46,6 +47,15 @@ class Comparison:
         For each model with a part that got no target rows or no domains, the reason.
     jackknifed : dict or None
         For each (model, metric), the score of each split without each block of its rows.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y, sites = [[0], [1], [10], [11]], [0, 1, 0, 1], ["a", "a", "b", "b"]
+    >>> result = ds.compare({"linear": LogisticRegression()}, X, y, domains=sites)
+    >>> result.table().loc["linear"].to_dict()
+    {'a': 0.5, 'b': 0.5}
     """
 
     scores: pd.DataFrame
@@ -59,18 +69,29 @@ class Comparison:
     jackknifed: dict[tuple[Any, str], Floats] | None = None
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
-        """Models by held-out domains, averaged over repeats. By default for the first metric."""
+        """Return each model's score on each held-out domain, averaged over repeats.
+
+        Parameters
+        ----------
+        metric : str, default=None
+            One of the metrics that were scored. By default the first.
+
+        Returns
+        -------
+        DataFrame of shape (n_models, n_domains)
+            The models include the baselines.
+        """
         scores, _ = of_metric(self.scores, metric)
         return mean_table(scores, scores["model"], tasks(scores))
 
     def summary(self, metric: str | None = None, *, confidence: float = 0.95) -> pd.DataFrame:
-        """A row for each model, or with several metrics for each (model, metric).
+        """Summarise each model, or with several metrics each (model, metric), in one row.
 
         Parameters
         ----------
-        metric : str, optional
-            Summarise just this one.
-        confidence : float in (0, 1)
+        metric : str, default=None
+            Summarise just this one. By default all.
+        confidence : float in (0, 1), default=0.95
             The level of the interval.
 
         Returns
@@ -96,7 +117,20 @@ class Comparison:
         return summary.droplevel("metric") if len(metrics) == 1 else summary
 
     def plot(self, metric: str | None = None, *, ax: Any = None) -> Any:
-        """Draw each model's score on each domain against no adaptation; see `plot.scores`."""
+        """Draw each model's score on each domain against no adaptation; see `plot.scores`.
+
+        Parameters
+        ----------
+        metric : str, default=None
+            One of the metrics that were scored. By default the first.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. By default in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from domainshift import plot
 
         return plot.scores(self, metric, ax=ax)
@@ -112,8 +146,8 @@ class Comparison:
         if model in self.references:
             verdict = _verdict(gain, margin, reference) if len(scored) else "no score"
             for rival in filter(self.baselines.__contains__, ("target only", "pooled")):
-                lead, doubt = self._gain(scores, model, rival, confidence)
-                verdict += f"; lost to {rival}{_doubt(lead, doubt)}" if lead < -_TIE else ""
+                lead, noise = self._gain(scores, model, rival, confidence)
+                verdict += f"; lost to {rival}{_caveat(lead, noise)}" if lead < -_TIE else ""
             if len(scored) and model in (self.withheld or {}):
                 verdict += f", but {(self.withheld or {})[model]}"
         if 0 < len(scored) < len(means):
@@ -170,9 +204,8 @@ class Comparison:
         if not self.n_scored:
             return []
         sizes = [f"{name!r} ({count:,})" for name, count in self.n_scored.items()]
-        rest = f" and {len(sizes) - _MOST_SHOWN} more" * (len(sizes) > _MOST_SHOWN)
         scope = "the mean over such domains" if len(sizes) > 1 else "that domain alone"
-        return [f"Rows scored: {', '.join(sizes[:_MOST_SHOWN])}{rest}. Intervals are for {scope}."]
+        return [f"Rows scored: {abridged(sizes, _MOST_SHOWN)}. Intervals are for {scope}."]
 
     def __repr__(self) -> str:
         numbers, lines = self._report()
@@ -192,10 +225,10 @@ def _verdict(gain: float, margin: float, reference: str) -> str:
     if abs(gain) <= _TIE:
         return f"same as {reference}"
     outcome = "beat" if gain > 0 else "lost to"
-    return f"{outcome} {reference} by {abs(gain):.3g}{_doubt(gain, margin)}"
+    return f"{outcome} {reference} by {abs(gain):.3g}{_caveat(gain, margin)}"
 
 
-def _doubt(gain: float, margin: float) -> str:
+def _caveat(gain: float, margin: float) -> str:
     if math.isnan(margin):
         return " (no interval)"
     return " (within noise)" if abs(gain) <= margin else ""

@@ -14,15 +14,15 @@ from domainshift._inputs.rows import as_rows, join_rows
 from domainshift._inputs.slips import inner_fit
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Seed
-from domainshift._models.fitting import copy_rows, plain_labels, target_arguments, with_routing
+from domainshift._models.fitting import part_of, plain_labels, target_arguments, with_routing
 from domainshift.evaluation._splits import Split, check_protocol, domain_splits
 from domainshift.evaluation._study import check_models, read_rows, shown_rows
 from domainshift.evaluation._tables import mean_table, of_metric, tasks
 from domainshift.evaluation._trials import (
-    Judge,
     Outcome,
+    TrialRunner,
     describe_failures,
-    make_judge,
+    make_runner,
     run_all,
     tabulate,
     warn_of_failures,
@@ -40,15 +40,33 @@ class Sensitivity:
     ----------
     scores, failures : DataFrame
         As in `Comparison`, with the columns `embedding` and `classifier` in place of `model`.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y, sites = [[0], [1], [10], [11]], [0, 1, 0, 1], ["a", "a", "b", "b"]
+    >>> steps, models = {"none": None, "scaled": ds.DomainScaler()}, {"lr": LogisticRegression()}
+    >>> grid = ds.sensitivity_analysis(steps, models, X, y, domains=sites, protocol="unlabelled")
+    >>> grid.summary("classifier").loc["lr", ["worst", "best"]].tolist()
+    [0.5, 1.0]
     """
 
     scores: pd.DataFrame
     failures: pd.DataFrame
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
-        """Embeddings by classifiers: the mean over domains, by default of the first metric.
+        """Return the mean score over domains of each embedding with each classifier.
 
-        A cell that lacks a domain which others have is NaN, since its mean would not compare.
+        Parameters
+        ----------
+        metric : str, default=None
+            One of the metrics that were scored. By default the first.
+
+        Returns
+        -------
+        DataFrame of shape (n_embeddings, n_classifiers)
+            A cell that lacks a domain which others have is NaN, since its mean would not compare.
         """
         scores, _ = of_metric(self.scores, metric)
         keys = [scores["embedding"], scores["classifier"]]
@@ -59,10 +77,20 @@ class Sensitivity:
         return table.reindex(index=keys[0].unique(), columns=keys[1].unique())
 
     def summary(self, by: str = "embedding", metric: str | None = None) -> pd.DataFrame:
-        """For each "embedding", its scores across classifiers; or the reverse, by "classifier".
+        """Summarise each embedding's scores across classifiers, or the reverse.
 
-        The columns are `mean`, `std`, `variation` (the std over |mean|), `worst`, `best`,
-        and the `count` of cells with a score.
+        Parameters
+        ----------
+        by : {"embedding", "classifier"}, default="embedding"
+            What each row of the result describes.
+        metric : str, default=None
+            One of the metrics that were scored. By default the first.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `mean`, `std`, `variation` (the std over the absolute mean), `worst`,
+            `best`, and the `count` of cells with a score.
         """
         table = self.table(metric)
         table = table.T if check_choice("by", by, _FACTORS) == "embedding" else table
@@ -72,7 +100,20 @@ class Sensitivity:
         return pd.DataFrame(columns | extremes).rename_axis(by)
 
     def plot(self, metric: str | None = None, *, ax: Any = None) -> Any:
-        """Draw the table; see `plot.heat_map`, and also `plot.boxes`."""
+        """Draw the table; see `plot.heat_map`, and also `plot.boxes`.
+
+        Parameters
+        ----------
+        metric : str, default=None
+            One of the metrics that were scored. By default the first.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. By default in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from domainshift import plot
 
         return plot.heat_map(self, metric, ax=ax)
@@ -110,41 +151,76 @@ def sensitivity_analysis(
         None leaves the rows as they are. Each gets the rows that it would in `make_pipeline`.
     classifiers : dict from name to estimator
         All classifiers, or all regressors.
-    X, y, domains, protocol, scoring, n_jobs, pairs, targets, n_repeats, score_on, pos_label, \
-on_error, random_state
-        As in `compare`.
+    X : rows of shape (n_samples, ...)
+        Anything that the embeddings take.
+    y : array-like of shape (n_samples,)
+        Missing where a row has no label. Such rows are never scored.
+    domains : array-like of shape (n_samples,), or the name of a column of `X`
+        Each domain is held out in turn. A named column is dropped from `X`.
+    protocol : {"unseen", "unlabelled"} or int, default="unseen"
+        What a model sees of the held-out domain: nothing, its rows without labels, or that many
+        labelled rows.
+    scoring : str, scorer, or a list or dict of them, default=None
+        As in `compare`. By default accuracy or R².
+    n_jobs : int, default=None
+        How many fits joblib runs at once.
+    pairs : bool, default=False
+        Train on each other domain alone, rather than on all of them.
+    targets : name or list of names, default=None
+        The domains to hold out; by default all that have labels.
+    n_repeats : int, default=None
+        By default 10 where rows are drawn at random, and otherwise 1.
+    score_on : {"seen", "fresh"}, default="seen"
+        Score on the unlabelled rows that the model saw, or show it half and score on the rest.
+    pos_label : class label, default=None
+        The positive class, as in `compare`.
+    on_error : {"report", "raise"}, default="report"
+        What to do when a fit or a scorer fails.
+    random_state : int, generator or None, default=0
+        The seed of the draws of rows.
 
     Returns
     -------
     Sensitivity
+        The scores. Print it for tables.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y, sites = [[0], [1], [10], [11]], [0, 1, 0, 1], ["a", "a", "b", "b"]
+    >>> steps, models = {"none": None, "scaled": ds.DomainScaler()}, {"lr": LogisticRegression()}
+    >>> grid = ds.sensitivity_analysis(steps, models, X, y, domains=sites, protocol="unlabelled")
+    >>> grid.table()["lr"].to_dict()
+    {'none': 0.5, 'scaled': 1.0}
     """
     embeddings = check_models(embeddings, "embeddings", "transform")
     classifiers = check_models(classifiers, "classifiers")
     rules, rows = check_protocol(protocol, n_repeats, score_on), read_rows(X, y, domains)
     predictors = list(classifiers.values())
-    judge = make_judge(scoring, predictors, rows, pos_label, on_error)
+    runner = make_runner(scoring, predictors, rows, pos_label, on_error)
     splits = domain_splits(rows, rules, random_state, pairs=pairs, targets=targets)
-    jobs = [(judge, step, predictors, split) for step in embeddings.values() for split in splits]
+    jobs = [(runner, step, predictors, split) for step in embeddings.values() for split in splits]
     results = iter(run_all(_try_embedding, rows, jobs, n_jobs))
     outcomes = {}
     for embedding in embeddings:
         by_classifier = zip(*(next(results) for _ in splits), strict=True)
         for classifier, found in zip(classifiers, by_classifier, strict=True):
             outcomes[embedding, classifier] = found
-    scores, failures = tabulate(_FACTORS, outcomes, splits, list(judge.scorers))
+    scores, failures = tabulate(_FACTORS, outcomes, splits, list(runner.scorers))
     warn_of_failures(failures)
     return Sensitivity(scores, failures)
 
 
 def _try_embedding(
-    rows: Stack, judge: Judge, embedding: Any, predictors: Sequence[Any], split: Split
+    rows: Stack, runner: TrialRunner, embedding: Any, predictors: Sequence[Any], split: Split
 ) -> list[Outcome]:
     if embedding is not None and embedding != "passthrough" and len(split.test):
         try:
             rows, split = _embed(rows, embedding, split)
         except Exception as error:
-            return [judge.failure(error)] * len(predictors)
-    return [judge.trials(rows, predictor, [split])[0] for predictor in predictors]
+            return [runner.failure(error)] * len(predictors)
+    return [runner.trials(rows, predictor, [split])[0] for predictor in predictors]
 
 
 def _embed(rows: Stack, embedding: Any, split: Split) -> tuple[Stack, Split]:
@@ -155,7 +231,7 @@ def _embed(rows: Stack, embedding: Any, split: Split) -> tuple[Stack, Split]:
     options = {"domains": source.domains.per_row(), **target_arguments(target)}
     with inner_fit():
         fitted = pipeline.fit_transform(source.X, plain_labels(source), **options)
-    scored = pipeline.transform(copy_rows(rows.X, split.test))
+    scored = pipeline.transform(part_of(rows, split.test).X)
     seen = np.union1d(split.labelled, split.unlabelled)
     order, n_train = np.concatenate([split.train, seen, split.test]), len(split.train)
     X = join_rows(as_rows(fitted), as_rows(scored))

@@ -11,13 +11,8 @@ from domainshift._inputs.rounding import to_common_precision
 from domainshift._inputs.rows import count_rows, join_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix, Name
 from domainshift._models.folds import shuffled_order, value_keys
-from domainshift._models.repeats import (
-    first_of_each,
-    independent_rows,
-    within_sides,
-)
+from domainshift._models.repeats import first_of_each, independent_rows, within_sides
 from domainshift.monitoring._moved_features import (
-    Finding,
     compare_features,
     compare_sparse,
     feature_table,
@@ -43,7 +38,7 @@ class ComparedRows:
             self._keys = value_keys(self._sparse)
         else:
             self._table = read_table(source, target)
-            self._keys = _fingerprints(self._table.features, len(self.sides))
+            self._keys = _row_hashes(self._table.features, len(self.sides))
         self.left_out = self._table.left_out
         self.groups, self.grouped_by = groups, None
         if groups is None and (subjects := self._table.subjects):
@@ -97,10 +92,7 @@ class ComparedRows:
             pvalues = holm(np.array([finding.pvalue for finding in findings]))
         else:
             pvalues = self._pvalues_by_groups(columns, orders, max_groups, rng)
-        corrected: list[Finding] = [
-            finding._replace(pvalue=pvalue)
-            for finding, pvalue in zip(findings, pvalues, strict=True)
-        ]
+        corrected = [one._replace(pvalue=p) for one, p in zip(findings, pvalues, strict=True)]
         independent = first_of_each(orders[0], self.groups), first_of_each(orders[1], self.groups)
         return feature_table(names, with_new_values(features, corrected, independent), level)
 
@@ -131,7 +123,7 @@ def _joined_sparse(source: Data, target: Data) -> Matrix:
     return joined
 
 
-def _fingerprints(features: list[Feature], n_rows: int) -> Floats:
+def _row_hashes(features: list[Feature], n_rows: int) -> Floats:
     """One number for each row, which depends on its values alone."""
     keys = np.zeros(n_rows, np.uint64)
     for feature in features:

@@ -4,17 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import RidgeClassifier
 
 from domainshift._compute.kernels import Kernel
 from domainshift._inputs.labels import Classes, factorize
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix
 from domainshift._models.folds import stratified_folds
-from domainshift._models.frozen import is_frozen, refuse_other_labels
+from domainshift._models.frozen import refuse_other_labels
 from domainshift._models.held_out import held_out_outputs
 from domainshift._models.outputs import predictions, scores_of_classes
 from domainshift._models.repeats import effective_share
+from domainshift._steps.roles import step_role
 from domainshift.bounds.critic import Outputs
 from domainshift.distances.mmd import mean_products
 from domainshift.distances.permutation import MMDTestResult
@@ -34,14 +34,9 @@ class CrossFit(NamedTuple):
     mix: TargetMix
 
     def outputs(self, features: Matrix, positions: Integers) -> Outputs:
-        """For the rows at some positions, whose features are given."""
+        """Return the outputs for the rows at some positions, whose features are given."""
         is_target = positions >= len(self.wrong)
         return Outputs(features, self.scores[positions], self.predicted[positions], is_target)
-
-
-def stand_in(n_features: int) -> Any:
-    """A classifier of encoded rows, for the class mix where the user brings none."""
-    return RidgeClassifier(alpha=n_features)
 
 
 def cross_fit(
@@ -53,9 +48,9 @@ def cross_fit(
     assume_held_out: bool,
     rng: np.random.Generator,
 ) -> CrossFit:
-    """The rows are in a random order, and the source's all have one of `classes`."""
+    """Cross-fit on rows in a random order, of which the source's all have one of `classes`."""
     names = classes.names
-    if is_frozen(model):
+    if step_role(model).is_frozen:
         refuse_other_labels(model, source.y, "y_source")
         known = pd.Index(model.classes_)
         names = np.append(names, known[~known.isin(names)])
@@ -64,30 +59,21 @@ def cross_fit(
         predicted = pd.Index(names).get_indexer(predictions(fitted, X))
         return np.column_stack([scores_of_classes(fitted, X, names), predicted])
 
-    n_source, n_target = len(source.labelled), len(target.labelled)
+    n_source = len(source.labelled)
     units = None if groups is None else factorize(groups[0])[1]
-    worth = (1.0, 1.0) if groups is None else tuple(map(effective_share, groups))
+    shares = (1.0, 1.0) if groups is None else tuple(map(effective_share, groups))
     folds = stratified_folds(np.arange(n_source * 1.0), classes.codes, _N_FOLDS, rng, units)
-    target_folds = np.arange(n_target) % (folds.max() + 1)
-    answers = held_out_outputs(
-        ask,
-        model,
-        source,
-        folds,
-        target,
-        target_folds=target_folds,
-        assume_held_out=assume_held_out,
-    )
+    answers = held_out_outputs(ask, model, source, folds, target, assume_held_out=assume_held_out)
     scores, predicted = answers[:, :-1], answers[:, -1].astype(np.int64)
     held_out, on_target = np.split(scores[:, : len(classes.names)], [n_source])
-    mix = estimate_target_mix(held_out, classes.codes, on_target, worth=worth)
-    mix = mix.tested(model, source, rng)
+    mix = estimate_target_mix(held_out, classes.codes, on_target, effective_shares=shares)
+    mix = mix.validated(model, source, rng)
     return CrossFit(scores, predicted, predicted[:n_source] != classes.codes, mix)
 
 
 def mix_explains(features: Matrix, codes: Integers, test: MMDTestResult, mix: TargetMix) -> bool:
     """Whether the source's classes, mixed in the estimated shares, look like the target."""
-    source, target = mix.source, mix.if_only_the_mix_moved
+    source, target = mix.source, mix.label_shift_mix
     if np.abs(target - source).sum() / 2 < _MIX_MOVED or mix.trusted < 0.5:
         return False
     groups = np.append(codes, np.full(features.shape[0] - len(codes), len(source)))

@@ -71,7 +71,7 @@ def with_new_values(
 
 
 def _with_minor_test(main: Finding, minor: Finding, n_tests: int) -> Finding:
-    """Both as one, by a weighted Bonferroni correction."""
+    """Combine two tests by a weighted Bonferroni correction."""
     main = main._replace(pvalue=min(main.pvalue / (1 - _SMALL_SHARE), 1))
     minor = minor._replace(pvalue=min(minor.pvalue * n_tests / _SMALL_SHARE, 1))
     if minor.pvalue < main.pvalue and main.pvalue > _CERTAIN:

@@ -8,13 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.stats import rankdata
 
+from domainshift._compute.batches import row_batches
 from domainshift._inputs.mixed_tables import Feature
-from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 from domainshift.distances.permutation import random_splits
 
 _N_SPLITS = 2000
-_SCORES_AT_ONCE = 512
 
 
 def feature_scores(feature: Feature, rows: Integers) -> Matrix:
@@ -41,7 +40,7 @@ def pvalues_by_groups(means: Matrix, is_target: Mask, rng: np.random.Generator) 
     splits = random_splits(_N_SPLITS, len(is_target), int(is_target.sum()), rng)
     splits[0] = is_target
     members, largest, real = splits.astype(float), np.zeros(_N_SPLITS), []
-    for columns in row_slices(means.shape[1], _SCORES_AT_ONCE):
+    for columns in row_batches(means.shape[1], sum(members.shape)):
         statistics = _squared_t(members, means[:, columns].toarray())
         largest = np.maximum(largest, statistics.max(axis=1))
         real.append(statistics[0])
@@ -50,7 +49,7 @@ def pvalues_by_groups(means: Matrix, is_target: Mask, rng: np.random.Generator) 
 
 
 def _squared_t(members: Floats, values: Floats) -> Floats:
-    """With the larger of Student's and Welch's variances, since groups may differ in size."""
+    """Return t² by the larger of Student's and Welch's variances, as groups may differ in size."""
     values = values - values.mean(axis=0)
     m, n = members[0].sum(), len(values) - members[0].sum()
     sums, squares, total = members @ values, members @ values**2, np.sum(values**2, axis=0)

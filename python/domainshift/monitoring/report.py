@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
+from sklearn.linear_model import RidgeClassifier
 
 from domainshift._inputs.domains import check_domains, read_domain_column
 from domainshift._inputs.frames import pop_column, require_same_order
@@ -17,8 +18,8 @@ from domainshift._inputs.slips import looks_like_a_quantity
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Column, Data, Integers, Seed
 from domainshift._models.fitting import domain_column_of, part_of, target_name
-from domainshift._models.frozen import is_frozen
 from domainshift._models.repeats import check_paired_groups
+from domainshift._steps.roles import step_role
 from domainshift.bounds.held_out import disagreement_of
 from domainshift.bounds.observed import source_and_target_rows, without_domain_column
 from domainshift.bounds.result import check_delta
@@ -26,7 +27,7 @@ from domainshift.distances.permutation import MMDTestResult, mmd_test
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.monitoring._advice import Evidence, advise
 from domainshift.monitoring._compared_rows import ComparedRows, Sides
-from domainshift.monitoring._model_under_shift import cross_fit, mix_explains, stand_in
+from domainshift.monitoring._model_under_shift import cross_fit, mix_explains
 from domainshift.monitoring.report_result import ShiftReport, untested_among
 
 _FEWEST_LABELS = 10
@@ -49,34 +50,52 @@ def shift_report(
 
     Parameters
     ----------
-    X_source, X_target : array, sparse matrix, frame or list of texts
+    X_source, X_target : {array-like, sparse matrix, frame, list of texts} of n and m rows
         Frames may hold missing values, categories, dates and text. Identifiers and dates that do
         not overlap cannot be tested, and the verdict names them. Copies of a row count once.
-    y_source : array of shape (n,), optional
+    y_source : array-like of shape (n,), default=None
         Classes add the target's class mix. Classes or numbers make the advice fit the task.
-    model : scikit-learn estimator, optional
+    model : scikit-learn estimator, default=None
         With `y_source`, a classifier adds a bound on its error. Clones are fitted in five folds on
         the rows as they were given, so it need not be fitted and is not changed. One in a
         `FrozenEstimator` is used as it is, and needs source rows that it was not trained on.
-    domains : array of shape (n,), optional
+    domains : array-like of shape (n,), default=None
         The domains of the source rows, for a model that takes them and to test the class mix on.
-    groups : name of a column, or pair of arrays of shapes (n,) and (m,), optional
+    groups : name of a column, or pair of arrays of shapes (n,) and (m,), default=None
         Rows that belong together, such as the visits of one patient, in the source and in the
         target. Each group then counts once. By default a column named like `patient_id` or
         `subject` is used, if the two sides have different ones.
-    delta : float in (0, 1)
+    delta : float in (0, 1), default=0.05
         The chance of a false alarm, of which the overall test and the features' tests each get
         half. It is also the chance that the bound fails.
-    max_rows : int or None
+    max_rows : int or None, default=5000
         The most rows of each domain for the overall test, the distance and the bound, and the most
         groups for the features. Features are compared, and the model is fitted, on all rows.
-    assume_held_out : bool
-        Vouch that a frozen model was not trained on the source rows, even if they look so.
-    random_state : int, generator or None
+    assume_held_out : bool, default=False
+        State that a frozen model was not trained on the source rows, even if they look so.
+    random_state : int, generator or None, default=0
+        The seed of the samples, folds and permutations.
 
     Returns
     -------
     ShiftReport
+        The findings. Print it for a verdict, tables and advice.
+
+    References
+    ----------
+    .. [1] A. Gretton, K. Borgwardt, M. Rasch, B. Schölkopf and A. Smola, "A kernel two-sample
+       test", Journal of Machine Learning Research, 2012.
+    .. [2] E. Rosenfeld and S. Garg, "(Almost) provable error bounds under distribution shift via
+       disagreement discrepancy", NeurIPS, 2023.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> source, target = np.random.default_rng(0).normal(size=(2, 200, 3))
+    >>> report = ds.shift_report(source, target + [0, 1, 0])
+    >>> report.shifted, report.features.query("moved").index.tolist()
+    (True, [1])
     """
     delta, rng = check_delta(delta), check_seed(random_state)
     check_flag("assume_held_out", assume_held_out)
@@ -104,8 +123,8 @@ def shift_report(
     of_model: dict[str, Any] = {}
     is_label_shift = False
     if classes is not None:
-        job = _Job(given, rows, classes, test, delta, assume_held_out, rng)
-        of_model, is_label_shift = job.run(model, orders, max_rows)
+        part = _ClassifierReport(given, rows, classes, test, delta, assume_held_out, rng)
+        of_model, is_label_shift = part.run(model, orders, max_rows)
         if is_shifted and not is_label_shift:
             notes.append("More than the class mix changed, so its estimate may be far off.")
     if task is not None and "bound" not in of_model:
@@ -131,7 +150,7 @@ def shift_report(
     )
 
 
-class _Given(NamedTuple):
+class _ReportRows(NamedTuple):
     """The rows as the model takes them, and the column of theirs that only names the groups."""
 
     source: Stack
@@ -146,7 +165,7 @@ class _Given(NamedTuple):
         )
         return ComparedRows(source, target, self.groups)
 
-    def take(self, rows: Integers) -> "_Given":
+    def take(self, rows: Integers) -> "_ReportRows":
         n_source = len(self.source.labelled)
         return self._replace(
             source=self.source.take(rows[rows < n_source]),
@@ -156,7 +175,7 @@ class _Given(NamedTuple):
 
 def _read(
     X_source: Data, X_target: Data, y: Column, model: Any, domains: Column, groups: Any
-) -> _Given:
+) -> _ReportRows:
     if model is not None and (isinstance(model, type) or not hasattr(model, "get_params")):
         raise ValueError(f"model must be a scikit-learn estimator; got {model!r:.60}.")
     if model is not None and y is None:
@@ -170,7 +189,7 @@ def _read(
     kept_column = None
     if isinstance(groups, str):
         popped = pop_column(source, groups, "X_source"), pop_column(target, groups, "X_target")
-        if is_frozen(model) and groups in getattr(model, "feature_names_in_", ()):
+        if step_role(model).is_frozen and groups in getattr(model, "feature_names_in_", ()):
             kept_column = groups
         else:
             source, target = (rest for rest, _ in popped)
@@ -179,7 +198,7 @@ def _read(
         groups = check_paired_groups(groups, source, target, ("X_source", "X_target"))
     labelled = stack(source, y, domains)
     names = check_domains(target_name(labelled.domains.names), count_rows(target))
-    return _Given(labelled, Stack(target, None, names), groups, kept_column)
+    return _ReportRows(labelled, Stack(target, None, names), groups, kept_column)
 
 
 def _require_enough_groups(rows: ComparedRows, delta: float) -> None:
@@ -234,10 +253,10 @@ def _distances(
     )
 
 
-class _Job(NamedTuple):
+class _ClassifierReport(NamedTuple):
     """The part of a report that needs the source's classes."""
 
-    given: _Given
+    given: _ReportRows
     rows: ComparedRows
     classes: Classes
     test: MMDTestResult
@@ -253,12 +272,12 @@ class _Job(NamedTuple):
         features, fitted_on = rows.matrix(sampled), sampled if model is None else orders
         source = part_of(self.given.source, fitted_on[0])
         target = part_of(self.given.target, fitted_on[1] - rows.n_source)
-        if model is None:
+        if model is None:  # a ridge classifier of the encoded rows then gives the class mix
             source = source._replace(X=features[: len(sampled[0])])
             target = target._replace(X=features[len(sampled[0]) :])
         present, labels = factorize(codes[fitted_on[0]])
         fit = cross_fit(
-            stand_in(features.shape[1]) if model is None else model,
+            RidgeClassifier(alpha=features.shape[1]) if model is None else model,
             source,
             target,
             Classes(self.classes.names[present], labels),

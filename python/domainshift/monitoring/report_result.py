@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from domainshift._display import visible, without_mathematics
+from domainshift._inputs.names import abridged
 from domainshift._inputs.types import Name
 from domainshift.bounds import Bound
 
@@ -52,6 +53,7 @@ class ShiftReport:
     mmd, pvalue : float
         The statistic and the p-value of `mmd_test` on the encoded rows.
     proxy_a_distance : float
+        How well a classifier tells the domains apart, from 0 to 2.
     features : DataFrame
         One row for each feature by name, with those that moved most first. `effect` is the gap
         between two shares of rows, from 0 to 1. `pvalue` allows for testing all, `moved` says
@@ -63,16 +65,28 @@ class ShiftReport:
     grouped_by : name or None
         The column whose values were taken as the groups of rows.
     advice : str
+        What to try next.
     n_source, n_target : int
+        The numbers of rows given.
     subsampled : bool
         Whether the overall test, the distance and the bound used only some of the rows.
     notes : tuple of str
+        Remarks on how the report was made, and on its limits.
     source_error : float or None
         The classifier's out-of-fold error rate.
     class_mix : DataFrame or None
         For each class, its share of the `source` and its estimated share of the `target`.
     bound : Bound or None
         The disagreement bound on the classifier's target error.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> source, target = np.random.default_rng(0).normal(size=(2, 200, 3))
+    >>> report = ds.shift_report(source, target)
+    >>> report.shifted, list(report.features)
+    (False, ['effect', 'pvalue', 'moved', 'change'])
     """
 
     shifted: bool
@@ -93,6 +107,7 @@ class ShiftReport:
 
     @property
     def untested(self) -> list[Name]:
+        """The columns that were left out, and may have changed."""
         return untested_among(self.left_out)
 
     def __repr__(self) -> str:
@@ -112,9 +127,7 @@ class ShiftReport:
     def _headline(self) -> str:
         verdict = "The target differs from the source" if self.shifted else "No clear shift"
         if self.untested and not self.shifted:
-            verdict = (
-                "Nothing could be tested" if self.features.empty else f"{verdict} where tested"
-            )
+            verdict = f"{verdict} where tested" if len(self.features) else "Nothing could be tested"
         parts = [f"{verdict} ({self.n_source:,} source rows, {self.n_target:,} target rows)."]
         if self.untested:
             parts.append(f"Not tested: {named(self.untested, _MOST_SHOWN)}.")
@@ -135,14 +148,11 @@ class ShiftReport:
             change = (self.class_mix["target"] - self.class_mix["source"]).abs()
             shown = self.class_mix[change.rank(method="first", ascending=False) <= _MOST_SHOWN]
             rows = [(printable(name), f"{a:.1%}", f"{b:.1%}") for name, a, b in shown.itertuples()]
-            title = (
-                "class" if len(shown) == len(change) else f"class ({len(shown)} of {len(change)})"
-            )
+            title = "class" + f" ({len(shown)} of {len(change)})" * (len(shown) < len(change))
             yield _Table([(title, "source", "target (estimated)"), *rows], "<>>")
         if self.left_out:
             listed = [f"{printable(name)} ({reason})" for name, reason in self.left_out.items()]
-            rest = f" and {len(listed) - _MOST_SHOWN:,} more" * (len(listed) > _MOST_SHOWN)
-            yield f"Left out: {', '.join(listed[:_MOST_SHOWN])}{rest}."
+            yield f"Left out: {abridged(listed, _MOST_SHOWN)}."
         yield from self.notes
         yield f"What to try: {self.advice}"
 
@@ -168,12 +178,8 @@ def untested_among(left_out: dict[Name, str]) -> list[Name]:
 
 
 def named(columns: Sequence[Name], most: int = 3) -> str:
-    shown = [
-        repr(printable(name)) if isinstance(name, str) else f"column {printable(name)}"
-        for name in columns[:most]
-    ]
-    rest = len(columns) - len(shown)
-    return ", ".join(shown) + (f" and {rest} more" if rest else "")
+    texts = zip(columns, map(printable, columns), strict=True)
+    return abridged([repr(t) if isinstance(n, str) else f"column {t}" for n, t in texts], most)
 
 
 def printable(name: object) -> str:

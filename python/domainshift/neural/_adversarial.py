@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 from domainshift._compute.progress import progress
 from domainshift._inputs.rows import row_slices
 from domainshift._inputs.types import Floats, Integers
-from domainshift._models.reverse_validation import hold_out
+from domainshift._models.folds import hold_out
 from domainshift.neural._backend import Backend, to_array
 from domainshift.neural._batches import draw_batches, require_finite
 from domainshift.neural._networks import Activation, HiddenLayers, Layers, ModuleCopies

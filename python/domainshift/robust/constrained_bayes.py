@@ -132,7 +132,7 @@ class ConstrainedBayesClassifier(PosteriorClassifier):
                 f"loss={loss!r}. Set both to 'log_loss', with max_risk in nats."
             )
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        problem = classification(self, *rows, in_target)
+        problem = classification(self, *rows[:3], in_target)
         if sampler != "mode":
             effort.require_memory(problem)
         region, weights = _fit_region(self, problem, risk)
@@ -245,7 +245,7 @@ class ConstrainedBayesRegressor(PosteriorRegressor):
         """Fit to labelled sources and to target rows, of which any number may have labels."""
         sampler, effort = check_choice("sampler", self.sampler, _SAMPLERS), check_effort(self)
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        problem = regression(self, *rows, in_target, check_noise(self.noise))
+        problem = regression(self, *rows[:3], in_target, check_noise(self.noise))
         if sampler != "mode":
             effort.require_memory(problem)
             problem.require_squares(3 * len(problem.sources) + 2)

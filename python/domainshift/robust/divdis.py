@@ -114,7 +114,7 @@ class DivDisClassifier(LinearClassifier):
         include_pooled = check_flag("include_pooled", self.include_pooled)
         rng = check_seed(self.random_state)
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        problem = classification(self, *rows, in_target)
+        problem = classification(self, *rows[:3], in_target)
         problem.require_copies(n_heads * (DESCENT_COPIES + 2 * n_init), "DivDis")
         target_rows = problem.coordinates.rows(take_rows(rows.X, in_target))
         target = Design(target_rows, fit_intercept=False)

@@ -97,7 +97,7 @@ class ScaledPosteriorClassifier(PosteriorClassifier):
         sampler = check_choice("sampler", self.sampler, ("exact", "mode"))
         effort = check_effort(self)
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        problem = classification(self, *rows, in_target)
+        problem = classification(self, *rows[:3], in_target)
         weights = _weights(problem, self.alpha)
         if sampler != "mode":
             effort.require_memory(problem)
@@ -168,7 +168,7 @@ class ScaledPosteriorRegressor(PosteriorRegressor):
     ) -> Self:
         """Fit to the labelled rows of the sources and of the target."""
         rows, in_target = check_source_and_target(self, X, y, domains, X_target, y_target)
-        problem = regression(self, *rows, in_target, check_noise(self.noise))
+        problem = regression(self, *rows[:3], in_target, check_noise(self.noise))
         weights = _weights(problem, self.alpha)
         problem.require_squares(2)
         root = normal_root(problem, weights)

@@ -25,13 +25,11 @@ from domainshift._inputs.parameters import (
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name, Seed
-from domainshift._models.class_mix import (
-    calibrate,
-    class_shares,
-)
+from domainshift._models.class_mix import calibrate, class_shares
 from domainshift._models.fitting import fit_clone, part_of
+from domainshift._models.folds import class_folds
 from domainshift._models.frozen import refuse_other_labels
-from domainshift._models.held_out import NO_FOLD, class_folds, held_out_outputs
+from domainshift._models.held_out import NO_FOLD, held_out_outputs
 from domainshift._models.outputs import ModelInDomain, scores_of_classes
 from domainshift.base import TargetClassifier, all_or_nothing
 from domainshift.weighting.target_mix import estimate_target_mix
@@ -50,23 +48,25 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         Cloned, and fitted on all labelled rows, which may be of any kind that it takes. Its scores
         are calibrated out of fold, so it needs no `predict_proba`. One in a `FrozenEstimator` is
         not fitted again, and needs labelled rows that it was not trained on.
-    method : "em" or "confusion"
+    method : {"em", "confusion"}, default="em"
         The likeliest mix under the calibrated probabilities (Saerens et al. 2002; Alexandari et
         al. 2020), or the one that the confusion matrix implies (Lipton et al. 2018).
-    shrink : bool
+    shrink : bool, default=True
         Move the estimate towards the source's mix by what chance would give, by what a class mix
         fails to explain, and by its overshoot on held-out sources. False gives the papers' methods.
-    cv : int
+    cv : int, default=5
         The number of folds.
-    assume_held_out : bool
-        Vouch that a frozen model was not trained on the labelled rows, even if they look so.
-    target_domain : str or int
-    random_state : int, generator or None
-        For the folds.
+    assume_held_out : bool, default=False
+        State that a frozen model was not trained on the labelled rows, even if they look so.
+    target_domain : str or int, default="target"
+        The name of the target's rows.
+    random_state : int, generator or None, default=0
+        The seed of the folds.
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_ : ndarray of shape (n_classes,)
+        The sorted class labels.
     class_mix_ : ndarray of shape (n_classes,)
         The target's estimated share of each class: the mean of its corrected probabilities. Its
         labelled rows count as they are.
@@ -75,8 +75,32 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
     source_mix_ : ndarray of shape (n_classes,)
         The shares among all labelled rows.
     estimator_ : classifier
-    domains_ : ndarray
+        The clone that was fitted on all labelled rows.
+    domains_ : ndarray of shape (n_domains,)
         Given one of the sources as `domains`, predictions are for that source's own mix.
+    n_features_in_ : int
+        The number of columns, if `estimator_` has one.
+
+    References
+    ----------
+    .. [1] M. Saerens, P. Latinne and C. Decaestecker, "Adjusting the outputs of a classifier to new
+       a priori probabilities: a simple procedure", Neural Computation, 2002.
+    .. [2] Z. Lipton, Y.-X. Wang and A. Smola, "Detecting and correcting for label shift with black
+       box predictors", ICML, 2018.
+    .. [3] A. Alexandari, A. Kundaje and A. Shrikumar, "Maximum likelihood with bias-corrected
+       calibration is hard-to-beat at label shift adaptation", ICML, 2020.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> rng = np.random.default_rng(0)
+    >>> y, y_target = np.arange(500) % 2, np.arange(500) % 10 == 0
+    >>> X, X_target = (rng.normal(3 * labels[:, None]) for labels in (y, y_target))
+    >>> model = ds.LabelShiftClassifier(LogisticRegression()).fit(X, y, X_target=X_target)
+    >>> model.class_mix_.round(1)
+    array([0.9, 0.1])
     """
 
     def __init__(
@@ -107,10 +131,36 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         domains: Column = None,
         X_target: Data = None,
         y_target: Column = None,
+        sample_weight: Column = None,
     ) -> Self:
-        """Fit on stacked rows, or on `X` and `X_target`. Unlabelled source rows are left out."""
+        """Fit the classifier, and estimate the target's mix. Unlabelled source rows are left out.
+
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Anything that `estimator` takes. They may include the target's rows.
+        y : array-like of shape (n_samples,), default=None
+            The labels, missing where a row has none.
+        domains : array-like of shape (n_samples,) or one name, default=None
+            The domain of each row. By default "source".
+        X_target : rows of shape (n_target, ...), default=None
+            The target's rows, unless they are in `X`.
+        y_target : array-like of shape (n_target,), default=None
+            Any labels that they have.
+        sample_weight : array-like of shape (n_samples,) or (n_samples + n_target,), default=None
+            Weights of the labelled rows in the fits, the calibration and the class mixes. A row of
+            weight 0 counts as unlabelled, and each unlabelled target row counts once. Rows of
+            `X_target` weigh 1 unless they are included.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
         self._check_parameters()
-        rows = stack(X, y, domains, X_target, y_target, self.target_domain)
+        rows = stack(X, y, domains, X_target, y_target, self.target_domain, sample_weight)
+        if rows.weights is not None and rows.y is not None:
+            rows = rows._replace(y=np.ma.masked_where(rows.weights == 0, rows.y))
         self.classes_, codes = check_classes(rows.y, None)
         target = find_target(rows.domains.names, self.target_domain)
         refuse_unlikely_classes(rows, self.target_domain)
@@ -125,20 +175,24 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
             )
         scores = self._held_out_scores(rows.take(known | is_target), codes[known | is_target], rng)
         held_out, scores = (scores[part[known | is_target]] for part in (known, ~known))
-        self.source_mix_ = class_shares(codes[known], len(self.classes_))
+        weights = np.ones(known.sum()) if rows.weights is None else rows.weights[known]
+        weights = weights / weights.mean()
+        self.source_mix_ = class_shares(codes[known], len(self.classes_), weights)
         # One row's worth of the pooled mix keeps every class possible in every domain.
         counts = np.tile(self.source_mix_, (len(rows.domains.names), 1))
-        np.add.at(counts, (rows.domains.codes[known], codes[known]), 1)
+        np.add.at(counts, (rows.domains.codes[known], codes[known]), weights)
         shares, self.trusted_ = counts[target].copy(), 1.0
         if len(scores):
-            found = estimate_target_mix(held_out, codes[known], scores, self.method, self.shrink)
+            found = estimate_target_mix(
+                held_out, codes[known], scores, self.method, self.shrink, weights=weights
+            )
             if self.shrink:
-                found = found.tested(self.estimator, rows.take(known & ~is_target), rng)
+                found = found.validated(self.estimator, rows.take(known & ~is_target), rng)
             counts[target] += len(scores) * found.prior
             shares += len(scores) * found.shares
             (self.slope_, self.biases_), self.trusted_ = found.calibration, found.trusted
         else:
-            self.slope_, self.biases_ = calibrate(held_out, codes[known])
+            self.slope_, self.biases_ = calibrate(held_out, codes[known], weights)
         self.domains_ = name_array(rows.domains.names)
         self.domain_mixes_ = counts / counts.sum(axis=1, keepdims=True)
         self.class_mix_ = shares / shares.sum()
@@ -166,7 +220,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         check_count("cv", self.cv, at_least=2)
 
     def _held_out_scores(self, rows: Stack, codes: Integers, rng: np.random.Generator) -> Floats:
-        """To `shrink`, the same clones score the unlabelled rows, so that the scores compare."""
+        """Score rows out of fold; with `shrink` also the unlabelled ones, so that they compare."""
         folds = np.empty(len(codes), np.int64)
         for part in filter(np.any, (rows.labelled, ~rows.labelled)):
             folds[part] = class_folds(take_rows(rows.X, part), codes[part], self.cv, rng)
