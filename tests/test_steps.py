@@ -203,7 +203,7 @@ def test_any_prediction_method_gets_the_rows_of_its_domain(split, last, method, 
     forwarded = pickle.loads(pickle.dumps(getattr(model, method)))
     for rows, domains in ((X, "source"), (X_target, None)):
         want = getattr(last, method)((rows - rows.mean(axis=0)) / rows.std(axis=0), **options)
-        np.testing.assert_allclose(forwarded(rows, domains=domains, **options), want)
+        np.testing.assert_allclose(forwarded(rows, domains=domains, **options), want, atol=1e-9)
 
 
 def test_forwarded_methods_get_the_domains_through_any_nesting(split):

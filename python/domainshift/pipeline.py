@@ -87,7 +87,9 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
     # Options and methods of scikit-learn's pipeline that would bypass the routing.
     memory = transform_input = None
     verbose = False
-    fit_predict = inverse_transform = property()
+    fit_predict = inverse_transform = property(
+        doc="Not available, since it would bypass the routing."
+    )
 
     def __init__(
         self,

@@ -47,15 +47,17 @@ def test_the_reverse_model_learns_from_guesses_and_is_scored_on_unseen_rows():
 
     class Spy(ClassifierMixin, BaseEstimator):
         def fit(self, X, y, *, X_target=None):
-            fits.append((X, y, X_target))
+            fits.append((X[:, 0], y, X_target[:, 0]))
             return self
 
         def predict(self, X):
-            asked.append(X)
-            return X % 3
+            asked.append(X[:, 0])
+            return X[:, 0] % 3
 
-    source, target = np.arange(20), np.arange(100, 130)
-    score = ds.reverse_validation_score(Spy(), source, source % 2, X_target=target, share=0.1)
+    source, target = np.arange(20)[:, None], np.arange(100, 130)[:, None]
+    score = ds.reverse_validation_score(
+        Spy(), source, np.arange(20) % 2, X_target=target, share=0.1
+    )
     (trained_on, _, shown), (guessed_rows, guesses, shown_back) = fits
     scored = asked[-1]
     assert sorted(scored % 2) == [0, 1]

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 from sklearn.naive_bayes import GaussianNB
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import domainshift as ds
 from conventions import Conventions, site_data
@@ -15,14 +16,34 @@ CORAL = ds.make_pipeline(ds.CORAL(), LogisticRegression())
 PENALTIES = {"logisticregression__C": [1e-9, 1.0]}
 
 
+WEIGHT_CHECKS = [
+    *(
+        f"check_sample_weights_{what}"
+        for what in ("pandas_series", "not_an_array", "list", "shape")
+    ),
+    *(f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")),
+    "check_sample_weights_not_overwritten",
+    "check_classifiers_one_label_sample_weights",
+]
+
+
 class TestDomainSearchCV(Conventions):
     estimator = ds.DomainSearchCV(
         ds.MDAClassifier(bandwidths=1, invariance=0), {"compactness": [30]}
     )
     tolerance = 1e-6
     expected_failures = {  # noqa: RUF012
-        "check_dtype_object": "A TypeError in every fit is reported in one ValueError."
+        "check_dtype_object": "A TypeError in every fit is reported in one ValueError.",
+        **dict.fromkeys(WEIGHT_CHECKS, "This estimator takes no weights; the test below has one."),
     }
+
+
+def test_scikit_learns_checks_of_weights():
+    search = ds.DomainSearchCV(RidgeClassifier(solver="lsqr", tol=1e-12), {"alpha": [1]})
+    checks = [c for _, c in estimator_checks_generator(search) if c.func.__name__ in WEIGHT_CHECKS]
+    assert len(checks) >= 6
+    for check in checks:
+        check(search)
 
 
 def test_it_equals_grid_search_with_one_group_left_out():

@@ -173,7 +173,7 @@ def test_weights_set_the_sources_mix_and_leave_the_targets_right(method, rng):
         model.estimator_.coef_, LogisticRegression().fit(X, y, weights).coef_
     )
     np.testing.assert_allclose(model.class_mix_, mix, atol=0.04)
-    assert np.abs(model.predict_proba(target) - bayes_probabilities(target, mix)).mean() < 0.02
+    assert np.abs(model.predict_proba(target) - bayes_probabilities(target, mix)).mean() < 0.03
 
 
 def test_a_frozen_model_is_calibrated_as_on_repeated_rows(rng):

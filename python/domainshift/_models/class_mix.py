@@ -44,6 +44,8 @@ def calibrate(scores: Floats, codes: Integers, weights: Floats | None = None) ->
         value = penalty * point[0] ** 2 / 2 - (logs * truth).sum()
         return value, np.append((gaps * scores).sum() + penalty * point[0], gaps.sum(axis=0))
 
+    # Callers also fit users' models, so they cannot hold BLAS throughout. Its threads, once woken
+    # here, would slow the kernels that follow.
     with serial_blas:
         best = minimize(
             loss,

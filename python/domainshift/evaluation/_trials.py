@@ -13,7 +13,6 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.parallel import Parallel, delayed
 
 from domainshift._compute.progress import progress
-from domainshift._compute.threads import inner_fit_threads
 from domainshift._inputs.domains import MissingDomainError
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.names import listing
@@ -201,8 +200,7 @@ def run_all(
 
 
 def _with_rows(work: Callable[..., Any], X: Data, labels: Stack, job: tuple[Any, ...]) -> Any:
-    with inner_fit_threads(X):
-        return work(labels._replace(X=X), *job)
+    return work(labels._replace(X=X), *job)
 
 
 def tabulate(

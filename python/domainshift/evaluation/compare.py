@@ -89,7 +89,7 @@ def compare(
         What a model sees of the held-out domain: nothing, its rows without labels, or that many
         labelled rows, drawn at random and never scored.
     scoring : str, scorer, or a list or dict of them, default=None
-        scikit-learn's scorers, `"sensitivity"`, `"specificity"`, `"auc"`, and the label-free
+        Any of scikit-learn's scorers, `"sensitivity"`, `"specificity"`, `"auc"`, and the label-free
         `"importance_weighted"`, `"reverse_validation"` and `"confidence"`. By default accuracy or
         R². Higher is better.
     n_jobs : int, default=None
