@@ -151,7 +151,7 @@ def test_bad_fit_parameters_leave_the_pipeline_as_it_was(split):
         ({"recorder__extra": y}, "needs 120 values"),
         ({"ridge__sample_weight": y[:5]}, "5 values for 80 rows"),
         ({"ridge__sample_weight": pd.Series(y)[::-1]}, "another order"),
-        ({"sample_weight": 0 * y}, "all zero"),
+        ({"sample_weight": 0 * y}, "zero for all rows"),
     ):
         with pytest.raises(ValueError, match=cause):
             model.fit(frame, y, X_target=X_target, **params)

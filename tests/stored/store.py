@@ -8,6 +8,7 @@ import gzip
 import pickle
 import sys
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from sklearn.base import is_regressor
 import domainshift as ds
 
 METHODS = ("predict", "predict_proba", "decision_function", "predict_std", "transform")
+
+HERE = Path(__file__).parent
 
 
 def sites(n_rows=60, n_features=4, n_classes=2, move=1.0, gap=2.0, mix=None, seed=0):
@@ -234,15 +237,20 @@ def restored(rows):
     return pd.DataFrame(rows) if isinstance(rows, dict) else rows
 
 
-def store(folder):
+def store(folder, only_new):
     folder.mkdir(exist_ok=True)
-    for cases in (transformer_cases, predictor_cases, automatic_cases, composite_cases):
+    families = [import_module(f"stored.{path.stem}").cases for path in HERE.glob("*_cases.py")]
+    for cases in (transformer_cases, predictor_cases, automatic_cases, composite_cases, *families):
         for model, branch, *data in cases():
-            if not (path := folder / f"{type(model).__name__}-{branch}.pickle.gz").exists():
+            name = f"{type(model).__name__}-{branch}.pickle.gz"
+            if not ((folder / name).exists() or (only_new and any(HERE.glob(f"*/{name}")))):
                 model, X = fitted(model, *data)
                 rows = portable(X)
                 record = model, rows, answers(model, restored(rows)), attributes(model)
-                path.write_bytes(gzip.compress(pickle.dumps(record, protocol=4), mtime=0))
+                packed = gzip.compress(pickle.dumps(record, protocol=4), mtime=0)
+                (folder / name).write_bytes(packed)
+    if only_new:
+        return
     X, y, domains = unlabelled(sites())
     whole = ds.moments(pd.DataFrame(X).add_prefix("x"), y, domains=domains)
     for detail in ("full", "pooled", "diagonal"):
@@ -254,4 +262,5 @@ def store(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    store(Path(sys.argv[1]))
+    sys.path.insert(0, str(HERE.parent))
+    store(Path(sys.argv[1]), only_new="--new" in sys.argv)

@@ -10,8 +10,6 @@ import numpy as np
 from domainshift._compute.cgroups import free_within_limits
 from domainshift._inputs.types import Floats
 
-# Ctrl-C waits for a NumPy call, and filling a gigabyte of fresh memory can take a second.
-ROWS_BETWEEN_SIGNALS = 512
 # Smaller requests are not worth the look at the system.
 _LARGE = 1 << 26
 

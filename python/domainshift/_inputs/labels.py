@@ -184,13 +184,21 @@ def check_responses(y: Column, n_rows: int | None, name: str = "y") -> Floats:
     return responses
 
 
-def check_weights(weights: Column, n_source: int, n_rows: int, name: str) -> Floats:
+def check_weights(
+    weights: Column, n_source: int, n_rows: int, name: str = "sample_weight"
+) -> Floats:
     """Return a weight for each row. Those after the first `n_source` weigh 1 unless given."""
     values = check_responses(weights, None, name)
     if len(values) not in (n_source, n_rows):
         raise ValueError(f"{name} has {len(values)} values for {n_source} rows; give one a row.")
-    if not ((values >= 0).all() and values.any()):
-        raise ValueError(f"{name} must not be negative or missing, or all zero.")
+    if not (is_valid := values >= 0).all():
+        row = is_valid.argmin()
+        raise ValueError(
+            f"{name} must not be negative or missing, but it is {values[row]:g} for row {row}. "
+            "Give 0 to leave a row out."
+        )
+    if not values.any():
+        raise ValueError(f"{name} is zero for all rows; give some a weight above zero.")
     return np.append(values, np.ones(n_rows - len(values)))
 
 

@@ -65,7 +65,7 @@ def stack(
     labels = None if y is None else as_column(y, n_source, "y")
     source = check_domains(domains, n_source)
     if (weights := sample_weight) is not None:
-        weights = check_weights(weights, n_source, n_source + n_target, "sample_weight")
+        weights = check_weights(weights, n_source, n_source + n_target)
     if X_target is None:
         if y_target is not None:
             raise ValueError("y_target was given without X_target; pass the rows that it labels.")

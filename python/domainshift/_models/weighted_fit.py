@@ -5,16 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 
+from domainshift._inputs.frames import require_same_order
+from domainshift._inputs.labels import check_weights
+from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.stacking import Stack, check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Mask
-from domainshift._inputs.weights import check_weights
 from domainshift.base import serial_fit
 
 
 def weigh_rows(rows: Stack, sample_weight: Column, X: Data) -> tuple[Stack, Floats]:
     """Return the stacked rows that have a weight above 0, and their weights: 1 unless given."""
-    if (weights := check_weights(sample_weight, X, len(rows.domains.codes))) is None:
-        return rows, np.ones(len(rows.domains.codes))
+    if sample_weight is None:
+        return rows, np.ones(len(rows.labelled))
+    require_same_order(X=X, sample_weight=sample_weight)
+    weights = check_weights(sample_weight, count_rows(as_rows(X)), len(rows.labelled))
     return (rows, weights) if weights.all() else (rows.take(weights > 0), weights[weights > 0])
 
 

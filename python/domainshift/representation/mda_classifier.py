@@ -18,7 +18,7 @@ from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import (
     Classes,
     as_column,
-    check_responses,
+    check_weights,
     require_labels,
     require_two_classes,
 )
@@ -286,9 +286,7 @@ def _labels_and_weights(y: Column, given: Column, n_rows: int) -> tuple[Column, 
     """The labels, hidden where a row weighs nothing, and the others' weights with a mean of 1."""
     if given is None:
         return y, None
-    weights = check_responses(given, n_rows, "sample_weight")
-    if not ((weights >= 0).all() and weights.any()):
-        raise ValueError("sample_weight must not be negative, missing, or zero for all rows.")
+    weights = check_weights(given, n_rows, n_rows)
     weights /= weights.max()
     # Weights are divided by, so one that is lost in the rounding of the others counts as zero.
     y = np.ma.masked_where(1 + weights == 1, as_column(require_labels(y), n_rows, "y"))
