@@ -1,9 +1,12 @@
 """Measure how far your data moved, adapt to it, and check that it helped."""
 
+from domainshift.auto.estimators import AutoAdaptClassifier, AutoAdaptRegressor
+from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
+from domainshift.alignment.columns import ColumnAligner
 from importlib import import_module
 from types import ModuleType
 
-from domainshift import bounds, datasets
+from domainshift import bounds, datasets, learners
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.coral import CORAL
@@ -11,7 +14,6 @@ from domainshift.alignment.jda import JDA
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
-from domainshift.auto.classifier import AutoAdaptClassifier
 from domainshift.base import (
     DomainEstimator,
     DomainTransformer,
@@ -71,6 +73,10 @@ __all__ = [
     "SCL",
     "TCA",
     "AutoAdaptClassifier",
+    "AutoAdaptRegressor",
+    "ColumnAligner",
+    "SelfTrainedRidgeClassifier",
+    "learners",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
     "Comparison",

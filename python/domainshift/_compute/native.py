@@ -35,6 +35,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=core.adapt_blas_to_fork)
 
 
+def thread_count() -> int:
+    """Return how many threads the caller's limits and the CPU quota allow."""
+    limits = [pool.num_threads for pool in _pools.select(user_api="openmp").lib_controllers]
+    return int(min([*limits, cpu_quota()])) if limits else 1
+
+
 def one_thread() -> AbstractContextManager[Any]:
     """Keep the kernels that this Python thread calls on it, when other threads fill the cores."""
     return _pools.select(user_api="openmp").limit(limits=1)

@@ -33,7 +33,7 @@ _SERIAL_DOT = 8192
 
 def check_matrix(X: Data, name: str = "X", *, min_rows: int = 1) -> Matrix:
     """Return `X` as a finite float matrix, dense or CSR, without a copy where it is one already."""
-    matrix = X if is_float_array(X) else _convert(X, name)
+    matrix = X if is_float_array(X) else to_matrix(X, name)
     if matrix.ndim != 2:
         raise ValueError(
             f"{name} must have rows and columns; got shape {matrix.shape}. Reshape your data with "
@@ -131,19 +131,23 @@ def check_new_matrix(estimator: Any, X: Data, name: str = "X", *, domains: Colum
     if not hasattr(estimator, "n_features_in_"):
         check_is_fitted(estimator, "n_features_in_")
     matrix = check_matrix(match_fitted_columns(estimator, X, name), name)
-    if matrix.shape[1] != estimator.n_features_in_:
+    require_fitted_width(estimator, matrix.shape[1], name)
+    return matrix
+
+
+def require_fitted_width(estimator: Any, n_features: int, name: str = "X") -> None:
+    if n_features != estimator.n_features_in_:
         raise ValueError(
-            f"{name} has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{name} has {n_features} features, but {type(estimator).__name__} is expecting "
             f"{estimator.n_features_in_} features as input."
         )
-    return matrix
 
 
 def to_dense(X: Matrix) -> Floats:
     return X.toarray() if sp.issparse(X) else X
 
 
-def _convert(X: Data, name: str) -> Matrix:
+def to_matrix(X: Data, name: str) -> Matrix:
     refuse_lazy(X := from_tensor(X), name)
     if sp.issparse(X):
         return _canonical_csr(X, name) if X.ndim == 2 else X
@@ -185,15 +189,15 @@ def _frame_values(X: Data, name: str) -> Matrix:
     if not isinstance(X, pd.DataFrame):
         frame = wrap(X)
         if all(dtype.is_numeric() for dtype in frame.schema.values()):
-            return _convert(frame.to_numpy(), name)
+            return to_matrix(frame.to_numpy(), name)
         X = as_pandas(X)
     dtypes = set(X.dtypes.tolist())
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return _convert(X.to_numpy(float_type(np.result_type(*dtypes))), name)
+        return to_matrix(X.to_numpy(float_type(np.result_type(*dtypes))), name)
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
-        return _convert(X.sparse.to_coo(), name)
+        return to_matrix(X.sparse.to_coo(), name)
     if any(pd.api.types.is_object_dtype(dtype) for dtype in dtypes):
-        return _convert(X.to_numpy(), name)
+        return to_matrix(X.to_numpy(), name)
     is_single = all(getattr(dtype, "numpy_dtype", dtype) == np.float32 for dtype in dtypes)
     return X.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
 

@@ -64,7 +64,7 @@ class Table(NamedTuple):
 
 def read_table(X_source: Data, X_target: Data) -> Table:
     X_target = match_columns(X_target, column_names(X_source), "X_target", "X_source")
-    source, target = _as_frame(X_source, "X_source"), _as_frame(X_target, "X_target")
+    source, target = as_frame(X_source, "X_source"), as_frame(X_target, "X_target")
     require_same_width(source, target, ("X_source", "X_target"))
     names = source.columns if is_frame(X_source) or not is_frame(X_target) else target.columns
     table = Table([], {}, {})
@@ -111,7 +111,7 @@ def _standard_scores(values: Floats) -> Floats:
     return np.nan_to_num(scores).astype(np.float32)
 
 
-def _as_frame(X: Data, name: str) -> pd.DataFrame:
+def as_frame(X: Data, name: str) -> pd.DataFrame:
     X = as_rows(X, name)
     if is_frame(X) or is_foreign_series(X):
         return pd.DataFrame(as_pandas(X), copy=False)
@@ -127,11 +127,11 @@ def _as_frame(X: Data, name: str) -> pd.DataFrame:
 def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
     parts, n_source = (first, second), len(first)
     if all(part.dtype.kind == "M" for part in parts):
-        return Feature(name, "date", np.concatenate([_seconds(part) for part in parts]))
+        return Feature(name, "date", np.concatenate([to_seconds(part) for part in parts]))
     is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)
     are_numbers = [holds_numbers(part) for part in parts]
     if all(are_numbers):
-        stored = [_floats(part) for part in parts]
+        stored = [to_floats(part) for part in parts]
         values = np.concatenate(to_common_precision(*stored))
         is_whole = holds_codes(name) and np.array_equal(values, np.rint(values), equal_nan=True)
         if not (is_declared or is_whole):
@@ -163,7 +163,7 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
     return _read_levels(name, [str(level) for level in levels], codes, n_source)
 
 
-def _floats(column: pd.Series) -> Floats:
+def to_floats(column: pd.Series) -> Floats:
     """Return the column as floats, in the precision that it is stored in."""
     stored = getattr(column.dtype, "numpy_dtype", column.dtype)
     if stored.kind not in "biuf":
@@ -172,7 +172,7 @@ def _floats(column: pd.Series) -> Floats:
     return column.to_numpy(stored if is_float else np.float64, na_value=np.nan)
 
 
-def _seconds(dates: Any) -> Floats:
+def to_seconds(dates: Any) -> Floats:
     stamps = pd.DatetimeIndex(pd.to_datetime(dates, utc=True, errors="coerce", format="ISO8601"))
     return (stamps.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
@@ -182,12 +182,12 @@ def _as_numbers(levels: Array, inferred: str, codes: Integers) -> tuple[str, Flo
     if inferred in ("timedelta", "timedelta64"):
         return "number", pd.to_timedelta(levels).total_seconds().to_numpy()
     if inferred in ("datetime", "datetime64", "date"):
-        return "date", _seconds(levels)
+        return "date", to_seconds(levels)
     texts = pd.Series([str(level) for level in levels], dtype=object)
     counts = np.bincount(codes[codes >= 0])
     is_date = np.array([bool(_ISO_DATE.match(text)) for text in texts])
     if np.average(is_date, weights=counts) >= 0.8:
-        return "date", _seconds(texts.where(is_date, None))
+        return "date", to_seconds(texts.where(is_date, None))
     numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
     may_be_codes = inferred == "string" and len(levels) <= MANY
     spells_numbers = np.average(~np.isnan(numbers), weights=counts) >= 0.8

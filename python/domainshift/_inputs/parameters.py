@@ -1,5 +1,6 @@
 """Checks of scalar arguments."""
 
+from domainshift._inputs.types import Mask
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -43,6 +44,16 @@ def check_numbers(name: str, values: object, **limits: Any) -> Floats:
     if listed.ndim != 1 or len(listed) == 0:
         raise _refusal(name, values, "a number or a non-empty sequence of numbers", "")
     return np.array([check_number(name, value, **limits) for value in listed])
+
+
+def check_columns(name: str, columns: Any, n_columns: int) -> Mask:
+    """Return a mask from a mask, from positions, or from None for no column."""
+    chosen = np.zeros(n_columns, bool)
+    try:
+        chosen[[] if columns is None else list(columns)] = True
+    except (IndexError, TypeError) as error:
+        raise _refusal(name, columns, f"positions or a mask of {n_columns} columns", "") from error
+    return chosen
 
 
 def check_flag(name: str, value: object) -> bool:

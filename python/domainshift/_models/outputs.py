@@ -1,5 +1,6 @@
 """Asking a fitted model of any kind about rows: its predictions, and its scores for each class."""
 
+from scipy.special import softmax
 import functools
 from typing import Any
 
@@ -36,6 +37,20 @@ def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
         if values.shape[1] == len(model.classes_) and not _scores_pairs(model):
             return values
     return 1.0 * (predictions(model, X, domains)[:, None] == np.asarray(model.classes_))
+
+
+def model_outputs(model: Any, X: Data, classes: Array | None, domains: Column = None) -> Floats:
+    """Return a probability for each of `classes`, or without them one column of predictions."""
+    if classes is None:
+        return predictions(model, copy_of(X), domains).astype(np.float64).reshape(-1, 1)
+    if step_role(model).predicts_by("predict_proba"):
+        own = call_with_domains(model.predict_proba, copy_of(X), domains=domains)
+    else:
+        own = softmax(class_scores(model, copy_of(X), domains), axis=1)
+    outputs = np.zeros((len(own), len(classes)))
+    position = {label: j for j, label in enumerate(classes.tolist())}
+    outputs[:, [position[label] for label in np.asarray(model.classes_).tolist()]] = own
+    return outputs
 
 
 def _scores_pairs(model: Any) -> bool:

@@ -1,5 +1,6 @@
 """The version of pickled state, and the migrations that bring older state up to it."""
 
+from domainshift._stored.first_auto import to_blend_of_public_estimators
 from collections.abc import Callable
 from typing import Any
 
@@ -42,11 +43,17 @@ def _keep_the_output_unscaled(state: State) -> None:
         state["scale_"] = 1.0
 
 
+def _keep_the_probabilities_uncalibrated(state: State) -> None:
+    state["_sharpness"] = 1.0
+
+
 # Entry k turns the state of version k into that of version k + 1, by the name of a class or of one
 # of its bases. Version 0 is a pickle without a version. A released entry never changes.
 MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
     {
         "DomainEstimator": _name_dates_as_pandas_does,
+        "AutoAdaptClassifier": to_blend_of_public_estimators,
+        "PseudoLabelClassifier": _keep_the_probabilities_uncalibrated,
         "MSDA": _keep_the_output_unscaled,
         "MDA": _keep_the_scale_of_the_paper,
         "LabelShiftClassifier": _keep_checking_frozen_models,

@@ -1,1 +1,1 @@
-"""Choosing a method of adaptation without the target's labels."""
+"""Choosing and blending methods of adaptation: candidates, the evidence on them, and a policy."""

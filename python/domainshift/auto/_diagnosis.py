@@ -1,97 +1,188 @@
-"""Statistics that tell one kind of shift from another."""
+"""What the rows alone say about a shift. The policy decides what to make of it."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import orth
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtr
 
-from domainshift._compute.algebra import outer_product
+from domainshift._compute import algebra
+from domainshift._features.robust_columns import are_continuous, known_moments, pull_in_strays
 from domainshift._inputs.matrices import to_dense
-from domainshift._inputs.types import Floats, Integers
-from domainshift._models.class_mix import class_mix_by_em, non_negative_fit
-from domainshift.primitives.moments import group_means
-from domainshift.self_training._centred import TINY, Centred
-from domainshift.self_training._sample import Sample, evenly
-from domainshift.self_training._units import Units
+from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._models.class_mix import class_mix_by_em, class_shares, non_negative_fit
+from domainshift.auto._problem import Problem
+from domainshift.learners.landmark_ridge import LandmarkRidgeClassifier
+from domainshift.learners.scaler import TableScaler
+from domainshift.primitives.moments import group_means, means_and_variances
+from domainshift.self_training._sample import evenly
 
-_ROWS_FOR_CORRELATIONS = 400
-_ROWS_FOR_NEIGHBOURS, _N_NEIGHBOURS = 1000, 5
-_EM_STEPS, _PSEUDO_ROWS_PER_CLASS = 100, 2
-
-
-def feature_shift_pvalue(sample: Sample, units: Units) -> float:
-    """Test that the target's mean is a mixture of the source's class means."""
-    n_classes, cells, prior = sample.n_classes, sample.cells, sample.prior
-    rows = units.standardise(sample.X)
-    if rows.shape[1] < 2 * n_classes:  # too few columns for the means alone to tell
-        values = units.standardise(to_dense(sample.X)).base
-        rows = Centred.plain(np.hstack([values, np.abs(values)]))
-    means = rows.means(cells, n_classes + 1)
-    offsets = means - prior @ means[:-1]
-    span, gap = offsets[:-1].T, offsets[-1]
-    basis = orth(span, rcond=1e-4)
-    if not 0 < basis.shape[1] < len(gap):
-        return 1.0
-    change = np.linalg.lstsq(span, gap, rcond=1e-4)[0]
-    mix = np.maximum(prior * (1 - change.sum()) + change, 0)
-    unexplained = np.sum((gap - span @ change) ** 2)
-
-    # What sampling alone would leave of the gap, outside the span of the class means.
-    residuals = rows.minus(means, cells)
-    along = residuals.dot(basis)
-    energy = residuals.squares() - np.einsum("ij,ij->i", along, along)
-    energy = np.bincount(cells, energy) / np.bincount(cells)
-    expected = energy[:-1] @ ((mix / mix.sum()) ** 2 / np.bincount(sample.y))
-    # A few rows' own spread says little, so the source's is the least that is assumed.
-    spread = max(energy[-1] * sample.n_target / max(sample.n_target - 1, 1), energy[:-1].min())
-    expected += spread / sample.n_target
-
-    # Satterthwaite's degrees of freedom, from the inner products of different rows.
-    picked = evenly(len(cells), _ROWS_FOR_CORRELATIONS)
-    some = residuals.take(picked)
-    products = (some.inner(some) - outer_product(along[picked])).astype(np.float64)
-    diagonal, n_rows = products.diagonal(), len(picked)
-    across = (np.sum(products**2) - np.sum(diagonal**2)) / (n_rows * (n_rows - 1))
-    freedom = max(diagonal.mean() ** 2 / (across + TINY), 1)
-    return float(chdtrc(freedom, freedom * unexplained / (max(expected, 0) + 1e-9)))
+_MOST_ROWS, _MOST_COLUMNS, _N_LANDMARKS = 2000, 500, 150
+_TINY = 1e-12
+# The median size of a standard normal value.
+_MEDIAN_SIZE = 0.6745
 
 
-def distance_from_mixtures(source_scores: Floats, y: Integers, target_scores: Floats) -> float:
-    """From the target's mean score to the hull of the class means, in within-class deviations."""
-    means = group_means(source_scores, y, source_scores.shape[1])
-    deviation = np.sqrt(np.sum((source_scores - means[y]) ** 2) / len(y)) + 1e-6
-    heavy = 1e3  # makes the weights sum to one
-    system = np.vstack([means.T / deviation, np.full(len(means), heavy)])
-    goal = np.append(target_scores.mean(axis=0) / deviation, heavy)
-    return float(np.linalg.norm(system @ non_negative_fit(system, goal) - goal))
+@dataclass(frozen=True)
+class ClassMix:
+    """The source's class shares and two estimates of the target's, from a calibrated model."""
+
+    source: Floats
+    # The mean probability, which is right if the rule stayed; and EM's, if the classes did.
+    expected: Floats
+    likeliest: Floats
+    pvalue: float
+    # The share of a constant's Brier score that the model removes.
+    separation: float
 
 
-def ranking_agreement(first: Floats, second: Floats) -> float:
-    """The correlation of two tables of class scores, without each row's and each class's offset."""
-    a, b = (s - s.mean(axis=0) - s.mean(axis=1, keepdims=True) + s.mean() for s in (first, second))
-    return float(np.sum(a * b) / np.sqrt(np.sum(a * a) * np.sum(b * b) + TINY))
+@dataclass(frozen=True)
+class Diagnosis:
+    """Statistics of a sample of rows and columns. The defaults are those of no shift."""
+
+    # Of the test that a class mix explains the mean and spread of every column.
+    pvalue: float = np.nan
+    # The p-value of each feature that was tested, adjusted for their number; most moved first.
+    pvalues: dict[int, float] = field(default_factory=dict)
+    n_moved: float = 0.0
+    # Given the other columns: the typical offset, added up over the columns, in deviations.
+    offset: float = 0.0
+    # Given the other columns: the logarithm of the typical ratio of deviations.
+    log_gain: float = 0.0
+    mix: ClassMix | None = None
 
 
-def coherence_gain(rows: Centred, probabilities: Floats, rivals: list[Floats]) -> float:
-    """How much better than any rival's the labels agree between neighbours, in Cohen's kappa."""
-    if rows.shape[0] <= _N_NEIGHBOURS:
-        return 0.0
-    picked = evenly(rows.shape[0], _ROWS_FOR_NEIGHBOURS)
-    neighbours = rows.take(picked).nearest(_N_NEIGHBOURS)
+@dataclass(frozen=True)
+class _Sample:
+    source: Floats
+    target: Floats
+    y: Integers
+    columns: Integers
+    scaler: TableScaler
 
-    def kappa(table: Floats) -> float:
-        labels = table[picked].argmax(axis=1)
-        around = labels[neighbours]
-        chance = (np.bincount(labels) / len(labels))[around].mean()
-        return float(((around == labels[:, None]).mean() - chance) / (1.01 - chance))
+    @classmethod
+    def of(cls, problem: Problem) -> "_Sample":
+        problem = problem.unweighted
+        source = np.flatnonzero(~problem.in_target)[:_MOST_ROWS]
+        X = problem.features[np.append(source, np.flatnonzero(problem.in_target)[:_MOST_ROWS])]
+        columns = _columns_to_test(X)
+        X = to_dense(X[:, columns]).astype(np.float64)
+        scaler = TableScaler(categorical=problem.is_category[columns]).fit(X)
+        y = np.zeros(len(source), int) if problem.classes is None else problem.y[source]
+        return cls(X[: len(source)], X[len(source) :], y, columns, scaler)
 
-    return kappa(probabilities) - max(map(kappa, rivals))
+
+def _columns_to_test(X: Matrix) -> Integers:
+    if not sp.issparse(X):
+        return evenly(X.shape[1], _MOST_COLUMNS)
+    return np.argsort(-np.bincount(X.indices, minlength=X.shape[1]), kind="stable")[:_MOST_COLUMNS]
 
 
-def cautious_mix_ratios(probabilities: Floats, prior: Floats) -> Floats:
-    """The target's class shares over `prior`: EM with a prior, shrunk by its likelihood ratio."""
-    n_classes = len(prior)
-    mix = class_mix_by_em(
-        probabilities, prior, pseudo_rows=_PSEUDO_ROWS_PER_CLASS * n_classes, most_steps=_EM_STEPS
+def diagnose(problem: Problem) -> Diagnosis:
+    if not problem.in_target.any():
+        return Diagnosis()
+    sample = _Sample.of(problem)
+    source, target = map(sample.scaler.transform, (sample.source, sample.target))
+    y = np.unique(sample.y, return_inverse=True)[1]
+    # A score's size follows the column's spread, and depends on the class mix as its mean does.
+    n_numbers, origins = len(sample.scaler.mean_), sample.scaler.origins_
+    errors = _unexplained_errors(
+        *(np.hstack([part, np.abs(part[:, :n_numbers])]) for part in (source, target)), y
     )
-    evidence = 2 * np.log(probabilities @ (mix / prior)).sum()
-    return 1 + max(0, 1 - (n_classes + 3) / max(evidence, TINY)) * (mix / prior - 1)
+    largest = np.zeros(len(sample.columns))
+    np.maximum.at(largest, np.append(origins, origins[:n_numbers]), errors)
+    adjusted = np.minimum(2 * ndtr(-largest) * len(errors), 1)
+    order = np.argsort(-largest.round(6), kind="stable")
+
+    # One column in twenty is beyond two standard errors by chance.
+    share_moved = max(np.mean(errors[:n_numbers] > 2) - 0.05, 0) if n_numbers else 0
+    is_continuous = problem.is_quantity[sample.columns] & are_continuous(sample.source)
+    return Diagnosis(
+        float(adjusted.min()),
+        dict(zip(sample.columns[order].tolist(), adjusted[order].tolist(), strict=True)),
+        float(share_moved * problem.is_quantity.sum()),
+        *_own_changes(sample.source[:, is_continuous], sample.target[:, is_continuous], y),
+        None if problem.classes is None else _class_mix(source, target, sample.y, problem),
+    )
+
+
+def estimate_class_mix(problem: Problem) -> ClassMix:
+    sample = _Sample.of(problem)
+    source, target = map(sample.scaler.transform, (sample.source, sample.target))
+    return _class_mix(source, target, sample.y, problem)
+
+
+def _class_mix(source: Floats, target: Floats, y: Integers, problem: Problem) -> ClassMix:
+    n_classes = 0 if problem.classes is None else len(problem.classes)
+    present, prior = np.unique(y), class_shares(y, n_classes)
+    if len(present) < 2:
+        return ClassMix(prior, prior, prior, 1.0, 0.0)
+    model = LandmarkRidgeClassifier(_N_LANDMARKS).fit(source, y)
+    probabilities, known = model.predict_proba(target), prior[present]
+    likeliest = class_mix_by_em(probabilities, known, pseudo_rows=2 * len(present), most_steps=100)
+    # The likelihood ratio takes the model as exact, but the source is a sample too.
+    ratio = 2 * np.log(probabilities @ (likeliest / known)).sum() * len(y) / (len(y) + len(target))
+    spread = np.eye(n_classes)[present]
+    pvalue = float(chdtrc(len(present) - 1, max(ratio, 0)))
+    expected = (probabilities.sum(axis=0) + known) / (len(target) + 1)
+    return ClassMix(prior, expected @ spread, likeliest @ spread, pvalue, model.held_out_r2_)
+
+
+def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> Floats:
+    """Return by how many standard errors each target mean misses the closest mix of the classes."""
+    counts = np.bincount(y)
+    means, variances = means_and_variances(source, y, len(counts))
+    [mean], [variance] = means_and_variances(target)
+    prior, both = counts / len(y), np.vstack([source, target])
+    within = prior @ variances
+    weights = 1 / np.sqrt(within + 0.01 * both.var(axis=0) + _TINY)
+    span, gap = (means - prior @ means) * weights, (mean - prior @ means) * weights
+    change = np.linalg.lstsq(span.T, gap, rcond=1e-4)[0]
+    mix = prior * (1 - change.sum()) + change
+    if mix.min() < 0:
+        # The shares must not be negative, and the heavy last row makes them sum to one.
+        system = np.vstack([span.T, np.full(len(counts), 1e3)])
+        mix = non_negative_fit(system, np.append(gap, 1e3))
+    gaps = np.abs(mean - mix @ means / mix.sum())
+    # A few rows' own spread says little, so that of all rows is the least that is assumed.
+    noise = np.maximum(variance, both.var(axis=0)) / len(target)
+    noise += (mix**2 / counts) @ np.maximum(variances, within)
+    # Bernstein's term, without which one row of a rare category would pass for a shift.
+    reach = np.abs(both - both.mean(axis=0)).max(axis=0) / min(len(y), len(target))
+    return gaps / np.sqrt(noise + reach * gaps / 3 + _TINY)
+
+
+def _own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, float]:
+    """Return the offset and log gain of what the other columns cannot predict of each column.
+
+    A population is chosen by a few traits, and its other columns follow them as they do in the
+    source. An instrument moves each column by itself. Medians leave out the few traits.
+    """
+    source, target = pull_in_strays(source), pull_in_strays(target)
+    _, means, variances = known_moments(source)
+    is_usable = (variances > 0) & (known_moments(target)[2] > 0)
+    if (n_columns := int(is_usable.sum())) < 2 or len(y) < 4:
+        return 0.0, 0.0
+    source, target = (
+        np.nan_to_num((part - means)[:, is_usable] / np.sqrt(variances[is_usable]))
+        for part in (source, target)
+    )
+    # Half of the source learns to predict, and the other half shows how well that goes.
+    learning = np.ascontiguousarray(source[::2].T)
+    covariance = algebra.outer_product(learning) / learning.shape[1]
+    covariance.flat[:: n_columns + 1] += 1e-4 + (n_columns / learning.shape[1]) ** 2
+    precision = algebra.solve_cholesky(algebra.cholesky(covariance), np.eye(n_columns))
+    source, target = algebra.multiply(source, precision), algebra.multiply(target, precision)
+    deviations = source[1::2].std(axis=0) + _TINY
+    offsets, ratios = target.mean(axis=0) / deviations, target.var(axis=0) / deviations**2
+    classes = group_means(source, y, int(y.max()) + 1) / deviations
+    basis = orth((classes - classes.mean(axis=0)).T, 1e-3)
+    n_free = n_columns - basis.shape[1]
+    sizes = np.abs(offsets - basis @ (basis.T @ offsets)) / np.sqrt((1 + ratios) / 2)
+    typical = np.quantile(sizes, 0.5, method="lower") / _MEDIAN_SIZE
+    noise = np.median(ratios) / len(target) + 1 / len(y)
+    squared = n_columns * (typical**2 * n_columns / max(n_free, 1) - noise)
+    gains = np.sort(np.log(ratios + _TINY) / 2)[[(n_columns - 1) // 2, n_columns // 2]]
+    log_gain = gains[np.abs(gains).argmin()] * len(target) / (len(target) + 3)
+    return float(np.sqrt(max(squared, 0))), float(log_gain)

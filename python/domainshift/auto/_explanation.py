@@ -1,77 +1,108 @@
 """The choice and its reasons, in words."""
 
 import textwrap
+from collections.abc import Iterator
 from typing import Any
 
-from domainshift.auto._candidates import CLUSTERS, SELF_TRAINED, Blend, Diagnosis, Fit
-from domainshift.auto._trials import DIAGNOSED, Trials
+import numpy as np
+import pandas as pd
 
+from domainshift._inputs.names import listing
+from domainshift._inputs.types import Array, Floats
+from domainshift.auto._choice import Choice
+from domainshift.auto._diagnosis import Diagnosis
+from domainshift.auto._policy import Belief, kind_of_shift
+
+DIAGNOSED = "the diagnosis"
 _MOST_CLASSES_SHOWN = 3
+_ASSUMED = {
+    "measurement": "the measurement differs",
+    "population": "only the population differs, so the source's rule holds",
+    "class mix": "only the class mix differs",
+}
 
 
-def kind_of_shift(diagnosis: Diagnosis, n_target: int) -> str:
-    if n_target == 0:
-        return "unknown"
-    if max(diagnosis.shifted, diagnosis.broken) > 0:
-        return "features"
-    return "class mix" if diagnosis.mix_moved else "none"
-
-
-def diagnosis_reasons(fit: Fit, n_target: int) -> list[str]:
-    found = fit.diagnosis
-    if n_target == 0:
-        return ["No target rows were given, so there is nothing to adapt to."]
+def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: str) -> Iterator[str]:
+    kind, readings = kind_of_shift(found), belief.readings
     pvalue = "p < 1e-10" if found.pvalue < 1e-10 else f"p = {found.pvalue:.2g}"
-    if found.shifted:
-        reasons = [f"The features moved: no class mix explains the target's mean ({pvalue})."]
-    elif found.mix_moved:
-        reasons = [
-            f"The class mix differs, which is enough to explain the target's mean ({pvalue})."
-        ]
+    if kind == "unknown":
+        yield "No target rows were given, so there is nothing to adapt to."
+        return
+    if kind == "features":
+        beyond = "" if found.mix is None else ", more than a class mix explains"
+        yield f"Columns moved{beyond} ({pvalue}), most of all {listing(moved)}."
+    elif kind == "class mix":
+        yield f"The columns moved, but no more than another class mix explains ({pvalue})."
     else:
-        reasons = [f"The target's mean ({pvalue}) and class mix show no clear change."]
-    if found.broken >= 0.5:
-        reasons.append(
-            f"The source's model is off on the target: its mean score is {found.distance:.1f} "
-            "within-class deviations from that of any class mix."
+        yield f"No column clearly changed its mean or spread ({pvalue})."
+    if assume != "auto":
+        yield f"You said that {_ASSUMED[assume]}."
+    elif kind == "class mix" and belief.mix_trust < 0.5:
+        yield (
+            "The classes overlap too much to tell that from another population, so the correction "
+            'is small. If you know, set assume="class mix" or assume="population".'
         )
-    elif found.shifted or found.broken:
-        self_trains = {CLUSTERS, SELF_TRAINED} & set(fit.blend)
-        reasons.append(
-            f"Self-training is {'used' if self_trains else 'not used'}: its scores correlate "
-            f"{found.agreement:.2f} with the unadapted model's (near 1, it would only move "
-            f"thresholds), and it changes the agreement between neighbouring target rows by "
-            f"{found.coherence_gain:+.2f}."
+    elif readings.widespread == max(readings):
+        yield f"About {found.n_moved:.0f} columns moved, as between vocabularies or devices."
+    elif readings.measurement == max(readings):
+        yield (
+            "That looks like another instrument and not another population: given the other "
+            f"columns, they are {found.offset:.1f} deviations off in all, and typically vary "
+            f"{np.exp(found.log_gain):.2f} times as much."
         )
-    return reasons
+    elif readings.unclear == max(readings):
+        yield (
+            "The rows cannot tell a new population from a new instrument, so the diagnosis stays "
+            'close to no adaptation. If you know, set assume="population" or assume="measurement".'
+        )
 
 
-def mix_reason(classes: Any, prior: Any, mix: Any) -> list[str]:
+def trial_reasons(choice: Choice, scores: pd.DataFrame, metric: str, target: Any) -> Iterator[str]:
+    if len(choice.candidates) == 1:
+        return
+    settings = {}
+    if sources := [name for name in scores if name != target]:
+        settings[f"With each of {len(sources)} sources held out as the target"] = sources
+    if target in scores:
+        settings[f"On the target's {len(choice.trials[-1].y)} labels, each held out"] = [target]
+    for setting, names in settings.items():
+        means = scores[names].mean(axis=1).drop(DIAGNOSED).dropna()
+        if len(means):
+            figures = ", ".join(f"{name} {value:.3g}" for name, value in means.items())
+            yield f"{setting}, the {metric} was: {figures}."
+    if settings:
+        changes = choice.weights - choice.prior
+        best = choice.candidates[int(changes.round(9).argmax())].name
+        if changes.max() < 0.05:
+            yield "That hardly changed the weights."
+        else:
+            yield f"That moved weight to {best}, which had {choice.prior[changes.argmax()]:.0%}."
+
+
+def correction_reasons(choice: Choice, classifies: bool) -> Iterator[str]:
+    if classifies:
+        if abs(np.log(choice.slope)) > 0.1:
+            yield f"Calibration made the probabilities {'more' if choice.slope > 1 else 'less'} sure."
+        if np.any(choice.offset):
+            yield "The target's labels then moved the thresholds between the classes."
+    elif (choice.slope, choice.offset) != (1, 0):
+        yield (
+            f"The target's labels then corrected each prediction p to {choice.slope:.3g} × p "
+            f"{'+' if np.sum(choice.offset) >= 0 else '-'} {abs(choice.offset):.3g}."
+        )
+
+
+def mix_reasons(classes: Array, prior: Floats, mix: Floats) -> Iterator[str]:
     """The classes whose share is thought to have moved most, if by two points or more."""
     moves = abs(mix - prior)
     listed = [k for k in (-moves.round(9)).argsort(kind="stable") if moves[k] >= 0.02]
-    shares = [f"{classes[k]} from {prior[k]:.0%} to {mix[k]:.0%}" for k in listed]
-    return [f"Estimated class shares: {'; '.join(shares[:_MOST_CLASSES_SHOWN])}."] if shares else []
+    if shares := [f"{classes[k]} from {prior[k]:.0%} to {mix[k]:.0%}" for k in listed]:
+        yield f"Estimated class shares: {'; '.join(shares[:_MOST_CLASSES_SHOWN])}."
 
 
-def trial_reason(trials: Trials, on_target: bool, best: str, pull: float) -> str:
-    accuracies = {name: values.mean() for name, values in trials.accuracies().items()}
-    n_rows = sum(len(marks[DIAGNOSED]) for marks in trials.marks.values())
-    setting = (
-        f"In cross-validation on {n_rows} labelled target rows"
-        if on_target
-        else f"With each of {len(trials.marks)} sources held out as the target"
-    )
-    verdict = f"so {pull:.0%} of the weight moved to it" if pull else "which is no clear lead"
-    return (
-        f"{setting}, choosing by the diagnosis scored {accuracies[DIAGNOSED]:.1%} and the "
-        f"strongest single method, {best}, {accuracies[best]:.1%}, {verdict}."
-    )
-
-
-def explain(blend: Blend, reasons: list[str]) -> str:
-    parts = [f"{name} ({weight:.0%})" for name, weight in blend.items()]
-    choice = next(iter(blend)) if len(blend) == 1 else " + ".join(parts)
+def explain(weights: dict[str, float], reasons: list[str]) -> str:
+    parts = [f"{name} ({weight:.0%})" for name, weight in weights.items()]
+    choice = next(iter(weights)) if len(weights) == 1 else " + ".join(parts)
     bullets = [
         textwrap.fill(line, 88, initial_indent="- ", subsequent_indent="  ") for line in reasons
     ]

@@ -136,6 +136,8 @@ def without_adaptation(model: Any) -> Any:
         return "passthrough"
     if (inner := model.get_params(deep=False).get("estimator")) is not None:
         return without_adaptation(inner)
+    if (plain := getattr(model, "_plain_model", None)) is not None:
+        return plain()
     linear = (
         RidgeCV(np.logspace(-2, 4, 7)) if is_regressor(model) else LogisticRegression(max_iter=1000)
     )

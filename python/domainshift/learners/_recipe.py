@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import joblib
-from domainshift._compute.native import core
+from domainshift._compute.native import thread_count
 
 import numpy as np
 import scipy.sparse as sp
@@ -74,4 +74,4 @@ def _boosted(n_rows: int, is_category: Mask, classifies: bool, quick: bool) -> A
 
 def threaded_forests() -> AbstractContextManager[Any]:
     """Let forests grow on the kernels' threads, without a setting that would slow prediction."""
-    return joblib.parallel_config("threading", n_jobs=core.thread_count())
+    return joblib.parallel_config("threading", n_jobs=thread_count())

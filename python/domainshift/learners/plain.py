@@ -1,5 +1,7 @@
 """A strong model of a frame as it comes, which adapts to nothing."""
 
+from domainshift._inputs.matrices import record_columns
+from domainshift._inputs.frames import column_names
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ class _Plain(Learner):
 
     def _read(self, X: Data) -> Data:
         self.encoder_ = TableEncoder().fit(X)
-        self.encoder_.record_columns_on(self)
+        record_columns(self, self.encoder_.n_features_in_, column_names(X))
         return self.encoder_.transform(X)
 
     def _learn(self, X: Data, y: Array, weights: Floats | None) -> None:

@@ -26,12 +26,15 @@ class Units(NamedTuple):
 
     def apply(self, X: Matrix) -> Matrix:
         """Rows in these units, up to an offset that is the same for all rows of one format."""
-        if not self.rooted:
-            return self.standardise(X).base
-        values = X.data if sp.issparse(X) else X
-        roots = np.abs(values)
-        np.copysign(np.sqrt(roots, out=roots), values, out=roots)
-        return Centred.plain(with_values(X, roots) if sp.issparse(X) else roots).unit().base
+        return unit_roots(X) if self.rooted else self.standardise(X).base
+
+
+def unit_roots(X: Matrix) -> Matrix:
+    """Return signed square roots, in rows of unit length."""
+    values = X.data if sp.issparse(X) else X
+    roots = np.abs(values)
+    np.copysign(np.sqrt(roots, out=roots), values, out=roots)
+    return Centred.plain(with_values(X, roots) if sp.issparse(X) else roots).unit().base
 
 
 def choose_units(sample: Sample, rooted: bool | None = None) -> Units:

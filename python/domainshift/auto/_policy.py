@@ -1,0 +1,123 @@
+"""From the diagnosis to a belief about the shift, and from that and the trials to a blend."""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from domainshift._inputs.types import Floats
+from domainshift.auto._diagnosis import Diagnosis
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Every constant that the choice depends on, apart from each candidate's shares."""
+
+    # A shift that is not found at this level is not adapted to.
+    level: float = 0.01
+    # Samples this many deviations apart have no rows alike, so no choice of rows explains them.
+    far_offset: float = 6.0
+    # Choosing rows hardly changes what the other columns cannot predict. A gain of two does.
+    far_log_gain: float = 0.75
+    # No few traits move this many columns, and enough of them show where the classes are not.
+    many_columns: float = 100.0
+    # Classes that are separated less than this can teach neither their mix nor their labels.
+    least_separation: float = 0.15
+    # The odds of a reading are this power of a statistic over its constant.
+    steepness: float = 6.0
+    # A held-out source is another domain, so it is worth only this many of the target's labels.
+    rows_for_a_source: float = 10.0
+    # Every candidate that is not ruled out starts with at least this, and one with less is dropped.
+    least_weight: float = 0.02
+
+    def belief(self, ratio: float) -> float:
+        odds = float(np.clip(ratio, 0, 100)) ** self.steepness
+        return odds / (1 + odds)
+
+
+POLICY = Policy()
+
+
+class Readings(NamedTuple):
+    """A share for each account of the shift."""
+
+    # The source's rule holds as it is: nothing moved, or only the population did.
+    same_rule: float = 0.0
+    class_mix: float = 0.0
+    # The columns moved, in a way that a population or an instrument could explain.
+    unclear: float = 0.0
+    measurement: float = 0.0
+    # Very many columns moved, as between vocabularies or cameras.
+    widespread: float = 0.0
+
+
+class Belief(NamedTuple):
+    """The readings, and the settings that follow from the same diagnosis."""
+
+    readings: Readings
+    # The share of a difference in spread to remove, and of EM's estimate of the mix to accept.
+    gain: float = 0.0
+    mix_trust: float = 0.0
+    # How far the source's classes can teach the target's labels.
+    teaching: float = 0.0
+
+
+def kind_of_shift(found: Diagnosis) -> str:
+    if np.isnan(found.pvalue):
+        return "unknown"
+    if found.pvalue < POLICY.level:
+        return "features"
+    return "class mix" if found.mix is not None and found.mix.pvalue < POLICY.level else "none"
+
+
+def believe(found: Diagnosis, assume: str) -> Belief:
+    kind = kind_of_shift(found)
+    separation = 0.0 if found.mix is None else found.mix.separation / POLICY.least_separation
+    teaching = POLICY.belief(separation)
+    if kind == "unknown" or assume == "population" or (assume, kind) == ("auto", "none"):
+        return Belief(Readings(same_rule=1))
+    if assume == "class mix" or (assume, kind) == ("auto", "class mix"):
+        return Belief(Readings(class_mix=1), mix_trust=teaching if assume == "auto" else 1)
+    far = max(found.offset / POLICY.far_offset, abs(found.log_gain) / POLICY.far_log_gain)
+    measured = POLICY.belief(far) if assume == "auto" else 1.0
+    widespread = POLICY.belief(min(found.n_moved / POLICY.many_columns, separation))
+    rest = 1 - widespread
+    readings = Readings(0, 0, rest * (1 - measured), rest * measured, widespread)
+    return Belief(readings, measured, 0, teaching)
+
+
+def prior_weights(shares: Floats, readings: Readings) -> Floats:
+    """Divide each reading among the candidates, which have a row of `shares` each.
+
+    The first candidate, no adaptation, takes a reading that none has a share in.
+    """
+    shares = shares.copy()
+    shares[0, ~shares.any(axis=0)] = 1
+    weights = shares / shares.sum(axis=0) @ np.array(readings)
+    weights = np.where(weights > 0, np.maximum(weights, POLICY.least_weight), 0)
+    return weights / weights.sum()
+
+
+def possible_blends(prior: Floats, n_parts: int = 4) -> tuple[Floats, Floats]:
+    """Return every blend in steps of 1 / `n_parts`, and its log-probability before any trial.
+
+    That is Dirichlet-multinomial, so the blends average to `prior` and single methods are likely.
+    """
+    picks = np.array(list(combinations_with_replacement(range(len(prior)), n_parts)))
+    counts = np.sum(picks[:, :, None] == np.arange(len(prior)), axis=1)
+    return counts / n_parts, np.sum(gammaln(counts + prior) - gammaln(counts + 1), axis=1)
+
+
+def posterior_weights(blends: Floats, log_prior: Floats, trials: list[tuple[Floats, float]]) -> Floats:
+    """Return the mean blend, given each trial's loss for every blend and its worth in rows.
+
+    A loss counts as the variance of normal errors does in their likelihood.
+    """
+    for losses, n_rows in trials:
+        # As if one more row had the worst loss, which keeps a clean sweep of a few from being proof.
+        log_prior = log_prior - n_rows / 2 * np.log(losses + losses.max() / (n_rows + 1) + 1e-300)
+    weights = softmax(log_prior) @ blends
+    weights[weights < 1.5 * POLICY.least_weight] = 0
+    return weights / weights.sum()

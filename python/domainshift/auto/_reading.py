@@ -1,0 +1,141 @@
+"""From the arguments of `fit` to a `Problem`."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import make_pipeline
+
+from domainshift._inputs.frames import column_names
+from domainshift._inputs.labels import UNLABELLED, check_classes, check_responses
+from domainshift._inputs.matrices import check_matrix, record_columns
+from domainshift._inputs.names import listing
+from domainshift._inputs.rows import count_rows, take_rows
+from domainshift._inputs.slips import refuse_misspelt_target, warn_user
+from domainshift._inputs.stacking import Stack, refuse_unlikely_classes
+from domainshift._inputs.types import Array, Data, Integers, Mask, Matrix
+from domainshift._models.fitting import fit_clone
+from domainshift._models.folds import shuffled_order
+from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
+from domainshift._models.outputs import predictions
+from domainshift._steps.roles import step_role
+from domainshift.auto._problem import Problem
+from domainshift.learners._recipe import plain_blend
+from domainshift.learners.encoder import TableEncoder
+from domainshift.learners.scaler import TableScaler
+from domainshift.self_training._sample import by_class
+
+# Boosting makes several float64 copies, so beyond this many it gets a quarter of the labelled rows.
+_ROWS_ALWAYS_USED = 200_000
+_MOST_UNLABELLED_ROWS = 20_000
+_ROWS_TO_TRY = 200
+
+
+def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
+    """Check the rows, and record their columns, domains and classes on the automatic estimator."""
+    if rows.weights is not None and not rows.weights.all():
+        rows = rows.take(rows.weights > 0)
+    refuse_misspelt_target(rows.domains.names, owner.target_domain)
+    in_target = rows.domains.rows_of(owner.target_domain)
+    classes, y = _read_labels(owner, rows, in_target)
+    owner.domains_ = rows.domains.names
+    encoder = TableEncoder()._fit(rows.X, in_target)
+    record_columns(owner, encoder.n_features_in_, column_names(rows.X))
+
+    kept = _rows_to_use(rows, y, in_target, owner)
+    features = encoder.transform(take_rows(rows.X, kept))
+    shuffled = shuffled_order(features, np.random.default_rng(0), y[kept])
+    features, kept = features[shuffled], kept[shuffled]
+    given = rows.take(kept) if owner.estimator is not None else None
+    rows = rows._replace(X=np.empty((len(y), 0))).take(kept)._replace(X=features)
+    make_model: Any = partial(_plain, encoder.is_category_, classes is not None)
+    if given is not None:
+        model = owner.estimator
+        if _takes_rows_as_they_are(model, given):
+            rows = given
+        elif not sp.issparse(features):
+            model = make_pipeline(TableScaler(categorical=encoder.is_category_), model)
+        make_model = partial(_own, model)
+    kinds = encoder.is_category_, encoder.is_quantity_
+    target = owner.target_domain
+    problem = Problem(rows, features, *kinds, y[kept], classes, target, make_model, given is not None)
+    if problem.is_frozen and not owner.assume_held_out:
+        refuse_training_rows(owner.estimator, rows.take(~problem.in_target))
+    return problem, encoder
+
+
+def _plain(is_category: Mask, classifies: bool, X: Matrix, is_trial: bool) -> Any:
+    return plain_blend(X, is_category, classifies, quick=is_trial)
+
+
+def _own(model: Any, X: Matrix, is_trial: bool) -> Any:
+    return model
+
+
+def _read_labels(owner: Any, rows: Stack, in_target: Mask) -> tuple[Array | None, Array]:
+    model, kind = owner.estimator, is_classifier if is_classifier(owner) else is_regressor
+    if model is not None and not (hasattr(model, "__sklearn_tags__") and kind(model)):
+        wanted = kind.__name__.removeprefix("is_")
+        raise ValueError(f"estimator must be a {wanted} or None; got {model!r:.80}.")
+    classes: Array | None = None
+    y: Array
+    if is_classifier(owner):
+        refuse_unlikely_classes(rows, owner.target_domain)
+        classes, y = check_classes(rows.y, len(in_target))
+        if step_role(model).is_frozen:
+            refuse_other_labels(model, rows.y)
+            own, classes = classes, np.union1d(classes, model.classes_)
+            y = np.append(np.searchsorted(classes, own), UNLABELLED)[y]
+        owner.classes_ = classes
+    else:
+        y = check_responses(rows.y, len(in_target))
+    if not (rows.labelled & ~in_target).any():
+        raise ValueError("y labels no source row; label some rows outside the target domain.")
+    if not in_target.any() and (unlabelled := ~rows.labelled).any():
+        warn_user(
+            f"No row is in target_domain={owner.target_domain!r}, so nothing is adapted, and the "
+            f"rows without a label in {listing(rows.domains.take(unlabelled).names)} are left out. "
+            "If they are the target, set target_domain or pass them as X_target."
+        )
+    return classes, y
+
+
+def _rows_to_use(rows: Stack, y: Array, in_target: Mask, owner: Any) -> Integers:
+    """Return the labelled rows and the target's, or samples of them where there are very many."""
+    source = np.flatnonzero(rows.labelled & ~in_target)
+    unlabelled = np.flatnonzero(~rows.labelled & in_target)
+    most = max(_ROWS_ALWAYS_USED, len(source) // 4) if owner.estimator is None else len(source)
+    if len(source) > most or len(unlabelled) > _MOST_UNLABELLED_ROWS:
+        order = shuffled_order(rows.X, np.random.default_rng(0))
+        unlabelled = order[np.isin(order, unlabelled)][:_MOST_UNLABELLED_ROWS]
+        if len(source) > most:
+            source = order[np.isin(order, source)]
+            strata = np.unique(y[source], return_inverse=True)[1] * is_classifier(owner)
+            source = source[by_class(strata, most)]
+    return np.sort(np.concatenate([source, unlabelled, np.flatnonzero(rows.labelled & in_target)]))
+
+
+def _takes_rows_as_they_are(model: Any, rows: Stack) -> bool:
+    """A bare model cannot say whether it takes text and gaps, so it is tried on a few rows."""
+    if step_role(model).is_frozen or _is_finite_matrix(rows.X):
+        return True
+    labelled = np.flatnonzero(rows.labelled)
+    strata = np.unique(np.asarray(rows.y)[labelled], return_inverse=True)[1] * is_classifier(model)
+    some = labelled[np.unique(by_class(strata, _ROWS_TO_TRY))]
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            predictions(fit_clone(model, rows.take(some)), rows.X)
+        except (TypeError, ValueError):
+            # A pipeline has its own preprocessing, whose errors are the user's to see.
+            return hasattr(model, "steps") and any(hasattr(s, "transformers") for s in model)
+    return True
+
+
+def _is_finite_matrix(X: Data) -> bool:
+    try:
+        return count_rows(check_matrix(X)) > 0
+    except ValueError:
+        return False
