@@ -1,6 +1,5 @@
 """The leading eigenvectors of a positive semi-definite matrix that is known by its products."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ from domainshift._compute.algebra import eigendecompose, multiply
 from domainshift._compute.memory import allocate
 from domainshift._compute.native import contiguous, core
 from domainshift._inputs.types import Floats
+from domainshift._inputs.warn import warn
 
 Product = Callable[[Floats], Floats]
 
@@ -57,7 +57,7 @@ def leading_eigenvectors(
         projected[:kept, :kept], filled = np.diag(values), kept
     else:
         message = "The components did not converge. Use float64 rows, or other n_components."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
 
     # A block finds only as many vectors of one eigenvalue as it is wide.
     if block < count:

@@ -1,6 +1,5 @@
 """The names of domains, classes and columns: their plain form, near misses and listing."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from domainshift._inputs.types import Array
+from domainshift._inputs.warn import warn
 
 
 def plain_name(name: Any) -> Any:
@@ -49,10 +49,9 @@ def warn_of_near_duplicates(names: Iterable[Any], argument: str) -> None:
     seen: dict[str, Any] = {}
     for name in names:
         if (other := seen.setdefault(spelling(name), name)) is not name:
-            warnings.warn(
+            warn(
                 f"{argument} holds both {other!r} and {name!r}, which differ only in case, spaces "
-                "or type, and are kept apart. If they mean the same, spell them the same.",
-                stacklevel=2,
+                "or type, and are kept apart. If they mean the same, spell them the same."
             )
             return
 

@@ -1,6 +1,5 @@
 """Conjugate gradients, for a positive definite matrix that is known by its products."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from domainshift._inputs.types import Floats
+from domainshift._inputs.warn import warn
 
 MOST_ITERATIONS = 1000
 _by_column = partial(np.einsum, "ij,ij->j")
@@ -52,5 +52,5 @@ def conjugate_gradients(
         direction += preconditioned
     if (squares > enough).any():
         message = f"Conjugate gradients did not converge in {MOST_ITERATIONS} iterations. {remedy}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return solution

@@ -5,7 +5,6 @@ together by the penalty. For other objectives, `Design.decide`, `loss_terms` and
 give losses and gradients.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from domainshift._compute.algebra import affine
 from domainshift._compute.memory import require_memory
 from domainshift._compute.native import serial_blas
 from domainshift._inputs.types import Array, Floats, Mask, Matrix
+from domainshift._inputs.warn import warn
 from domainshift._linear.design import Design
 from domainshift._linear.losses import LossTerms, class_loss, loss_terms
 from domainshift._linear.newton_steps import NewtonSteps
@@ -167,11 +167,10 @@ def _minimise(
         penalty_gradient += length * penalty_change
         value = inner(objective.weights, terms.values) + inner(parameters, penalty_gradient) / 2
     else:
-        warnings.warn(
+        warn(
             f"The linear solver did not converge in {_MOST_STEPS} steps. Raise the penalty or "
             "standardise the features.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     return parameters, value
 

@@ -1,6 +1,5 @@
 """A classifier that diagnoses the shift and picks its own adaptation."""
 
-import warnings
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Name
+from domainshift._inputs.warn import warn
 from domainshift._stored.records import from_plain, to_plain
 from domainshift.auto import _explanation
 from domainshift.auto._candidates import Candidates, blended, fit_candidates
@@ -110,11 +110,10 @@ class AutoAdaptClassifier(TargetClassifier):
         )
         sample = read_sample(self, rows, in_target)
         if not in_target.any() and (unlabelled := ~rows.labelled).any():
-            warnings.warn(
+            warn(
                 f"No row is in target_domain={self.target_domain!r}, so nothing is adapted, and "
                 f"the rows without a label in {listing(rows.domains.take(unlabelled).names)} are "
-                "left out. If they are the target, set target_domain or pass them as X_target.",
-                stacklevel=3,
+                "left out. If they are the target, set target_domain or pass them as X_target."
             )
         units = choose_units(sample)
         self._choose(sample, units, validate)

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Data, Floats, Integers
+from domainshift._inputs.warn import warn
 from domainshift._models.fitting import fit_clone, part_of, plain_labels
 from domainshift._models.outputs import Replay, as_target
 from domainshift._steps.roles import step_role
@@ -241,4 +241,4 @@ def describe_failures(failures: pd.DataFrame, most: int = 10) -> list[str]:
 def warn_of_failures(failures: pd.DataFrame, attribute: str = "failures") -> None:
     if len(failures):
         lines = "\n".join(describe_failures(failures, 3))
-        warnings.warn(f"Some scores are missing; see .{attribute}.\n{lines}", stacklevel=3)
+        warn(f"Some scores are missing; see .{attribute}.\n{lines}")

@@ -1,6 +1,5 @@
 """Prediction from one linear model, or from a posterior over them."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Matrix
+from domainshift._inputs.warn import warn
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.robust._problem import Problem
 from domainshift.robust._runs import Posterior
@@ -66,11 +66,10 @@ def record_posterior(estimator: Any, problem: Problem, found: Posterior | Floats
     estimator.acceptance_ = found.acceptance
     estimator._is_mixed = found.n_steps == 0 or found.r_hat <= _LARGEST_R_HAT
     if not estimator._is_mixed:
-        warnings.warn(
+        warn(
             f"{_not_mixed(estimator)} after {found.n_steps:,} steps. The model predicts, but not "
             f"from the whole posterior, and predict_std will refuse. {_remedy(estimator)}",
             ConvergenceWarning,
-            stacklevel=6,
         )
 
 

@@ -1,6 +1,5 @@
 """Importance weights for covariate shift."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from domainshift._inputs.parameters import (
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Mask, Matrix, Name, Seed
+from domainshift._inputs.warn import warn
 from domainshift._models.class_mix import calibrate
 from domainshift.base import DomainWeighter, all_or_nothing, serial_fit
 from domainshift.distances.domain_classifier import balanced_weights, domain_logits, linear_logits
@@ -78,9 +78,9 @@ class ImportanceWeights(DomainWeighter):
     power_ : float
         1 unless `min_effective_share` lowered it.
     gamma_, ridge_ : float
-        The bandwidth and the penalty that uLSIF chose.
+        The bandwidth and the penalty that were chosen, only for `"ulsif"`.
     clip_ : str
-        What uLSIF chose to clip.
+        What was clipped, only for `"ulsif"`.
     n_features_in_ : int
         The number of columns.
 
@@ -163,11 +163,10 @@ class ImportanceWeights(DomainWeighter):
         self.weights_ = np.ones(len(logs), rows.X.dtype)
         self.weights_[~is_target] = shares * len(shares)
         if self.overlap_ < _LEAST_OVERLAP:
-            warnings.warn(
+            warn(
                 f"The source and the target do not overlap (overlap_={self.overlap_:.3f}), so no "
                 "weights can make one stand in for the other. Align the features instead, for "
-                "example with DomainScaler or CORAL.",
-                stacklevel=3,
+                "example with DomainScaler or CORAL."
             )
         return self
 
