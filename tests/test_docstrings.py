@@ -29,11 +29,16 @@ USUAL_PARAMETERS = {"self", "X", "y", "sample_weight", "domains", "input_feature
 # Results, plots and data sets need no reference either.
 FROM_NO_PAPER = {
     "AutoAdaptClassifier",
+    "DomainEstimator",
     "DomainPipeline",
     "DomainScaler",
     "DomainSearchCV",
+    "DomainTransformer",
+    "DomainWeighter",
     "LabelledOnly",
     "Moments",
+    "TargetClassifier",
+    "TargetRegressor",
     "compare",
     "domain_distances",
     "gram",
@@ -42,6 +47,7 @@ FROM_NO_PAPER = {
     "moments",
     "sensitivity_analysis",
     "shift_report",
+    "step_role",
     "trace_similarity",
     "whitening_matrix",
 }
@@ -137,7 +143,7 @@ def test_a_class_or_function_is_documented(path):
     module, _, name = path.rpartition(".")
     is_method = fields is None and module not in ("domainshift.datasets", "domainshift.plot")
     if is_method and name not in FROM_NO_PAPER and not section(value, "References"):
-        faults.append("No References section found")
+        faults.append("No References: cite the paper, or add the name to FROM_NO_PAPER")
     assert not faults, "\n".join(faults)
 
 

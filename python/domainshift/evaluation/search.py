@@ -61,7 +61,7 @@ class DomainSearchCV(VersionedState, ForwardsPredictions, MetaEstimatorMixin, Ba
     Parameters
     ----------
     estimator : classifier, regressor or pipeline
-        Clones of it are fitted.
+        Clones of it are fitted. They get `sample_weight`, but no other fit parameters.
     param_grid : dict or list of dicts
         The values to try for each parameter, as in scikit-learn's `GridSearchCV`.
     protocol : {"unseen", "unlabelled"} or int, default="unseen"
@@ -101,6 +101,10 @@ class DomainSearchCV(VersionedState, ForwardsPredictions, MetaEstimatorMixin, Ba
         As in `Comparison`, by `candidate` number.
     strategy_ : str
         "source domains", "target labels", "label-free" or "source folds".
+    target_domain_ : str or int
+        The target's name: with a pipeline's `domain_column`, the one found in `X_target`.
+    columns_ : list or None
+        The column labels of a fitted frame, by which later frames are matched.
 
     Examples
     --------

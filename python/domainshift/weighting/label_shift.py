@@ -78,6 +78,12 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         The clone that was fitted on all labelled rows.
     domains_ : ndarray of shape (n_domains,)
         Given one of the sources as `domains`, predictions are for that source's own mix.
+    domain_mixes_ : ndarray of shape (n_domains, n_classes)
+        The mix of classes that predictions assume in each of `domains_`.
+    slope_ : float
+        The calibration's factor on the scores of `estimator_`.
+    biases_ : ndarray of shape (n_classes,)
+        What the calibration then adds to each class's score.
     n_features_in_ : int
         The number of columns, if `estimator_` has one.
 
