@@ -92,7 +92,9 @@ class DomainTransformer(TransformerMixin, DomainEstimator):
            [ 0.]])
     """
 
-    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
+    def fit_transform(
+        self, X: Data, y: Column = None, *, domains: Column = None, **fit_params: Any
+    ) -> Data:
         """Fit, and transform the same rows.
 
         Parameters
@@ -103,6 +105,8 @@ class DomainTransformer(TransformerMixin, DomainEstimator):
             Labels, for a step that uses them. They are missing where a row has none.
         domains : array-like of shape (n_samples,) or one name, default=None
             The domain of each row.
+        **fit_params : dict
+            Further arguments of `fit`.
 
         Returns
         -------
@@ -114,7 +118,8 @@ class DomainTransformer(TransformerMixin, DomainEstimator):
             itemsize = 8 if getattr(X, "dtype", None) == "float64" else 4
             n_bytes = itemsize * shape[0] * self._dense_output_width(shape[1])
             require_memory(n_bytes, "The output", f"Call fit, then transform. {IN_BATCHES}")
-        return self.fit(X, y, domains=domains).transform(X, domains=domains)
+        call_with_domains(self.fit, X, y, domains=domains, **fit_params)
+        return call_with_domains(self.transform, X, domains=domains)
 
     def _dense_output_width(self, n_features: int) -> int:
         """Return the number of dense output columns, or 0 if it is not known before the fit."""
@@ -138,12 +143,13 @@ class DomainWeighter(DomainEstimator):
 
     Examples
     --------
+    >>> from collections import Counter
     >>> import numpy as np
     >>> import domainshift as ds
     >>> class EqualDomains(ds.DomainWeighter):
     ...     def fit(self, X, y=None, *, domains=None):
-    ...         _, codes, sizes = np.unique(domains, return_inverse=True, return_counts=True)
-    ...         self.weights_ = 1 / sizes[codes]
+    ...         sizes = Counter(domains)
+    ...         self.weights_ = np.array([1 / sizes[name] for name in domains])
     ...         return self
     >>> EqualDomains().fit_weights([[0], [1], [2]], domains=["a", "a", "b"])
     array([0.5, 0.5, 1. ])
@@ -173,7 +179,8 @@ class DomainWeighter(DomainEstimator):
         ndarray of shape (n_rows,)
             A weight for each row of `X`, and then for each of any `X_target`.
         """
-        return self.fit(X, y, domains=domains, **fit_params).weights_
+        call_with_domains(self.fit, X, y, domains=domains, **fit_params)
+        return self.weights_
 
 
 class _TargetPredictor(DomainEstimator, ABC):
@@ -218,7 +225,7 @@ class _TargetPredictor(DomainEstimator, ABC):
             The score of `predict`.
         """
         require_same_order(X=X, y=y, sample_weight=sample_weight, domains=domains)
-        predicted = self.predict(X, domains=domains)
+        predicted = call_with_domains(self.predict, X, domains=domains)
         metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
         return metric(labels_to_score(y, len(predicted)), predicted, sample_weight=sample_weight)
 
@@ -227,8 +234,8 @@ class TargetClassifier(ClassifierMixin, _TargetPredictor):
     """The base of classifiers that learn from source and target rows.
 
     A subclass defines `fit(X, y, *, domains=None)`, which gets all rows and sets `classes_`, and
-    `decision_function(X, *, domains=None)`. It inherits `predict`, `predict_proba`,
-    `predict_log_proba` and `score`.
+    either `decision_function(X, *, domains=None)` or `predict_proba(X, *, domains=None)`. It
+    inherits the other, and `predict`, `predict_log_proba` and `score`.
 
     Attributes
     ----------
@@ -262,9 +269,27 @@ class TargetClassifier(ClassifierMixin, _TargetPredictor):
         The library's classifiers define this in place of `decision_function`. The shape is
         (n, n_classes), or (n, 1) for the log-odds of the second of two, in the rows' dtype.
         """
-        if type(self).decision_function is TargetClassifier.decision_function:
-            raise NotImplementedError(f"{type(self).__name__} must define decision_function.")
-        return np.c_[call_with_domains(self.decision_function, X, domains=domains)]
+        kind = type(self)
+        if kind.decision_function is not TargetClassifier.decision_function:
+            return self._own_scores("decision_function", X, domains)
+        if kind.predict_proba is TargetClassifier.predict_proba:
+            raise NotImplementedError(
+                f"{kind.__name__} must define decision_function or predict_proba."
+            )
+        # Trees give probabilities of 0, and metrics refuse infinite scores.
+        probabilities = self._own_scores("predict_proba", X, domains)
+        return np.log(np.maximum(probabilities, np.finfo(np.float32).tiny))
+
+    def _own_scores(self, method: str, X: Data, domains: Column) -> Floats:
+        scores = np.c_[call_with_domains(getattr(self, method), X, domains=domains)]
+        n_columns, n_classes = scores.shape[1], len(self.classes_)
+        is_log_odds = (method, n_columns, n_classes) == ("decision_function", 1, 2)
+        if n_columns != n_classes and not is_log_odds:
+            raise ValueError(
+                f"{type(self).__name__}.{method} must return a column for each of the {n_classes} "
+                f"classes in classes_, but it returned {n_columns}."
+            )
+        return scores
 
     def decision_function(self, X: Data, *, domains: Column = None) -> Floats:
         """Return a score for each class: its log-probability, up to a constant for each row.

@@ -1,9 +1,13 @@
 """Stores a fitted estimator for every branch of every estimator's state, with its answers.
 
 Run it with a release installed: `python tests/stored/store.py tests/stored/<release>`.
-A file that exists is never written again.
+With `--new` it stores only the cases that no folder has. A file that exists is never written again.
+
+A case is `(model, branch, (X, y, domains))`, and then the name of the fitting method if that is not
+`fit`. Cases come from this file, and from `cases()` in each `<family>_cases.py` beside it.
 """
 
+import argparse
 import gzip
 import pickle
 import sys
@@ -249,6 +253,7 @@ def store(folder, only_new):
                 record = model, rows, answers(model, restored(rows)), attributes(model)
                 packed = gzip.compress(pickle.dumps(record, protocol=4), mtime=0)
                 (folder / name).write_bytes(packed)
+                print(f"Stored {folder / name}")
     if only_new:
         return
     X, y, domains = unlabelled(sites())
@@ -261,6 +266,10 @@ def store(folder, only_new):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--new", action="store_true")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     sys.path.insert(0, str(HERE.parent))
-    store(Path(sys.argv[1]), only_new="--new" in sys.argv)
+    store(arguments.folder, only_new=arguments.new)

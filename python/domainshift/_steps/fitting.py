@@ -7,10 +7,11 @@ import numpy as np
 from sklearn import linear_model
 
 from domainshift._compute.threads import inner_fit_threads
+from domainshift._inputs.rows import count_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Name
 from domainshift._steps.roles import ALL_ROWS, LABELLED_ROWS, step_role
-from domainshift.base import DomainTransformer, call_with_domains
+from domainshift.base import call_with_domains
 
 _LINEAR_MODELS = tuple(kind for kind in vars(linear_model).values() if isinstance(kind, type))
 
@@ -40,7 +41,7 @@ def fit_step(step: Any, rows: Stack, y: Column, params: dict[str, Any], *, is_in
         if (name := step_role(step).weight_parameter) is None:
             raise ValueError(
                 f"The rows have weights, but {type(step).__name__}.fit takes no sample_weight, or "
-                "ends in a model that takes none. Use an estimator that does."
+                "cannot pass it to a model inside it. Use an estimator that does."
             )
         params = {**params, name: rows.weights * params.get(name, 1)}
     is_limited = is_inner or isinstance(step, _LINEAR_MODELS)
@@ -49,8 +50,16 @@ def fit_step(step: Any, rows: Stack, y: Column, params: dict[str, Any], *, is_in
 
 
 def fit_and_transform(step: Any, X: Data, y: Column, domains: Column, params: Any) -> Data:
-    """Prefer the step's own `fit_transform`, which may cross-fit. Ours take no `params`."""
-    if hasattr(step, "fit_transform") and not (params and isinstance(step, DomainTransformer)):
-        return call_with_domains(step.fit_transform, X, y, domains=domains, **params)
-    call_with_domains(step.fit, X, y, domains=domains, **params)
-    return call_with_domains(step.transform, X, domains=domains)
+    """Prefer the step's own `fit_transform`, which may cross-fit."""
+    if hasattr(step, "fit_transform"):
+        output = call_with_domains(step.fit_transform, X, y, domains=domains, **params)
+    else:
+        call_with_domains(step.fit, X, y, domains=domains, **params)
+        output = call_with_domains(step.transform, X, domains=domains)
+    if output is None or count_rows(output) != count_rows(X):
+        found = "None" if output is None else f"{count_rows(output):,}"
+        raise ValueError(
+            f"{type(step).__name__} must return a row for each of the {count_rows(X):,} that it "
+            f"transforms, but it returned {found}. To leave rows out, give them a weight of 0."
+        )
+    return output

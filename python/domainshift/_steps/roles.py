@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -66,6 +67,14 @@ class StepRole:
             return inner and ("sample_weight" if is_routed else f"{name}__{inner}")
         if self.takes("sample_weight"):
             return "sample_weight"
+        if isinstance(self.step, TransformedTargetRegressor):
+            regressor = self.step.regressor
+            return "sample_weight" if regressor is None else StepRole(regressor).weight_parameter
+        if self.takes("fit_params") and hasattr(self.step, "estimators"):
+            # Voting and stacking pass this one name to all their members.
+            members = [member for _, member in self.step.estimators if member != "drop"]
+            names = {StepRole(member).weight_parameter for member in members}
+            return "sample_weight" if names == {"sample_weight"} else None
         # scikit-learn's searches pass their `**params` on to the estimator.
         return self._wrapped.weight_parameter if self.takes("params") else None
 

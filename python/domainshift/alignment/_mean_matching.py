@@ -120,7 +120,7 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
         return self
 
     @serial_fit
-    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Floats:
+    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Floats:  # type: ignore[override]
         """Fit, and project the same rows without computing their Gram matrix again.
 
         Parameters

@@ -131,7 +131,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         return self
 
     @serial_fit
-    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
+    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:  # type: ignore[override]
         """Fit, and return the features that fitting computes anyway.
 
         Parameters
