@@ -1,19 +1,18 @@
 """Measure how far your data moved, adapt to it, and check that it helped."""
 
-from domainshift.auto.estimators import AutoAdaptClassifier, AutoAdaptRegressor
-from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
-from domainshift.alignment.columns import ColumnAligner
 from importlib import import_module
 from types import ModuleType
 
 from domainshift import bounds, datasets, learners
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
+from domainshift.alignment.columns import ColumnAligner
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.jda import JDA
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
+from domainshift.auto.estimators import AutoAdaptClassifier, AutoAdaptRegressor
 from domainshift.base import (
     DomainEstimator,
     DomainTransformer,
@@ -57,6 +56,7 @@ from domainshift.robust.group_dro import GroupDROClassifier, GroupDRORegressor
 from domainshift.robust.irm import IRMClassifier, IRMRegressor
 from domainshift.robust.scaled_posterior import ScaledPosteriorClassifier, ScaledPosteriorRegressor
 from domainshift.self_training.pseudo_label import PseudoLabelClassifier
+from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
 from domainshift.sharing.co_regularized import CoRegularizedClassifier, CoRegularizedRegressor
 from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
 from domainshift.sharing.prior import PriorClassifier, PriorRegressor
@@ -74,11 +74,9 @@ __all__ = [
     "TCA",
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
-    "ColumnAligner",
-    "SelfTrainedRidgeClassifier",
-    "learners",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
+    "ColumnAligner",
     "Comparison",
     "ConstrainedBayesClassifier",
     "ConstrainedBayesRegressor",
@@ -106,6 +104,7 @@ __all__ = [
     "ScaledPosteriorClassifier",
     "ScaledPosteriorRegressor",
     "ScatterMatrices",
+    "SelfTrainedRidgeClassifier",
     "Sensitivity",
     "ShiftReport",
     "StepRole",
@@ -124,6 +123,7 @@ __all__ = [
     "gram_dot",
     "h_divergence",
     "importance_weighted_score",
+    "learners",
     "make_pipeline",
     "marginalized_denoiser",
     "mmd",

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from domainshift.self_training import _centred as centred
 from domainshift.self_training._centred import Centred, principal_axes, ridge_solver
-from domainshift.self_training._clusters import Discriminant, ClassSums
+from domainshift.self_training._clusters import ClassSums, Discriminant
 from domainshift.self_training._pseudo_labels import surest
 from domainshift.self_training._sample import Sample
 from domainshift.self_training._target_mix import mix_from_markers

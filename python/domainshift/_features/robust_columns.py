@@ -30,9 +30,13 @@ def known_moments(X: Floats) -> tuple[Floats, Floats, Floats]:
     return counts, means, np.where(is_constant, 0, variances)
 
 
+def have_many_values(X: Floats) -> Mask:
+    ordered = np.sort(X, axis=0)
+    return np.sum(ordered[1:] > ordered[:-1], axis=0) >= _FEW_VALUES
+
+
 def are_continuous(X: Floats) -> Mask:
     """Mark columns with many values, of which none fills most rows as zero does in word counts."""
     ordered, counts = np.sort(X, axis=0), np.sum(~np.isnan(X), axis=0)
-    n_distinct = 1 + np.sum(ordered[1:] > ordered[:-1], axis=0)
     median = ordered[np.maximum(counts - 1, 0) // 2, np.arange(X.shape[1])]
-    return (n_distinct > _FEW_VALUES) & (np.sum(ordered == median, axis=0) <= counts / 2)
+    return have_many_values(ordered) & (np.sum(ordered == median, axis=0) <= counts / 2)

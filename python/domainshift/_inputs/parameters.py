@@ -1,6 +1,5 @@
 """Checks of scalar arguments."""
 
-from domainshift._inputs.types import Mask
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from domainshift._inputs.types import Floats, Seed
+from domainshift._inputs.types import Floats, Mask, Seed
 
 
 def check_number(

@@ -1,11 +1,11 @@
 """Asking a fitted model of any kind about rows: its predictions, and its scores for each class."""
 
-from scipy.special import softmax
 import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 

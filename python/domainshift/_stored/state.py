@@ -1,10 +1,10 @@
 """The version of pickled state, and the migrations that bring older state up to it."""
 
-from domainshift._stored.first_auto import to_blend_of_public_estimators
 from collections.abc import Callable
 from typing import Any
 
 from domainshift._inputs.names import name_array, plain_name
+from domainshift._stored.first_auto import to_blend_of_public_estimators
 
 State = dict[str, Any]
 _VERSION_KEY = "_state_version"

@@ -29,6 +29,7 @@ from domainshift._inputs.matrices import (
 from domainshift._inputs.parameters import check_columns, check_flag, check_number
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name
+from domainshift._models.class_mix import class_shares
 from domainshift._models.folds import shuffled_order
 from domainshift.alignment._column_maps import Spread, column_map, likely_mix, source_maps
 from domainshift.base import DomainTransformer, serial_fit
@@ -36,7 +37,7 @@ from domainshift.base import DomainTransformer, serial_fit
 _MOST_ROWS_OF_A_DOMAIN = 20_000
 
 
-class ColumnAligner(OneToOneFeatureMixin, DomainTransformer, auto_wrap_output_keys=None):
+class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
     """Move each domain's continuous columns onto the sources', by an offset and a gain for each.
 
     Unlike `DomainScaler`, it keeps the sources' units, leaves gaps, categories, text and counts
@@ -67,6 +68,8 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer, auto_wrap_output_ke
         The names of the fitted domains. Rows of any other are refused.
     gains_, offsets_ : ndarray of shape (n_domains, n_moved)
         A value x becomes `gain * x + offset`.
+    class_mix_ : ndarray of shape (n_classes,)
+        Only with `by_class`: the target's class shares, as they were taken to be.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -151,7 +154,7 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer, auto_wrap_output_ke
     ) -> tuple[Floats, Floats, Spread]:
         """Return the sources' gains and offsets, and what the target is to be moved onto."""
         cells = Spread(*np.stack([Spread.of_classes(*part, n_classes) for part in parts], axis=1))
-        gains = np.ones((len(parts), target.shape[1]))
+        gains: Floats = np.ones((len(parts), target.shape[1]))
         offsets, classes = 0 * gains, cells.mixed()
         if self.align_sources and len(parts) > 1:
             gains, offsets, classes = source_maps(cells, gain)
@@ -164,8 +167,8 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer, auto_wrap_output_ke
         order = np.flatnonzero(is_known)[_ordered(mapped[is_known])]
         # Either mix can be far off, and the cost of an error grows faster than the error.
         mix = likely_mix(mapped[order], y[order], classes, target)
-        mix += np.bincount(y[order], minlength=n_classes) / len(order)
-        return gains, offsets, classes.mixed(mix[:, None])
+        self.class_mix_ = (mix + class_shares(y[order], n_classes)) / 2
+        return gains, offsets, classes.mixed(self.class_mix_[:, None])
 
     def transform(self, X: Data, *, domains: Column = None) -> Data:
         """Return the rows with their columns moved: a frame like `X`, or else a dense array."""
@@ -176,7 +179,7 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer, auto_wrap_output_ke
         codes = check_fitted_domains(self, domains, X.shape[0], default=self.target_domain)
         values = _numbers(X, self.columns_)
         moved = (values * self.gains_[codes] + self.offsets_[codes]).astype(values.dtype)
-        if not (isinstance(X, np.ndarray) or isinstance(X, pd.DataFrame)):
+        if not isinstance(X, np.ndarray | pd.DataFrame):
             frame, backend = wrap(X), wrap(X).implementation
             columns = [
                 nw.new_series(frame.columns[j], column, backend=backend).fill_nan(None)

@@ -65,17 +65,20 @@ def _can_align(problem: Problem) -> bool:
     return is_table and problem.in_target.sum() >= _FEWEST_TARGET_ROWS
 
 
-def _align_columns(problem: Problem, belief: Belief) -> Any:
-    drawn, rows = problem.unweighted.rows, _upweighted(problem)
-    moves_sources = not problem.is_frozen and len(rows.domains.names) > 2
-    aligner = ColumnAligner(
+def _fit_aligner(problem: Problem, belief: Belief) -> ColumnAligner:
+    drawn = problem.unweighted.rows
+    return ColumnAligner(
         gain=belief.gain,
-        columns=problem.is_quantity if rows.X is problem.features else None,
+        columns=problem.is_quantity if problem.rows.X is problem.features else None,
         by_class=problem.classes is not None,
-        align_sources=moves_sources,
+        align_sources=not problem.is_frozen and len(drawn.domains.names) > 2,
         target_domain=problem.target,
     ).fit(drawn.X, drawn.y, domains=drawn.domains)
-    if problem.is_frozen or not (moves_sources or len(problem.target_labels)):
+
+
+def _align_columns(problem: Problem, belief: Belief) -> Any:
+    aligner, rows = _fit_aligner(problem, belief), _upweighted(problem)
+    if problem.is_frozen or not (aligner.align_sources or len(problem.target_labels)):
         return _chain(problem, aligner, problem.unadapted)
     rows = rows._replace(X=aligner.transform(rows.X, domains=rows.domains))
     return _chain(problem, aligner, fit_clone(problem.model, rows, name=problem.target))
@@ -91,7 +94,10 @@ def _self_train(problem: Problem, belief: Belief) -> Any:
     if not sp.issparse(rows.X) and (problem.is_category.any() or np.isnan(rows.X).any()):
         steps.append(TableScaler(categorical=problem.is_category).fit(rows.X))
         rows = rows._replace(X=steps[0].transform(rows.X))
-    models, weights = fit_both(rows, problem.target)
+    # Offsets in a few columns mislead the models' own estimate, which rests on the target's mean.
+    is_measured = belief.readings.measurement > belief.readings.widespread and _can_align(problem)
+    mix = _fit_aligner(problem, belief).class_mix_ if is_measured else None
+    models, weights = fit_both(rows, problem.target, mix)
     return _chain(problem, *steps, blend_of_fitted(models, problem.classes, weights=weights))
 
 
@@ -128,7 +134,7 @@ CANDIDATES = [
     Candidate(
         "class-mix correction",
         _correct_class_mix,
-        lambda problem: problem.classes is not None and problem.in_target.any(),
+        lambda problem: problem.classes is not None and bool(problem.in_target.any()),
         lambda problem, belief: Readings(class_mix=1, unclear=0.4),
     ),
     Candidate(

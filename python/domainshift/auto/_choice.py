@@ -51,7 +51,10 @@ def weigh(problem: Problem, choice: Choice, scorer: Scorer | None) -> Choice:
     if problem.classes is None:
         slope, offset = response_line(on_target, weights) if on_target else (1.0, 0.0)
         return choice._replace(slope=slope, offset=offset)
-    slope, on_sources = probability_slope(trials, weights), [t for t in trials if t is not on_target]
+    slope, on_sources = (
+        probability_slope(trials, weights),
+        [t for t in trials if t is not on_target],
+    )
     return choice._replace(
         slope=slope,
         offset=class_offsets(on_target, weights, slope) if on_target else 0.0,

@@ -8,7 +8,12 @@ from scipy.linalg import orth
 from scipy.special import chdtrc, ndtr
 
 from domainshift._compute import algebra
-from domainshift._features.robust_columns import are_continuous, known_moments, pull_in_strays
+from domainshift._features.robust_columns import (
+    are_continuous,
+    have_many_values,
+    known_moments,
+    pull_in_strays,
+)
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift._models.class_mix import class_mix_by_em, class_shares, non_negative_fit
@@ -87,9 +92,8 @@ def diagnose(problem: Problem) -> Diagnosis:
     y = np.unique(sample.y, return_inverse=True)[1]
     # A score's size follows the column's spread, and depends on the class mix as its mean does.
     n_numbers, origins = len(sample.scaler.mean_), sample.scaler.origins_
-    errors = _unexplained_errors(
-        *(np.hstack([part, np.abs(part[:, :n_numbers])]) for part in (source, target)), y
-    )
+    old, new = (np.hstack([part, np.abs(part[:, :n_numbers])]) for part in (source, target))
+    errors = _unexplained_errors(old, new, y)
     largest = np.zeros(len(sample.columns))
     np.maximum.at(largest, np.append(origins, origins[:n_numbers]), errors)
     adjusted = np.minimum(2 * ndtr(-largest) * len(errors), 1)
@@ -97,12 +101,12 @@ def diagnose(problem: Problem) -> Diagnosis:
 
     # One column in twenty is beyond two standard errors by chance.
     share_moved = max(np.mean(errors[:n_numbers] > 2) - 0.05, 0) if n_numbers else 0
-    is_continuous = problem.is_quantity[sample.columns] & are_continuous(sample.source)
+    is_amount = problem.is_quantity[sample.columns] & have_many_values(sample.source)
     return Diagnosis(
         float(adjusted.min()),
         dict(zip(sample.columns[order].tolist(), adjusted[order].tolist(), strict=True)),
         float(share_moved * problem.is_quantity.sum()),
-        *_own_changes(sample.source[:, is_continuous], sample.target[:, is_continuous], y),
+        *_own_changes(sample.source[:, is_amount], sample.target[:, is_amount], y),
         None if problem.classes is None else _class_mix(source, target, sample.y, problem),
     )
 
@@ -164,6 +168,8 @@ def _own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, fl
     is_usable = (variances > 0) & (known_moments(target)[2] > 0)
     if (n_columns := int(is_usable.sum())) < 2 or len(y) < 4:
         return 0.0, 0.0
+    # The spread of a column that is mostly zero rests on a few rows.
+    has_spread = are_continuous(source[:, is_usable])
     source, target = (
         np.nan_to_num((part - means)[:, is_usable] / np.sqrt(variances[is_usable]))
         for part in (source, target)
@@ -183,6 +189,8 @@ def _own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, fl
     typical = np.quantile(sizes, 0.5, method="lower") / _MEDIAN_SIZE
     noise = np.median(ratios) / len(target) + 1 / len(y)
     squared = n_columns * (typical**2 * n_columns / max(n_free, 1) - noise)
-    gains = np.sort(np.log(ratios + _TINY) / 2)[[(n_columns - 1) // 2, n_columns // 2]]
-    log_gain = gains[np.abs(gains).argmin()] * len(target) / (len(target) + 3)
-    return float(np.sqrt(max(squared, 0))), float(log_gain)
+    offset = float(np.sqrt(max(squared, 0)))
+    if len(gains := np.sort(np.log(ratios[has_spread] + _TINY) / 2)) < 2:
+        return offset, 0.0
+    log_gain = min(gains[(len(gains) - 1) // 2], gains[len(gains) // 2], key=abs)
+    return offset, float(log_gain * len(target) / (len(target) + 3))

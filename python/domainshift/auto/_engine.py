@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._compute.batches import row_batches
-from domainshift._inputs.containers import refuse_lazy
 from domainshift._inputs.domains import check_domains, check_fitted_domains
 from domainshift._inputs.frames import column_names, require_same_order
 from domainshift._inputs.labels import require_labels
@@ -103,7 +102,7 @@ class AutoAdapt(DomainEstimator):
             self, stack(X, y, domains, X_target, y_target, self.target_domain, sample_weight)
         )
         metric = default_metric(self) if self.scoring is None else self.scoring
-        scorer = find_metric(metric, np.ma.compressed(problem.rows.y))
+        scorer = find_metric(metric, problem.y if problem.classes is None else problem.classes)
         self.encoder_ = encoder if problem.rows.X is problem.features else None
         self._takes_finite_rows = False
         self._target_code = None
@@ -131,7 +130,9 @@ class AutoAdapt(DomainEstimator):
 
     def _fit_blend(self, problem: Problem, belief: Belief, choice: Choice) -> None:
         order = np.argsort(-choice.weights.round(9), kind="stable")
-        used = [(choice.candidates[k], float(choice.weights[k])) for k in order if choice.weights[k]]
+        used = [
+            (choice.candidates[k], float(choice.weights[k])) for k in order if choice.weights[k]
+        ]
         self.weights_ = {candidate.name: weight for candidate, weight in used}
         self.estimators_ = {candidate.name: candidate.fit(problem, belief) for candidate, _ in used}
         self.blend_ = blend_of_fitted(
@@ -151,7 +152,9 @@ class AutoAdapt(DomainEstimator):
         blends = [*np.eye(len(choice.prior)), choice.prior]
         self._held_out = [trial.domain for trial in trials]
         self._scores = {
-            name: [score(scorer, np.tensordot(blend, t.outputs, 1), t, problem.classes) for t in trials]
+            name: [
+                score(scorer, np.tensordot(blend, t.outputs, 1), t, problem.classes) for t in trials
+            ]
             for name, blend in zip(names, blends, strict=True)
             if trials
         }
@@ -172,7 +175,9 @@ class AutoAdapt(DomainEstimator):
             found = self.blend_._outputs(take_rows(problem.rows.X, target), problem.target)
             self.target_mix_ = np.average(softmax(found, axis=1), 0, problem.weights[target])
         is_same = self.shift_ == "none" and len(problem.target_labels) == 0
-        return [] if is_same else [*_explanation.mix_reasons(problem.classes, prior, self.target_mix_)]
+        return (
+            [] if is_same else [*_explanation.mix_reasons(problem.classes, prior, self.target_mix_)]
+        )
 
     def _left_out(self) -> dict[Any, str]:
         left_out = {} if self.encoder_ is None else self.encoder_.left_out_
@@ -199,7 +204,9 @@ class AutoAdapt(DomainEstimator):
         batches = row_batches(n_rows, min(max(self.n_features_in_, 50), 1000))
         if n_rows == 0 or len(shape) == 1 == len(batches):
             batches = [slice(0, n_rows)]
-        return np.concatenate([self._batch(take_rows(X, rows), codes[rows], names) for rows in batches])
+        return np.concatenate(
+            [self._batch(take_rows(X, rows), codes[rows], names) for rows in batches]
+        )
 
     def _batch(self, X: Data, codes: Any, names: list[Any]) -> Floats:
         X = X if self.encoder_ is None else self.encoder_.transform(X)

@@ -110,7 +110,9 @@ def possible_blends(prior: Floats, n_parts: int = 4) -> tuple[Floats, Floats]:
     return counts / n_parts, np.sum(gammaln(counts + prior) - gammaln(counts + 1), axis=1)
 
 
-def posterior_weights(blends: Floats, log_prior: Floats, trials: list[tuple[Floats, float]]) -> Floats:
+def posterior_weights(
+    blends: Floats, log_prior: Floats, trials: list[tuple[Floats, float]]
+) -> Floats:
     """Return the mean blend, given each trial's loss for every blend and its worth in rows.
 
     A loss counts as the variance of normal errors does in their likelihood.

@@ -14,9 +14,10 @@ from domainshift._inputs.labels import UNLABELLED, check_classes, check_response
 from domainshift._inputs.matrices import check_matrix, record_columns
 from domainshift._inputs.names import listing
 from domainshift._inputs.rows import count_rows, take_rows
-from domainshift._inputs.slips import refuse_misspelt_target, warn_user
+from domainshift._inputs.slips import refuse_misspelt_target
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes
 from domainshift._inputs.types import Array, Data, Integers, Mask, Matrix
+from domainshift._inputs.warn import warn
 from domainshift._models.fitting import fit_clone
 from domainshift._models.folds import shuffled_order
 from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
@@ -61,7 +62,9 @@ def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
         make_model = partial(_own, model)
     kinds = encoder.is_category_, encoder.is_quantity_
     target = owner.target_domain
-    problem = Problem(rows, features, *kinds, y[kept], classes, target, make_model, given is not None)
+    problem = Problem(
+        rows, features, *kinds, y[kept], classes, target, make_model, given is not None
+    )
     if problem.is_frozen and not owner.assume_held_out:
         refuse_training_rows(owner.estimator, rows.take(~problem.in_target))
     return problem, encoder
@@ -95,7 +98,7 @@ def _read_labels(owner: Any, rows: Stack, in_target: Mask) -> tuple[Array | None
     if not (rows.labelled & ~in_target).any():
         raise ValueError("y labels no source row; label some rows outside the target domain.")
     if not in_target.any() and (unlabelled := ~rows.labelled).any():
-        warn_user(
+        warn(
             f"No row is in target_domain={owner.target_domain!r}, so nothing is adapted, and the "
             f"rows without a label in {listing(rows.domains.take(unlabelled).names)} are left out. "
             "If they are the target, set target_domain or pass them as X_target."

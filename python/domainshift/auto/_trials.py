@@ -86,12 +86,18 @@ def _on_target_labels(problem: Problem, belief: Belief, candidates: list[Candida
     parts = [
         trial
         for fold in progress(range(_N_FOLDS), "Holding out the target's labels")
-        if (trial := _run(problem, belief, candidates, problem.target, shown, labelled[folds == fold]))
+        if (
+            trial := _run(
+                problem, belief, candidates, problem.target, shown, labelled[folds == fold]
+            )
+        )
     ]
     if not parts:
         return []
     _, outputs, y, weights, n_rows = zip(*parts, strict=True)
-    return [Trial(problem.target, np.hstack(outputs), np.hstack(y), np.hstack(weights), sum(n_rows))]
+    return [
+        Trial(problem.target, np.hstack(outputs), np.hstack(y), np.hstack(weights), sum(n_rows))
+    ]
 
 
 def _run(

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from domainshift._inputs.frames import require_same_order
-from domainshift._inputs.labels import UNLABELLED, check_classes, check_responses
+from domainshift._inputs.labels import UNLABELLED, check_classes, check_responses, check_weights
 from domainshift._inputs.rows import count_rows, take_rows
 from domainshift._inputs.types import Array, Column, Data, Floats
-from domainshift._inputs.labels import check_weights
 from domainshift.base import DomainEstimator, serial_fit
 
 
@@ -50,6 +49,7 @@ class Learner(DomainEstimator):
         n_rows = count_rows(rows := self._read(X))
         weights = None if sample_weight is None else check_weights(sample_weight, n_rows, n_rows)
         kept = np.ones(n_rows, bool) if weights is None else weights > 0
+        values: Array
         if is_classifier(self):
             names, codes = check_classes(y, len(kept))
             kept &= codes != UNLABELLED

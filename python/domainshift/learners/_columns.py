@@ -24,7 +24,11 @@ def fit_column(column: pd.Series, kind: str, keeps_words: bool) -> Codec:
     if kind == "category":
         counts = _spelt(column).value_counts().sort_index()
         common = counts[counts >= _FEWEST_ROWS].sort_values(ascending=False, kind="stable")
-        return {"kind": kind, "width": min(len(common), 1), "levels": [*common.index[:_MOST_LEVELS]]}
+        return {
+            "kind": kind,
+            "width": min(len(common), 1),
+            "levels": [*common.index[:_MOST_LEVELS]],
+        }
     if kind == "text":
         return _fit_words(_spelt(column), keeps_words)
     if kind == "number":

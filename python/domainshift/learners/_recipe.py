@@ -1,11 +1,10 @@
 """Which plain models suit encoded rows of a given shape, and their settings."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import joblib
-from domainshift._compute.native import thread_count
-
 import numpy as np
 import scipy.sparse as sp
 from sklearn import ensemble
@@ -13,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
+from domainshift._compute.native import serial_blas, thread_count
 from domainshift._inputs.types import Mask, Matrix
 from domainshift.learners.blend import Blend, BlendClassifier, BlendRegressor
 from domainshift.learners.encoder import WIDE
@@ -39,8 +39,10 @@ def plain_blend(X: Matrix, is_category: Mask, classifies: bool, *, quick: bool =
     smooth = make_pipeline(scaler, blend([linear, kernel(150 if quick else 400)]))
     if X.shape[1] > WIDE:
         return blend([smooth])
-    trees = _forest(*X.shape, classifies, quick), _boosted(len(X), is_category, classifies, quick)
-    return blend([smooth, *trees], weights=[2, 1, 1])
+    forest = _forest(len(X), X.shape[1], classifies, quick)
+    return blend(
+        [smooth, forest, _boosted(len(X), is_category, classifies, quick)], weights=[2, 1, 1]
+    )
 
 
 def _forest(n_rows: int, n_columns: int, classifies: bool, quick: bool) -> Any:
@@ -72,6 +74,8 @@ def _boosted(n_rows: int, is_category: Mask, classifies: bool, quick: bool) -> A
     )
 
 
-def threaded_forests() -> AbstractContextManager[Any]:
-    """Let forests grow on the kernels' threads, without a setting that would slow prediction."""
-    return joblib.parallel_config("threading", n_jobs=thread_count())
+@contextmanager
+def threaded_forests() -> Iterator[None]:
+    """Grow forests on the kernels' threads, without a setting that would slow later predictions."""
+    with serial_blas, joblib.parallel_config("threading", n_jobs=thread_count()):
+        yield

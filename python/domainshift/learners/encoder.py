@@ -151,8 +151,8 @@ def _has_mixed_columns(X: Data) -> bool:
     """Floats need no reading. Whole numbers in a frame may be identifiers or codes."""
     if sp.issparse(X):
         return False
-    if not is_frame(X) and getattr(X, "dtype", np.dtype(object)) != object:
-        return getattr(X.dtype, "kind", "O") not in "biufc"
+    if isinstance(X, np.ndarray) and X.dtype.kind != "O":
+        return X.dtype.kind not in "biufc"
     if isinstance(X, list) and (not X or isinstance(X[0], str)):
         return bool(X)
     if not is_frame(X) and np.ndim(X) != 2:

@@ -22,6 +22,9 @@ _ROWS_PER_LANDMARK = 50
 
 
 class _LandmarkRidge(Learner):
+    coef_: Floats
+    intercept_: Floats
+
     def __init__(self, n_landmarks: int = 400) -> None:
         self.n_landmarks = n_landmarks
 

@@ -1,7 +1,5 @@
 """A strong model of a frame as it comes, which adapts to nothing."""
 
-from domainshift._inputs.matrices import record_columns
-from domainshift._inputs.frames import column_names
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._inputs.frames import column_names
+from domainshift._inputs.matrices import record_columns
 from domainshift._inputs.types import Array, Column, Data, Floats
 from domainshift._models.folds import shuffled_order
 from domainshift.base import TargetClassifier, TargetRegressor

@@ -34,11 +34,13 @@ class SelfTrainer(TargetClassifier):
     def _scores(self, view_map: ViewMap, X: Matrix, codes: Integers, in_target: bool) -> Floats:
         """Return class scores for rows that are all in the target, or all outside it."""
 
-    def _fit_views(self, n_components: int, *arguments: Any) -> tuple[Sample, Views, SourceCheck]:
+    def _fit_views(
+        self, n_components: int, *arguments: Any, mix: Floats | None = None
+    ) -> tuple[Sample, Views, SourceCheck]:
         scaling = check_choice("scaling", self.scaling, ("auto", "standard", "root"))
         sample = read_sample(self, *check_source_and_target(self, *arguments))
         units = choose_units(sample, None if scaling == "auto" else scaling == "root")
-        view_map, views, self.target_mix_ = fit_views(sample, units, n_components)
+        view_map, views, self.target_mix_ = fit_views(sample, units, n_components, mix)
         self.scaling_ = "root" if units.rooted else "standard"
         self._view_map, self._target_code = to_plain(view_map), sample.target_code
         return sample, views, check_on_source(sample, views)

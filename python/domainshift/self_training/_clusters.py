@@ -1,6 +1,5 @@
 """Discriminant projections of two views, which share labels smoothed over the target's graph."""
 
-from domainshift._features.row_groups import GROUP_SIZE, N_OFFERED, group_averages
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from scipy.special import softmax
 
 from domainshift._compute.algebra import affine, cholesky, multiply, outer_product, solve_cholesky
 from domainshift._compute.progress import progress
+from domainshift._features.row_groups import GROUP_SIZE, N_OFFERED, group_averages
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers
 from domainshift.self_training._centred import Centred, inverse_root, unit_rows
@@ -42,7 +42,9 @@ class ClassSums(NamedTuple):
         return cls(members.sum(axis=0), multiply(X.T, members).T.astype(np.float64), products)
 
     def plus(self, other: "ClassSums", weight: float = 1.0) -> "ClassSums":
-        return ClassSums(*(mine + weight * theirs for mine, theirs in zip(self, other, strict=True)))
+        return ClassSums(
+            *(mine + weight * theirs for mine, theirs in zip(self, other, strict=True))
+        )
 
 
 class Discriminant(NamedTuple):
@@ -149,9 +151,7 @@ def _smoother(nearest: Integers, known: Floats) -> Callable[[Floats], Floats]:
         return lambda probabilities: probabilities
     n_rows, free = len(known), 1 - known.sum(axis=1, keepdims=True)
     starts = np.arange(n_rows + 1) * n_neighbours
-    links = sp.csr_array(
-        (np.ones(starts[-1]), nearest.ravel(), starts), (n_rows, n_rows)
-    )
+    links = sp.csr_array((np.ones(starts[-1]), nearest.ravel(), starts), (n_rows, n_rows))
     links = links + links.T
     walk = sp.diags_array(SMOOTHING * free[:, 0] / links.sum(axis=1)) @ links
 

@@ -9,10 +9,8 @@ from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers
 from domainshift.primitives.moments import means_and_variances
 from domainshift.self_training._centred import TINY, Centred, ridge_solver
-from domainshift.self_training._clusters import Discriminant, tallies, vote
-from domainshift.self_training._pseudo_labels import balance, one_hot, ramp, reweight
-from domainshift.self_training._sample import Sample, by_class, ordered_folds
-from domainshift.self_training._units import mean_by_class, neighbour_agreement
+from domainshift.self_training._pseudo_labels import balance, one_hot, reweight
+from domainshift.self_training._sample import Sample
 from domainshift.self_training._views import Views
 
 RIDGE = 3.0

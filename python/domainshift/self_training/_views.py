@@ -1,6 +1,5 @@
 """The features that self-training works on, with each domain centred by itself."""
 
-from domainshift._features.row_groups import N_OFFERED, group_averages
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from domainshift._compute.algebra import multiply, rescale
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
 from domainshift._features.landmarks import feature_blocks
+from domainshift._features.row_groups import N_OFFERED, group_averages
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.moments import group_means, means_and_variances
@@ -80,15 +80,16 @@ class ViewMap(NamedTuple):
 
 
 def fit_views(
-    sample: Sample, units: Units, n_components: int
+    sample: Sample, units: Units, n_components: int, mix: Floats | None
 ) -> tuple[ViewMap, Views, Floats]:
     """The map, the sample's views, and the target's class mix, at which sources are centred."""
     _require_memory(sample.X, n_components)
     base = units.apply(sample.X)
-    pooled = Centred.of(base, group_means(base))
-    mix = mix_from_means(pooled.dot(principal_axes(pooled, n_components)), sample)
-    if units.rooted and sample.n_classes == 2 and base.min() >= 0:
-        mix = mix_from_markers(base, sample, mix)
+    if mix is None:
+        pooled = Centred.of(base, group_means(base))
+        mix = mix_from_means(pooled.dot(principal_axes(pooled, n_components)), sample)
+        if units.rooted and sample.n_classes == 2 and base.min() >= 0:
+            mix = mix_from_markers(base, sample, mix)
 
     centres = _centres(Centred.plain(base), sample, mix)
     scales, floor = _scales(base, sample, units.rooted, mix)

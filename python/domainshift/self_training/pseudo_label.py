@@ -1,27 +1,19 @@
 """Selective pseudo-labelling in a discriminant projection."""
 
-from domainshift.self_training._views import Views
-from domainshift.self_training._source_check import SourceCheck
-from domainshift.self_training._sample import Sample
-from domainshift.self_training._base import SelfTrainer
-from domainshift._inputs.types import Integers, Matrix
 from typing import Self
 
 import numpy as np
 
-from domainshift._inputs.domains import check_fitted_domains
-from domainshift._inputs.matrices import check_new_matrix
-from domainshift._inputs.parameters import check_choice, check_count
-from domainshift._inputs.rows import take_rows
-from domainshift._inputs.stacking import check_source_and_target
-from domainshift._inputs.types import Column, Data, Floats, Name
+from domainshift._inputs.parameters import check_count
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift._stored.records import from_plain, to_plain
-from domainshift.base import TargetClassifier, serial_fit
+from domainshift.base import serial_fit
+from domainshift.self_training._base import SelfTrainer
 from domainshift.self_training._centred import TINY
 from domainshift.self_training._clusters import ClusterModel, fit_clusters, vote
-from domainshift.self_training._sample import read_sample
-from domainshift.self_training._units import choose_units
-from domainshift.self_training._views import ViewMap, fit_views, prediction_blocks
+from domainshift.self_training._sample import Sample
+from domainshift.self_training._source_check import SourceCheck
+from domainshift.self_training._views import ViewMap, Views
 
 
 class PseudoLabelClassifier(SelfTrainer):
