@@ -127,7 +127,7 @@ def repeat_by_weight(X: Matrix, weights: Floats) -> tuple[Integers, Floats]:
     counts = weights.copy()
     if (weights % 1).any() or weights.mean() > _MOST_REPEATS:
         order = np.argsort(row_keys(X))
-        counts[order] = np.diff(np.rint(np.cumsum(weights[order] / weights.mean())), prepend=0)
+        counts[order] = count_copies(weights[order] / weights.mean())
     rows = np.repeat(np.arange(len(weights)), counts.astype(np.int64))
     return rows, np.full(len(rows), weights.sum() / len(rows))
 
@@ -158,3 +158,8 @@ def first_of_each(order: Integers, groups: Integers | None) -> Integers:
     if groups is None:
         return order
     return order[np.sort(np.unique(groups[order], return_index=True)[1])]
+
+
+def count_copies(expected: Floats) -> Integers:
+    """Round numbers of copies so that their running total stays right (systematic resampling)."""
+    return np.diff(np.rint(np.cumsum(expected)), prepend=0).astype(np.int64)

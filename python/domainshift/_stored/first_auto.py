@@ -78,4 +78,5 @@ def _blend(models: State, weights: dict[str, float], shared: State, offset: Any 
         weights=[weight for weight in weights.values() if weight > 0],
         slope=1.0,
         offset=offset,
+        resample=False,
     )

@@ -68,7 +68,7 @@ def _can_align(problem: Problem) -> bool:
 def _fit_aligner(problem: Problem, belief: Belief) -> ColumnAligner:
     drawn = problem.unweighted.rows
     return ColumnAligner(
-        gain=belief.gain,
+        gain=belief.readings.measurement,
         columns=problem.is_quantity if problem.rows.X is problem.features else None,
         by_class=problem.classes is not None,
         align_sources=not problem.is_frozen and len(drawn.domains.names) > 2,
@@ -94,10 +94,12 @@ def _self_train(problem: Problem, belief: Belief) -> Any:
     if not sp.issparse(rows.X) and (problem.is_category.any() or np.isnan(rows.X).any()):
         steps.append(TableScaler(categorical=problem.is_category).fit(rows.X))
         rows = rows._replace(X=steps[0].transform(rows.X))
-    # Offsets in a few columns mislead the models' own estimate, which rests on the target's mean.
-    is_measured = belief.readings.measurement > belief.readings.widespread and _can_align(problem)
-    mix = _fit_aligner(problem, belief).class_mix_ if is_measured else None
-    models, weights = fit_both(rows, problem.target, mix)
+    # Offsets mislead the models' own estimate of the mix, and roots suit only counts and pixels.
+    if belief.alignable > 0.5 and _can_align(problem):
+        mix = _fit_aligner(problem, belief).class_mix_
+        models, weights = fit_both(rows, problem.target, "standard", mix)
+    else:
+        models, weights = fit_both(rows, problem.target, "standard" if steps else "auto", None)
     return _chain(problem, *steps, blend_of_fitted(models, problem.classes, weights=weights))
 
 
@@ -129,7 +131,7 @@ CANDIDATES = [
         NO_ADAPTATION,
         lambda problem, belief: problem.unadapted,
         lambda problem: True,
-        lambda problem, belief: Readings(1, 0.02, 0.4, 0.02, 0.02),
+        lambda problem, belief: Readings(1, 0.02 if belief.mix_trust == 1 else 0.25, 0.4, 0.02),
     ),
     Candidate(
         "class-mix correction",
@@ -143,20 +145,21 @@ CANDIDATES = [
         _can_align,
         # A wrong alignment moves a few rows across a boundary, but moves every response.
         lambda problem, belief: Readings(
-            unclear=0.005 if problem.classes is None else 0.2, measurement=0.5, widespread=0.1
+            unclear=0.005 if problem.classes is None else 0.2,
+            measurement=0.02 + belief.alignable**2,
         ),
     ),
     Candidate(
         "self-training",
         _self_train,
         _can_self_train,
-        lambda problem, belief: Readings(measurement=0.5 * belief.teaching, widespread=2),
+        lambda problem, belief: Readings(measurement=belief.teaching),
     ),
     Candidate(
         "upweighted target labels",
         lambda problem, belief: fit_clone(problem.model, _upweighted(problem), name=problem.target),
         _can_upweight,
-        lambda problem, belief: Readings(0.5, 0.5, 0.5, 0.1, 0.1),
+        lambda problem, belief: Readings(0.5, 0.5, 0.5, 0.2),
     ),
     Candidate(
         "target labels alone", _fit_target_alone, _has_labels_to_learn_from, _any_reading(0.02)

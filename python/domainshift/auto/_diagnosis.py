@@ -24,6 +24,7 @@ from domainshift.primitives.moments import group_means, means_and_variances
 from domainshift.self_training._sample import evenly
 
 _MOST_ROWS, _MOST_COLUMNS, _N_LANDMARKS = 2000, 500, 150
+_ROWS_FOR_CORRELATIONS = 400
 _TINY = 1e-12
 # The median size of a standard normal value.
 _MEDIAN_SIZE = 0.6745
@@ -50,7 +51,10 @@ class Diagnosis:
     pvalue: float = np.nan
     # The p-value of each feature that was tested, adjusted for their number; most moved first.
     pvalues: dict[int, float] = field(default_factory=dict)
+    # How many uncorrelated columns those that moved are worth.
     n_moved: float = 0.0
+    # The share of the amounts that an offset and a gain could align in both domains.
+    continuous_share: float = 0.0
     # Given the other columns: the typical offset, added up over the columns, in deviations.
     offset: float = 0.0
     # Given the other columns: the logarithm of the typical ratio of deviations.
@@ -93,22 +97,42 @@ def diagnose(problem: Problem) -> Diagnosis:
     # A score's size follows the column's spread, and depends on the class mix as its mean does.
     n_numbers, origins = len(sample.scaler.mean_), sample.scaler.origins_
     old, new = (np.hstack([part, np.abs(part[:, :n_numbers])]) for part in (source, target))
-    errors = _unexplained_errors(old, new, y)
+    errors, cautious = _unexplained_errors(old, new, y)
     largest = np.zeros(len(sample.columns))
-    np.maximum.at(largest, np.append(origins, origins[:n_numbers]), errors)
-    adjusted = np.minimum(2 * ndtr(-largest) * len(errors), 1)
+    np.maximum.at(largest, np.append(origins, origins[:n_numbers]), cautious)
+    # Half of the level is for a few columns that moved far, and half for many that moved a little.
+    adjusted = np.minimum(4 * ndtr(-largest) * len(errors), 1)
     order = np.argsort(-largest.round(6), kind="stable")
+    varies = np.ptp(np.vstack([source, target]), axis=0) > 0
+    errors, n_free = errors[: len(varies)][varies], _independent_count(source[:, varies], y)
+    together = chdtrc(n_free, n_free * np.mean(errors**2)) if len(errors) else 1.0
+    # Half of the columns that did not move are within the median error (Storey 2002).
+    share_moved = max(1 - 2 * np.mean(errors < _MEDIAN_SIZE), 0) if len(errors) else 0.0
 
-    # One column in twenty is beyond two standard errors by chance.
-    share_moved = max(np.mean(errors[:n_numbers] > 2) - 0.05, 0) if n_numbers else 0
-    is_amount = problem.is_quantity[sample.columns] & have_many_values(sample.source)
+    is_quantity = problem.is_quantity[sample.columns]
+    is_amount = is_quantity & have_many_values(sample.source)
+    is_continuous = is_amount & are_continuous(sample.source) & are_continuous(sample.target)
+    is_varied = is_quantity & (np.fmax.reduce(sample.source) > np.fmin.reduce(sample.source))
     return Diagnosis(
-        float(adjusted.min()),
+        float(min(adjusted.min(), 2 * together)),
         dict(zip(sample.columns[order].tolist(), adjusted[order].tolist(), strict=True)),
-        float(share_moved * problem.is_quantity.sum()),
-        *_own_changes(sample.source[:, is_amount], sample.target[:, is_amount], y),
+        float(share_moved * n_free * np.mean(is_quantity[origins])),
+        float(is_continuous.sum() / max(is_varied.sum(), 1)),
+        *_least_own_changes(sample.source[:, is_amount], sample.target[:, is_amount], y),
         None if problem.classes is None else _class_mix(source, target, sample.y, problem),
     )
+
+
+def _independent_count(X: Floats, y: Integers) -> float:
+    """Return how many uncorrelated columns these are worth within the classes (Satterthwaite)."""
+    if min(X.shape) < 2:
+        return 1.0
+    residuals = X - group_means(X, y, int(y.max()) + 1)[y]
+    residuals /= residuals.std(axis=0) + 1e-6
+    products = algebra.outer_product(residuals[:_ROWS_FOR_CORRELATIONS])
+    own, n_rows = products.diagonal(), len(products)
+    across = (np.sum(products**2) - own @ own) / (n_rows * (n_rows - 1))
+    return float(np.clip(own.mean() ** 2 / (across + _TINY), 1, X.shape[1]))
 
 
 def estimate_class_mix(problem: Problem) -> ClassMix:
@@ -129,12 +153,17 @@ def _class_mix(source: Floats, target: Floats, y: Integers, problem: Problem) ->
     ratio = 2 * np.log(probabilities @ (likeliest / known)).sum() * len(y) / (len(y) + len(target))
     spread = np.eye(n_classes)[present]
     pvalue = float(chdtrc(len(present) - 1, max(ratio, 0)))
+    # Noise alone gives a ratio of one for each free share.
+    likeliest += (known - likeliest) * (len(present) - 1) / max(ratio, len(present) - 1)
     expected = (probabilities.sum(axis=0) + known) / (len(target) + 1)
     return ClassMix(prior, expected @ spread, likeliest @ spread, pvalue, model.held_out_r2_)
 
 
-def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> Floats:
-    """Return by how many standard errors each target mean misses the closest mix of the classes."""
+def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> tuple[Floats, Floats]:
+    """Return by how many standard errors each target mean misses the closest mix of the classes.
+
+    The second array is fit for the far tail, where one row of a rare value would pass for a shift.
+    """
     counts = np.bincount(y)
     means, variances = means_and_variances(source, y, len(counts))
     [mean], [variance] = means_and_variances(target)
@@ -152,9 +181,26 @@ def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> Floats:
     # A few rows' own spread says little, so that of all rows is the least that is assumed.
     noise = np.maximum(variance, both.var(axis=0)) / len(target)
     noise += (mix**2 / counts) @ np.maximum(variances, within)
-    # Bernstein's term, without which one row of a rare category would pass for a shift.
+    # As in Bernstein's inequality.
     reach = np.abs(both - both.mean(axis=0)).max(axis=0) / min(len(y), len(target))
-    return gaps / np.sqrt(noise + reach * gaps / 3 + _TINY)
+    return gaps / np.sqrt(noise + _TINY), gaps / np.sqrt(noise + reach * gaps / 3 + _TINY)
+
+
+def _least_own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, float]:
+    """Return the lesser of `_own_changes` on the columns as they are, and on their logarithms.
+
+    Sizes relate by powers and scatter in proportion, which a larger population would pass off as
+    changes of their own.
+    """
+    is_size = ~((source < 0).any(axis=0) | (target < 0).any(axis=0))
+    found = [_own_changes(source, target, y)]
+    if is_size.any():
+        floor = known_moments(pull_in_strays(source))[1] / 10 + _TINY
+        with np.errstate(invalid="ignore", divide="ignore"):
+            old, new = (np.where(is_size, np.log(X + floor), X) for X in (source, target))
+        found.append(_own_changes(old, new, y))
+    offset, log_gain = (min(values, key=abs) for values in zip(*found, strict=True))
+    return offset, log_gain
 
 
 def _own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from domainshift._inputs.names import listing
 from domainshift._inputs.types import Array, Floats
 from domainshift.auto._choice import Choice
 from domainshift.auto._diagnosis import Diagnosis
-from domainshift.auto._policy import Belief, kind_of_shift
+from domainshift.auto._policy import Belief, kind_of_shift, signs_of_measurement
 
 DIAGNOSED = "the diagnosis"
 _MOST_CLASSES_SHOWN = 3
@@ -42,15 +42,15 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
             "The classes overlap too much to tell that from another population, so the correction "
             'is small. If you know, set assume="class mix" or assume="population".'
         )
-    elif readings.widespread == max(readings):
-        yield f"About {found.n_moved:.0f} columns moved, as between vocabularies or devices."
-    elif readings.measurement == max(readings):
+    elif readings.measurement > 0.5 and np.argmax(signs_of_measurement(found)) == 2:
+        yield "Too many unrelated columns moved for a population, as between topics or cameras."
+    elif readings.measurement > 0.5:
         yield (
             "That looks like another instrument and not another population: given the other "
             f"columns, they are {found.offset:.1f} deviations off in all, and typically vary "
             f"{np.exp(found.log_gain):.2f} times as much."
         )
-    elif readings.unclear == max(readings):
+    elif readings.unclear:
         yield (
             "The rows cannot tell a new population from a new instrument, so the diagnosis stays "
             'close to no adaptation. If you know, set assume="population" or assume="measurement".'
@@ -82,7 +82,8 @@ def trial_reasons(choice: Choice, scores: pd.DataFrame, metric: str, target: Any
 def correction_reasons(choice: Choice, classifies: bool) -> Iterator[str]:
     if classifies:
         if abs(np.log(choice.slope)) > 0.1:
-            yield f"Calibration made the probabilities {'more' if choice.slope > 1 else 'less'} sure."
+            change = "more" if choice.slope > 1 else "less"
+            yield f"Calibration made the probabilities {change} sure."
         if np.any(choice.offset):
             yield "The target's labels then moved the thresholds between the classes."
     elif (choice.slope, choice.offset) != (1, 0):

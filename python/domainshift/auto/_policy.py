@@ -21,8 +21,8 @@ class Policy:
     far_offset: float = 6.0
     # Choosing rows hardly changes what the other columns cannot predict. A gain of two does.
     far_log_gain: float = 0.75
-    # No few traits move this many columns, and enough of them show where the classes are not.
-    many_columns: float = 100.0
+    # No few traits move this many uncorrelated columns, as another vocabulary or camera does.
+    many_columns: float = 25.0
     # Classes that are separated less than this can teach neither their mix nor their labels.
     least_separation: float = 0.15
     # The odds of a reading are this power of a statistic over its constant.
@@ -49,16 +49,14 @@ class Readings(NamedTuple):
     # The columns moved, in a way that a population or an instrument could explain.
     unclear: float = 0.0
     measurement: float = 0.0
-    # Very many columns moved, as between vocabularies or cameras.
-    widespread: float = 0.0
 
 
 class Belief(NamedTuple):
     """The readings, and the settings that follow from the same diagnosis."""
 
     readings: Readings
-    # The share of a difference in spread to remove, and of EM's estimate of the mix to accept.
-    gain: float = 0.0
+    # The share of the columns that can be aligned, and of EM's estimate of the mix to accept.
+    alignable: float = 0.0
     mix_trust: float = 0.0
     # How far the source's classes can teach the target's labels.
     teaching: float = 0.0
@@ -80,12 +78,20 @@ def believe(found: Diagnosis, assume: str) -> Belief:
         return Belief(Readings(same_rule=1))
     if assume == "class mix" or (assume, kind) == ("auto", "class mix"):
         return Belief(Readings(class_mix=1), mix_trust=teaching if assume == "auto" else 1)
-    far = max(found.offset / POLICY.far_offset, abs(found.log_gain) / POLICY.far_log_gain)
-    measured = POLICY.belief(far) if assume == "auto" else 1.0
-    widespread = POLICY.belief(min(found.n_moved / POLICY.many_columns, separation))
-    rest = 1 - widespread
-    readings = Readings(0, 0, rest * (1 - measured), rest * measured, widespread)
-    return Belief(readings, measured, 0, teaching)
+    measured = POLICY.belief(max(signs_of_measurement(found))) if assume == "auto" else 1.0
+    readings = Readings(unclear=1 - measured, measurement=measured)
+    return Belief(readings, found.continuous_share, 0, teaching)
+
+
+def signs_of_measurement(found: Diagnosis) -> tuple[float, float, float]:
+    """Return the offset, the gain and the columns moved, each over what a population explains."""
+    separation = 0.0 if found.mix is None else found.mix.separation / POLICY.least_separation
+    return (
+        found.offset / POLICY.far_offset,
+        abs(found.log_gain) / POLICY.far_log_gain,
+        # Slight moves of many columns are worth undoing only if self-training can build on it.
+        min(found.n_moved / POLICY.many_columns, separation),
+    )
 
 
 def prior_weights(shares: Floats, readings: Readings) -> Floats:
@@ -118,7 +124,7 @@ def posterior_weights(
     A loss counts as the variance of normal errors does in their likelihood.
     """
     for losses, n_rows in trials:
-        # As if one more row had the worst loss, which keeps a clean sweep of a few from being proof.
+        # As if one more row had the worst loss, so that a clean sweep of a few is no proof.
         log_prior = log_prior - n_rows / 2 * np.log(losses + losses.max() / (n_rows + 1) + 1e-300)
     weights = softmax(log_prior) @ blends
     weights[weights < 1.5 * POLICY.least_weight] = 0

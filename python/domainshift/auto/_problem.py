@@ -10,6 +10,7 @@ import numpy as np
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Floats, Integers, Mask, Matrix, Name
 from domainshift._models.fitting import fit_clone
+from domainshift._models.repeats import count_copies
 from domainshift._steps.roles import step_role
 
 
@@ -77,8 +78,7 @@ class Problem:
         copies = np.ones(len(self.y), np.int64)
         for side in (self.in_target, ~self.in_target):
             if side.any():
-                ends = np.cumsum(self.weights[side]) / self.weights[side].mean()
-                copies[side] = np.diff(np.rint(ends), prepend=0)
+                copies[side] = count_copies(self.weights[side] / self.weights[side].mean())
         # No class and no domain may vanish.
         for codes in (self.rows.domains.codes, self.y * (self.classes is not None)):
             first = np.unique(np.nan_to_num(codes), return_index=True)[1]

@@ -31,7 +31,7 @@ class Trial(NamedTuple):
 
 
 def run_trials(problem: Problem, belief: Belief, candidates: list[Candidate]) -> list[Trial]:
-    """Hide each of the largest sources, or else some of their rows, and then the target's labels."""
+    """Hide each large source, or else some source rows, and then the target's labels."""
     is_like_sources = bool(belief.readings.same_rule and problem.in_target.any())
     sources = [] if is_like_sources or problem.is_frozen else list(_sources_to_hide(problem))
     trials = [

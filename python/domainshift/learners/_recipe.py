@@ -40,9 +40,9 @@ def plain_blend(X: Matrix, is_category: Mask, classifies: bool, *, quick: bool =
     if X.shape[1] > WIDE:
         return blend([smooth])
     forest = _forest(len(X), X.shape[1], classifies, quick)
-    return blend(
-        [smooth, forest, _boosted(len(X), is_category, classifies, quick)], weights=[2, 1, 1]
-    )
+    # scikit-learn's boosting takes a hundred times as long to bin rows that have weights.
+    boosted = blend([_boosted(len(X), is_category, classifies, quick)], resample=True)
+    return blend([smooth, forest, boosted], weights=[2, 1, 1])
 
 
 def _forest(n_rows: int, n_columns: int, classifies: bool, quick: bool) -> Any:

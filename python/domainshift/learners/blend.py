@@ -8,12 +8,13 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.domains import check_domains
-from domainshift._inputs.parameters import check_number, check_numbers
+from domainshift._inputs.parameters import check_flag, check_number, check_numbers
 from domainshift._inputs.rows import as_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats
 from domainshift._models.fitting import fit_clone
 from domainshift._models.outputs import model_outputs
+from domainshift._models.repeats import count_copies
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.learners._base import Learner
 
@@ -29,11 +30,13 @@ class Blend(Learner):
         weights: Sequence[float] | None = None,
         slope: float = 1.0,
         offset: float | Floats = 0.0,
+        resample: bool = False,
     ) -> None:
         self.estimators = estimators
         self.weights = weights
         self.slope = slope
         self.offset = offset
+        self.resample = resample
 
     def _read(self, X: Data) -> Data:
         check_number("slope", self.slope)
@@ -50,6 +53,10 @@ class Blend(Learner):
     def _learn(self, X: Data, y: Array, weights: Floats | None) -> None:
         labels = np.ma.asarray(self.classes_[y] if is_classifier(self) else y)
         rows = Stack(X, labels, check_domains(None, len(y)), weights)
+        if weights is not None and check_flag("resample", self.resample):
+            # A typical row is kept once, unless that would more than double the rows.
+            copies = count_copies(weights / max(np.median(weights), weights.mean() / 2))
+            rows = rows.take(np.repeat(np.arange(len(y)), copies))._replace(weights=None)
         self.estimators_ = [fit_clone(estimator, rows) for estimator in self.estimators]
 
     def _outputs(self, X: Data, domains: Column) -> Floats:
@@ -76,6 +83,8 @@ class BlendClassifier(Blend, TargetClassifier):
         Above 1, the probabilities become surer.
     offset : float or ndarray of shape (n_classes,), default=0.0
         For a new class mix, the logarithm of each class's new share over its old one.
+    resample : bool, default=False
+        Give the estimators copies of the rows in place of `sample_weight`.
 
     Attributes
     ----------
@@ -111,6 +120,8 @@ class BlendRegressor(Blend, TargetRegressor):
         The average is multiplied by this.
     offset : float, default=0.0
         This is then added.
+    resample : bool, default=False
+        Give the estimators copies of the rows in place of `sample_weight`.
 
     Attributes
     ----------

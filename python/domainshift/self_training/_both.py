@@ -8,11 +8,11 @@ from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
 
 
 def fit_both(
-    rows: Stack, target: Name, mix: Floats | None
+    rows: Stack, target: Name, scaling: str, mix: Floats | None
 ) -> tuple[list[SelfTrainer], list[float]]:
     """Return the two, and the weight that each deserves. Without `mix`, they estimate it."""
-    clusters = PseudoLabelClassifier(target_domain=target)
-    ridge = SelfTrainedRidgeClassifier(target_domain=target)
+    clusters = PseudoLabelClassifier(scaling=scaling, target_domain=target)
+    ridge = SelfTrainedRidgeClassifier(scaling=scaling, target_domain=target)
     sample, views, check = clusters._fit_views(clusters.n_components, *rows[:3], mix=mix)
     settings = clusters.get_params()
     ridge.__dict__.update({k: value for k, value in vars(clusters).items() if k not in settings})
