@@ -1,6 +1,7 @@
 """The properties that every estimator has. Subclass `Conventions` once for each."""
 
 import pickle
+import re
 import warnings
 
 import numpy as np
@@ -71,6 +72,7 @@ class Conventions:
     # What it needs of the target: "unseen" (nothing), "unlabelled" or "labelled" rows.
     target = "unseen"
     n_classes = 3
+    takes_gaps = False
     # Random methods are reproducible, but need not ignore the order of the rows.
     ignores_order = True
     tolerance = 1e-8
@@ -181,7 +183,7 @@ class Conventions:
         X, y, domains = self.data()
         model = self.fit(X, y, domains)
         stored = pickle.dumps(model)
-        assert b"domainshift." not in stored.replace(b"domainshift.neural", b"")
+        assert b"domainshift." not in re.sub(rb"domainshift.(neural|learners):", b"", stored)
         restored = self.output(pickle.loads(stored), X, domains)
         assert_close(restored, self.output(model, X, domains), 1e-12)
 
@@ -240,11 +242,12 @@ class Conventions:
         model = self.fit(X, y, domains)
         before = self.output(model, X, domains)
         cases = [
-            (np.where(X > 2, np.nan, X), y, domains, "NaN"),
             (np.where(X > 2, np.inf, X), y, domains, "infinity"),
             (X[:0], y[:0], domains[:0], "0 sample"),
             (X[:, :4], y, domains[1:], "119.*120"),
         ]
+        if not self.takes_gaps:
+            cases.append((np.where(X > 2, np.nan, X), y, domains, "NaN"))
         if self.supervised:
             cases.append((X, y[1:], domains, "119.*120"))
         if self.supervised and not is_regressor(model):

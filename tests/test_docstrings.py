@@ -15,7 +15,14 @@ from numpydoc.validate import validate
 
 import domainshift as ds
 
-MODULES = [ds, ds.bounds, ds.datasets, ds.plot, *([ds.neural] if find_spec("torch") else [])]
+MODULES = [
+    ds,
+    ds.bounds,
+    ds.datasets,
+    ds.learners,
+    ds.plot,
+    *([ds.neural] if find_spec("torch") else []),
+]
 
 # numpydoc's checks of content. Its others are about style.
 SUMMARY = {"GL06", "GL08", "SS01"}
@@ -29,6 +36,16 @@ USUAL_PARAMETERS = {"self", "X", "y", "sample_weight", "domains", "input_feature
 # Results, plots and data sets need no reference either.
 FROM_NO_PAPER = {
     "AutoAdaptClassifier",
+    "AutoAdaptRegressor",
+    "BlendClassifier",
+    "BlendRegressor",
+    "ColumnAligner",
+    "PlainClassifier",
+    "PlainRegressor",
+    "SelfTrainedRidgeClassifier",
+    "ShrunkenRidgeClassifier",
+    "TableEncoder",
+    "TableScaler",
     "DomainEstimator",
     "DomainPipeline",
     "DomainScaler",

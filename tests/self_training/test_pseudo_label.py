@@ -79,3 +79,10 @@ def test_classes_without_any_spread(rng):
     model = ds.PseudoLabelClassifier().fit(X, ["a", "b"], X_target=X[:1])
     assert model.predict(X, domains="source").tolist() == ["a", "b"]
     assert model.target_mix_[0] > 0.5
+
+
+class TestSelfTrainedRidgeClassifier(Conventions):
+    estimator = ds.SelfTrainedRidgeClassifier()
+    target = "unlabelled"
+    tolerance = 2e-2  # sparse columns are weighed before each domain is centred
+    float32_tolerance = 5e-3

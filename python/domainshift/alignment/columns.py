@@ -129,7 +129,8 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         gain = check_number("gain", self.gain, at_least=0, at_most=1)
         check_flag("align_sources", self.align_sources)
         rows = stack(X, y if check_flag("by_class", self.by_class) else None, domains)
-        X = _as_table(rows.X)
+        if (X := _as_table(rows.X)).shape[0] < 2:
+            raise ValueError("X has 1 sample, but a source and a target are needed.")
         self.domains_ = rows.domains.names
         target = find_target(self.domains_, self.target_domain)
         record_columns(self, X.shape[1], column_names(X))

@@ -98,9 +98,11 @@ def diagnose(problem: Problem) -> Diagnosis:
     n_numbers, origins = len(sample.scaler.mean_), sample.scaler.origins_
     old, new = (np.hstack([part, np.abs(part[:, :n_numbers])]) for part in (source, target))
     errors, cautious = _unexplained_errors(old, new, y)
-    largest = np.zeros(len(sample.columns))
-    np.maximum.at(largest, np.append(origins, origins[:n_numbers]), cautious)
     # Half of the level is for a few columns that moved far, and half for many that moved a little.
+    by_itself = min(4 * ndtr(-cautious.max()) * len(errors), 1)
+    # Columns that moved mislead the mix, which must not get one that stayed named with them.
+    largest, named = np.zeros(len(sample.columns)), _unexplained_errors(old, new, 0 * y)[1]
+    np.maximum.at(largest, np.append(origins, origins[:n_numbers]), np.minimum(cautious, named))
     adjusted = np.minimum(4 * ndtr(-largest) * len(errors), 1)
     order = np.argsort(-largest.round(6), kind="stable")
     varies = np.ptp(np.vstack([source, target]), axis=0) > 0
@@ -114,7 +116,7 @@ def diagnose(problem: Problem) -> Diagnosis:
     is_continuous = is_amount & are_continuous(sample.source) & are_continuous(sample.target)
     is_varied = is_quantity & (np.fmax.reduce(sample.source) > np.fmin.reduce(sample.source))
     return Diagnosis(
-        float(min(adjusted.min(), 2 * together)),
+        float(min(by_itself, 2 * together)),
         dict(zip(sample.columns[order].tolist(), adjusted[order].tolist(), strict=True)),
         float(share_moved * n_free * np.mean(is_quantity[origins])),
         float(is_continuous.sum() / max(is_varied.sum(), 1)),

@@ -30,7 +30,8 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
         return
     if kind == "features":
         beyond = "" if found.mix is None else ", more than a class mix explains"
-        yield f"Columns moved{beyond} ({pvalue}), most of all {listing(moved)}."
+        which = f"most of all {listing(moved)}" if moved else "though no single one stands out"
+        yield f"Columns moved{beyond} ({pvalue}), {which}."
     elif kind == "class mix":
         yield f"The columns moved, but no more than another class mix explains ({pvalue})."
     else:

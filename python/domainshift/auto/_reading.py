@@ -41,9 +41,9 @@ def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
         rows = rows.take(rows.weights > 0)
     refuse_misspelt_target(rows.domains.names, owner.target_domain)
     in_target = rows.domains.rows_of(owner.target_domain)
+    encoder = TableEncoder()._fit(rows.X, in_target)
     classes, y = _read_labels(owner, rows, in_target)
     owner.domains_ = rows.domains.names
-    encoder = TableEncoder()._fit(rows.X, in_target)
     record_columns(owner, encoder.n_features_in_, column_names(rows.X))
 
     kept = _rows_to_use(rows, y, in_target, owner)

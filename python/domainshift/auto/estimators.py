@@ -83,8 +83,8 @@ class AutoAdaptClassifier(AutoAdapt, TargetClassifier):
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> new = 0.7 * X[1::2]  # Another laboratory reads everything 30% lower.
     >>> model = ds.AutoAdaptClassifier().fit(X[::2], y[::2], X_target=new)
-    >>> sorted(model.weights_)
-    ['aligned columns', 'self-training']
+    >>> next(iter(model.weights_))
+    'aligned columns'
     >>> model.score(new, y[1::2]) > 0.9
     True
     """

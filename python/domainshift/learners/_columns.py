@@ -60,6 +60,7 @@ def _spelt(column: pd.Series) -> pd.Series:
 
 
 def _numbers(column: pd.Series) -> Floats:
+    name = column.name
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     elif not holds_numbers(column):
@@ -67,16 +68,21 @@ def _numbers(column: pd.Series) -> Floats:
         column = pd.to_numeric(texts, errors="coerce")
         if column.isna().all() and (texts != "").sum() >= _FEWEST_ROWS:
             raise ValueError(
-                f"A column that held numbers in fit now holds only text, such as "
+                f"The column {name!r} held numbers in fit, but now holds only text, such as "
                 f"{texts.max()!r:.40}. Convert it to numbers."
             )
     if np.isinf(values := to_floats(column)).any():
-        raise ValueError(f"The column {column.name!r} contains infinity. Replace it with NaN.")
+        raise ValueError(f"The column {name!r} contains infinity. Replace it with NaN.")
     return values
 
 
 def _date_parts(column: pd.Series) -> Floats:
     seconds = to_seconds(column)
+    if np.isnan(seconds).all() and (texts := _spelt(column)).any():
+        raise ValueError(
+            f"The column {column.name!r} held dates in fit, but now holds values such as "
+            f"{texts.max()!r:.40}. Convert it with pandas.to_datetime."
+        )
     stamps = pd.to_datetime(seconds, unit="s")
     return np.column_stack([seconds, stamps.month, stamps.weekday, stamps.hour])
 

@@ -102,6 +102,10 @@ class Centred(NamedTuple):
         extra = algebra.multiply(self.left, algebra.outer_product(self.right)) - twice_cross
         return np.maximum(squares + np.einsum("ij,ij->i", self.left, extra), 0)
 
+    def outermost_first(self) -> Integers:
+        """Return an order of the rows that does not depend on the units that they came in."""
+        return np.argsort(-self.squares().round(4), kind="stable")
+
     def means(self, groups: Integers | None = None, n_groups: int = 1) -> Floats:
         means = group_means(self.base, groups, n_groups)
         if self.has_offsets:

@@ -138,7 +138,8 @@ def fit_clusters(
         smoothed = spread(reweight(probabilities, weights))
     if not n_neighbours:
         return ClusterModel(discriminants, weights, 0, None, None)
-    averages = group_averages(np.column_stack([np.arange(len(known)), nearest]), len(known))
+    near = np.column_stack([np.arange(len(known)), nearest])[target.metric.outermost_first()]
+    averages = group_averages(near, len(known))
     # A centre stands for several rows, so fewer of them make the same neighbourhood.
     n_centres = min(math.ceil((n_neighbours + 1) / GROUP_SIZE), averages.shape[0])
     centres = target.metric.averaged(averages)

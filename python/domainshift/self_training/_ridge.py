@@ -52,7 +52,7 @@ def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTra
 
     coef = ridge_solver(rows.take(sample.source), RIDGE)(given)
     # A target of nearly one class has little to teach, and splitting it would only amplify noise.
-    gain = TARGET_GAIN * min(1.0, float((1 - mix @ mix) / (1 - sample.prior @ sample.prior)))
+    gain = TARGET_GAIN * class_variety(mix, sample.prior)
     for _ in range(N_ROUNDS):
         guesses = reweight(calibrated(coef)[2] ** SHARPENING, np.ones(n_classes))
         guesses = np.where(known[:, None] == UNLABELLED, guesses, one_hot(known, n_classes))
@@ -60,6 +60,11 @@ def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTra
     coef, weights, _ = calibrated(coef)
     coef = coef * emphasis[:, None]
     return SelfTrainedRidge(coef, np.log(weights + TINY) - means[1] @ coef)
+
+
+def class_variety(mix: Floats, prior: Floats) -> float:
+    """Return how much of the source's variance between classes the target has, up to all of it."""
+    return min(1.0, float((1 - mix @ mix) / (1 - prior @ prior)))
 
 
 def _emphasis(rows: Centred, sample: Sample) -> Floats:

@@ -100,7 +100,8 @@ def fit_views(
     axes = principal_axes(evened, n_components)
 
     n_rows = len(sample.labels)
-    near = metric.take(evenly(n_rows, N_LANDMARKS)).nearest(min(N_OFFERED, n_rows), metric)
+    seeds = metric.take(evenly(n_rows, N_LANDMARKS))
+    near = seeds.nearest(min(N_OFFERED, n_rows), metric)[seeds.outermost_first()]
     landmarks = metric.averaged(group_averages(near, n_rows))
     gamma = 1 / float(metric.squares().mean() + TINY)
     gram = landmarks.by_distances(landmarks, lambda distances, _: _rbf(distances, gamma))
