@@ -123,7 +123,7 @@ def test_each_kind_of_column_is_encoded(frame):
     assert np.bincount(encoder.origins_).tolist() == [0, 1, 1, 1, 3, 40]
     np.testing.assert_array_equal(X[:, :2], frame[["age", "smokes"]].astype(float))
     assert pd.crosstab(X[:, 2], frame.ward.fillna("")).astype(bool).sum().tolist() == [1, 1, 1]
-    np.testing.assert_array_equal(X[:, 4:6].T, [frame.seen.dt.month, frame.seen.dt.weekday])
+    np.testing.assert_array_equal(X[:, 4:6].T, [frame.seen.dt.month, frame.seen.dt.day_of_week])
     assert encoder.transform(frame[:1].assign(ward="new"))[0, 2] == 3
 
 

@@ -59,10 +59,11 @@ def test_standard_scaling_ignores_each_columns_unit_and_origin(rng):
     results = [
         ds.PseudoLabelClassifier(scaling="standard")
         .fit(rows[:60], y[:60], X_target=rows[60:])
-        .predict_proba(rows)
+        .decision_function(rows)
         for rows in (X, moved)
     ]
-    assert_close(*results, 1e-5)
+    # The calibrating factor comes from folds that depend on the values.
+    assert_close(*(scores / scores.std() for scores in results), 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,12 @@ def _self_train(problem: Problem, belief: Belief) -> Any:
         models, weights = fit_both(rows, problem.target, "standard", mix)
     else:
         models, weights = fit_both(rows, problem.target, "standard" if steps else "auto", None)
-    return _chain(problem, *steps, blend_of_fitted(models, problem.classes, weights=weights))
+    trained = _chain(problem, *steps, blend_of_fitted(models, problem.classes, weights=weights))
+    if (variety := models[0]._variety) > 0.5:
+        return trained
+    # A target of nearly one class has little to teach, and self-training would split it.
+    both = [trained, _correct_class_mix(problem, belief)]
+    return blend_of_fitted(both, problem.classes, weights=[4 * variety**2, 1 - 4 * variety**2])
 
 
 def _has_labels_to_learn_from(problem: Problem) -> bool:

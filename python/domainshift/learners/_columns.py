@@ -84,7 +84,7 @@ def _date_parts(column: pd.Series) -> Floats:
             f"{texts.max()!r:.40}. Convert it with pandas.to_datetime."
         )
     stamps = pd.to_datetime(seconds, unit="s")
-    return np.column_stack([seconds, stamps.month, stamps.weekday, stamps.hour])
+    return np.column_stack([seconds, stamps.month, stamps.day_of_week, stamps.hour])
 
 
 def _counter(**settings: Any) -> CountVectorizer:

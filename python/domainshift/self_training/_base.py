@@ -13,6 +13,7 @@ from domainshift._inputs.stacking import check_source_and_target
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift._stored.records import from_plain, to_plain
 from domainshift.base import TargetClassifier
+from domainshift.self_training._ridge import class_variety
 from domainshift.self_training._sample import Sample, read_sample
 from domainshift.self_training._source_check import SourceCheck, check_on_source
 from domainshift.self_training._units import choose_units
@@ -41,6 +42,7 @@ class SelfTrainer(TargetClassifier):
         sample = read_sample(self, *check_source_and_target(self, *arguments))
         units = choose_units(sample, None if scaling == "auto" else scaling == "root")
         view_map, views, self.target_mix_ = fit_views(sample, units, n_components, mix)
+        self._variety = class_variety(self.target_mix_, sample.prior)
         self.scaling_ = "root" if units.rooted else "standard"
         self._view_map, self._target_code = to_plain(view_map), sample.target_code
         return sample, views, check_on_source(sample, views)

@@ -6,7 +6,7 @@ from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Na
 from domainshift._stored.records import to_plain
 from domainshift.base import serial_fit
 from domainshift.self_training._base import SelfTrainer
-from domainshift.self_training._ridge import class_variety, fit_self_trained_ridge
+from domainshift.self_training._ridge import fit_self_trained_ridge
 from domainshift.self_training._sample import Sample
 from domainshift.self_training._source_check import SourceCheck
 from domainshift.self_training._views import N_COMPONENTS, ViewMap, Views
@@ -98,7 +98,7 @@ class SelfTrainedRidgeClassifier(SelfTrainer):
     def _train(self, sample: Sample, views: Views, check: SourceCheck) -> None:
         self._model = to_plain(fit_self_trained_ridge(sample, views, self.target_mix_))
         # The scores have unit spread, of which less is signal if the target lacks classes.
-        self._sharpness = check.ridge_sharpness * class_variety(self.target_mix_, sample.prior)
+        self._sharpness = check.ridge_sharpness * self._variety
 
     def _scores(self, view_map: ViewMap, X: Matrix, codes: Integers, in_target: bool) -> Floats:
         return view_map.wide(X, codes).dot(self._model["coef"]) + self._model["offset"]
