@@ -10,6 +10,7 @@ namespace py = pybind11;
 void bind_algebra(py::module_ &module);
 void bind_denoiser(py::module_ &module);
 void bind_gram(py::module_ &module);
+void bind_mixing(py::module_ &module);
 void bind_moments(py::module_ &module);
 void bind_row_sums(py::module_ &module);
 void bind_sampler(py::module_ &module);

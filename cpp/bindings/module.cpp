@@ -83,6 +83,7 @@ PYBIND11_MODULE(_core, module) {
   bind_algebra(module);
   bind_denoiser(module);
   bind_gram(module);
+  bind_mixing(module);
   bind_moments(module);
   bind_row_sums(module);
   bind_sampler(module);

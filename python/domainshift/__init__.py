@@ -7,6 +7,7 @@ from domainshift import bounds, datasets
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.coral import CORAL
+from domainshift.alignment.harmony import Harmony
 from domainshift.alignment.jda import JDA
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
@@ -19,6 +20,7 @@ from domainshift.base import (
     TargetClassifier,
     TargetRegressor,
 )
+from domainshift.distances.lisi import lisi
 from domainshift.distances.mmd import mmd
 from domainshift.distances.pairwise import domain_distances
 from domainshift.distances.permutation import MMDTestResult, mmd_test
@@ -86,6 +88,7 @@ __all__ = [
     "EasyAdapt",
     "GroupDROClassifier",
     "GroupDRORegressor",
+    "Harmony",
     "IRMClassifier",
     "IRMRegressor",
     "ImportanceWeights",
@@ -118,6 +121,7 @@ __all__ = [
     "gram_dot",
     "h_divergence",
     "importance_weighted_score",
+    "lisi",
     "make_pipeline",
     "marginalized_denoiser",
     "mmd",
