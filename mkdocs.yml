@@ -25,6 +25,7 @@ nav:
       - mda.md
       - msda-and-coral.md
       - scl.md
+      - harmony.md
       - subspaces.md
       - weighting.md
       - feature-sharing.md

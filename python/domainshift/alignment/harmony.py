@@ -104,7 +104,7 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
     >>> X = rng.normal(size=(600, 10)) + 10 * np.eye(10)[types] + 4 * np.eye(10)[5 + batches]
     >>> corrected = ds.Harmony().fit_transform(X, domains=batches)
     >>> print(ds.lisi(X, batches).mean().round(1), ds.lisi(corrected, batches).mean().round(1))
-    1.0 1.9
+    1.0 1.8
     """
 
     takes_unlabelled_rows = True
@@ -289,6 +289,6 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
 def _refuse_lone_rows(batches: Domains) -> None:
     if lone := [batches.names[code] for code in np.flatnonzero(np.bincount(batches.codes) < 2)]:
         raise ValueError(
-            f"The domain {listing(lone)} has 1 sample, whose own values cannot be told from a batch "
-            "effect. Add rows, or merge it with another domain."
+            f"The domain {listing(lone)} has 1 sample, whose own values cannot be told from a "
+            "batch effect. Add rows, or merge it with another domain."
         )

@@ -15,9 +15,11 @@ def lisi(X: Data, labels: Column, *, perplexity: float = 30.0) -> Floats:
 
     It is 1 where all neighbours have one label, and k where k labels are equally common. After a
     batch correction it should have risen for the batches, and stayed near 1 for the cell types or
-    classes. Perfect mixing gives a little under ``1 / sum(share**2)``, of the labels' overall shares.
+    classes. Perfect mixing gives a little under ``1 / sum(share**2)``, over the labels' shares of
+    all rows.
 
-    The search for neighbours is exact, so its time grows with the square of the number of rows.
+    The search for neighbours is exact. With more than five columns, its time grows with the square
+    of the number of rows.
 
     Parameters
     ----------
@@ -59,7 +61,9 @@ def lisi(X: Data, labels: Column, *, perplexity: float = 30.0) -> Floats:
             "or lower perplexity to a third of their number."
         )
     is_table = np.ndim(labels) == 2
-    codes = np.column_stack([_code(c, n_rows) for c in (_columns(labels) if is_table else [labels])])
+    codes = np.column_stack(
+        [_code(c, n_rows) for c in (_columns(labels) if is_table else [labels])]
+    )
     # Rows often come sorted by label, and the first of equally near ones would always be chosen.
     order = np.random.default_rng(0).permutation(n_rows)
     values = np.empty(codes.shape)
