@@ -282,10 +282,10 @@ class TestAddDomain:
         model, X, names, _ = split
         before = pickle.dumps(model)
         for rows, name, cause in [
-            (X, "Oslo", "already has"),
-            (X, "oslo", "'Oslo' was"),
-            (X, None, "one name"),
-            (X, names, "one name"),
+            (X, "Oslo", "already knows"),
+            (X, "oslo", "'Oslo'"),
+            (X, None, "one domain"),
+            (X, names, "one domain"),
             (X, np.nan, "NaN"),
             (X[:1], "new", "1 sample"),
             (X[:, :4], "new", "4 features"),

@@ -19,7 +19,7 @@ from domainshift._inputs.domains import (
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.names import listing, name_array, sorted_names
 from domainshift._inputs.parameters import check_count, check_number, is_option
-from domainshift._inputs.types import Column, Data, Floats, Name
+from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._streaming import lazy_on_dask
 from domainshift.alignment._directions import cluster_directions, unit_rows
 from domainshift.alignment._harmony_rounds import fit_round
@@ -209,13 +209,8 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
             The estimator, which is unchanged if the call fails.
         """
         X = check_new_matrix(self, X)
-        known = list(self.domains_)
-        if domain is None or not is_single_name(domain):
-            raise ValueError(f"domain must be one name for all rows; got {domain!r:.60}.")
-        new = check_domains(domain, X.shape[0], name="domain")
-        if new.names[0] in known:
-            raise ValueError(f"Harmony already has the domain {domain!r}; give a new name.")
-        refuse_misspelt_domains(new, known)
+        name, place = _check_new_domain(self, domain)
+        new = check_domains(name, X.shape[0])
         _refuse_lone_rows(new)
 
         clusters = SoftClusters(X, new.codes, 1, self.mean_, self._sigma)
@@ -225,13 +220,10 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
                 self.directions_, self.centres_, self.shares_, strict=True
             )
         ]
-        names = known + new.names
-        self.domains_ = name_array(sorted_names(names))
-        position = {name: code for code, name in enumerate(names)}
-        order = [position[name] for name in self.domains_]
-        factors, shifts = [r.factors for r in rounds], [r.shifts for r in rounds]
-        self.factors_: Floats = np.concatenate([self.factors_, factors], axis=1).take(order, axis=1)
-        self.shifts_: Floats = np.concatenate([self.shifts_, shifts], axis=1).take(order, axis=1)
+        factors, shifts = [r.factors[0] for r in rounds], [r.shifts[0] for r in rounds]
+        self.factors_: Floats = np.insert(self.factors_, place, factors, axis=1)
+        self.shifts_: Floats = np.insert(self.shifts_, place, shifts, axis=1)
+        self.domains_: Array = np.insert(self.domains_, place, name_array([name]))
         return self
 
     @serial_fit
@@ -284,6 +276,17 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
         if is_option(self.n_clusters, "auto"):
             return min(max(round(n_rows / _ROWS_PER_CLUSTER), 1), _MOST_CLUSTERS)
         return check_count("n_clusters", self.n_clusters, at_most=n_rows, otherwise='"auto"')
+
+
+def _check_new_domain(model: Harmony, domain: Name) -> tuple[Name, int]:
+    """The plain name of a new batch, and its place in `domains_`."""
+    if domain is None or not is_single_name(domain):
+        raise ValueError(f"domain must be the name of one domain; got {domain!r:.60}.")
+    new, known = check_domains(domain, 0, name="domain"), list(model.domains_)
+    if (name := new.names[0]) in known:
+        raise ValueError(f"Harmony already knows the domain {name!r}; give a new name.")
+    refuse_misspelt_domains(new, known)
+    return name, sorted_names([*known, name]).index(name)
 
 
 def _refuse_lone_rows(batches: Domains) -> None:
