@@ -8,6 +8,7 @@ from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.columns import ColumnAligner
 from domainshift.alignment.coral import CORAL
+from domainshift.alignment.harmony import Harmony
 from domainshift.alignment.jda import JDA
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
@@ -20,6 +21,7 @@ from domainshift.base import (
     TargetClassifier,
     TargetRegressor,
 )
+from domainshift.distances.lisi import lisi
 from domainshift.distances.mmd import mmd
 from domainshift.distances.pairwise import domain_distances
 from domainshift.distances.permutation import MMDTestResult, mmd_test
@@ -90,6 +92,7 @@ __all__ = [
     "EasyAdapt",
     "GroupDROClassifier",
     "GroupDRORegressor",
+    "Harmony",
     "IRMClassifier",
     "IRMRegressor",
     "ImportanceWeights",
@@ -124,6 +127,7 @@ __all__ = [
     "h_divergence",
     "importance_weighted_score",
     "learners",
+    "lisi",
     "make_pipeline",
     "marginalized_denoiser",
     "mmd",
