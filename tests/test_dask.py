@@ -19,6 +19,7 @@ X, y, DOMAINS = site_data(n_rows=1200)
 UNEVEN = (1, 0, 450, 49, 0, 300, 150, 250)
 MODELS = [
     ds.CORAL(),
+    ds.LinearMonge(),
     ds.DomainScaler(),
     ds.MSDA(3),
     ds.MDA(kernel="linear"),

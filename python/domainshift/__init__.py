@@ -8,6 +8,7 @@ from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.jda import JDA
+from domainshift.alignment.linear_monge import LinearMonge
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
@@ -60,6 +61,7 @@ from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
 from domainshift.sharing.prior import PriorClassifier, PriorRegressor
 from domainshift.weighting.importance import ImportanceWeights
 from domainshift.weighting.label_shift import LabelShiftClassifier
+from domainshift.weighting.tradaboost import TrAdaBoostClassifier, TrAdaBoostRegressor
 
 __version__ = "0.1.0"
 
@@ -91,6 +93,7 @@ __all__ = [
     "ImportanceWeights",
     "LabelShiftClassifier",
     "LabelledOnly",
+    "LinearMonge",
     "MDAClassifier",
     "MMDTestResult",
     "Moments",
@@ -106,6 +109,8 @@ __all__ = [
     "SubspaceAlignment",
     "TargetClassifier",
     "TargetRegressor",
+    "TrAdaBoostClassifier",
+    "TrAdaBoostRegressor",
     "TraceSimilarity",
     "bounds",
     "compare",

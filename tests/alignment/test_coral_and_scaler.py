@@ -12,7 +12,15 @@ from conventions import Conventions, site_data
 from oracles import assert_close
 
 both = pytest.mark.parametrize(
-    "model", [ds.CORAL(), ds.CORAL(ridge=0.1), ds.DomainScaler()], ids=repr
+    "model",
+    [
+        ds.CORAL(),
+        ds.CORAL(ridge=0.1),
+        ds.LinearMonge(),
+        ds.LinearMonge(ridge=0.1),
+        ds.DomainScaler(),
+    ],
+    ids=repr,
 )
 
 

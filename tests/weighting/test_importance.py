@@ -12,10 +12,11 @@ from sklearn.utils.estimator_checks import check_estimator
 import domainshift as ds
 import oracles
 from conventions import Conventions
+from domainshift._models.folds import stratified_folds
 from domainshift.weighting import _ulsif
 from oracles import assert_close
 
-both_methods = pytest.mark.parametrize("method", ["classifier", "ulsif"])
+each_method = pytest.mark.parametrize("method", ["classifier", "ulsif", "kliep", "kmm"])
 
 
 class OwnTarget(ds.ImportanceWeights):
@@ -26,7 +27,7 @@ class OwnTarget(ds.ImportanceWeights):
 class TestImportanceWeights(Conventions):
     estimator = ds.ImportanceWeights()
     target = "unlabelled"
-    # Weights belong to the rows of `fit`, so there are no new rows to check.
+    # `weights_` belong to the rows of `fit`. New rows are checked in test_new_rows.py.
     test_a_row_does_not_depend_on_its_batch = test_frames_are_matched_by_column_name = None
 
     def output(self, model, X, domains):
@@ -59,6 +60,14 @@ class TestImportanceWeights(Conventions):
 
 class TestULSIF(TestImportanceWeights):
     estimator = ds.ImportanceWeights("ulsif", n_landmarks=20)
+
+
+class TestKLIEP(TestImportanceWeights):
+    estimator = ds.ImportanceWeights("kliep", n_landmarks=20)
+
+
+class TestKMM(TestImportanceWeights):
+    estimator = ds.ImportanceWeights("kmm")
 
 
 def shifted(rng, n_source=1000, n_target=700, width=1, shift=0.7):
@@ -104,7 +113,7 @@ def test_one_fit_gives_the_odds_of_logistic_regression(rng):
 def test_validation_from_moments_equals_refitting(rng):
     source, target, _ = shifted(rng, 50, 40, 2)
     X, sides, centres = np.vstack([source, target]), np.repeat([0, 1], [50, 40]), target[:9]
-    folds, want = _ulsif.stratified_folds(X, sides, 3), []
+    folds, want = stratified_folds(X, sides, 3), []
     for fold in range(3):
         train, test = (
             [X[(sides == s) & rows] for s in (0, 1)] for rows in (folds != fold, folds == fold)
@@ -117,7 +126,7 @@ def test_validation_from_moments_equals_refitting(rng):
     assert _ulsif.cross_validate(X, sides, centres, grid, 3).item() == pytest.approx(np.mean(want))
 
 
-@both_methods
+@each_method
 @pytest.mark.parametrize("width", [1, 5])
 def test_recovers_a_known_ratio(method, width, rng):
     source, target, ratio = shifted(rng, width=width)
@@ -125,7 +134,7 @@ def test_recovers_a_known_ratio(method, width, rng):
     assert np.mean((weights - ratio) ** 2) < 0.4 * ratio.var()
 
 
-@both_methods
+@each_method
 def test_no_shift_costs_few_rows(method, rng):
     source, target, _ = shifted(rng, width=5, shift=0)
     model = ds.ImportanceWeights(method).fit(source, X_target=target)
@@ -133,7 +142,7 @@ def test_no_shift_costs_few_rows(method, rng):
     assert model.overlap_ > 0.85
 
 
-@both_methods
+@each_method
 def test_domains_that_do_not_overlap(method, rng, dtype):
     source, target, _ = shifted(rng, 200, 200, shift=200)
     with pytest.warns(UserWarning, match="do not overlap"):
@@ -162,7 +171,7 @@ def test_flattening_restores_the_effective_size(share, rng):
     assert_close(model.weights_[:1000], plain**model.power_ / (plain**model.power_).mean())
 
 
-@both_methods
+@each_method
 def test_a_pipeline_fits_a_line_where_the_target_lies(method, rng):
     source, target = rng.normal(size=(800, 1)), rng.normal(0.8, 0.6, (500, 1))
     y, y_target = source[:, 0] ** 2, target[:, 0] ** 2
@@ -185,7 +194,7 @@ def test_ulsif_on_many_rows_holds_no_features_of_them_all(rng, monkeypatch):
 @pytest.mark.parametrize(
     "setting",
     [
-        {"method": "kmm"},
+        {"method": "kde"},
         {"gamma": 0},
         {"ridge": []},
         {"clip": 3},

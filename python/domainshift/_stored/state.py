@@ -42,11 +42,18 @@ def _keep_the_output_unscaled(state: State) -> None:
         state["scale_"] = 1.0
 
 
+def _add_the_settings_of_kmm_and_kliep(state: State) -> None:
+    state.update(bound=1000.0, max_iter=2000, tol=1e-3)
+    if "weights_" in state:
+        state["n_iter_"] = 1
+
+
 # Entry k turns the state of version k into that of version k + 1, by the name of a class or of one
 # of its bases. Version 0 is a pickle without a version. A released entry never changes.
 MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
     {
         "DomainEstimator": _name_dates_as_pandas_does,
+        "ImportanceWeights": _add_the_settings_of_kmm_and_kliep,
         "MSDA": _keep_the_output_unscaled,
         "MDA": _keep_the_scale_of_the_paper,
         "LabelShiftClassifier": _keep_checking_frozen_models,

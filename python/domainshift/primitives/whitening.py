@@ -18,6 +18,10 @@ from domainshift.primitives.moments import Moments, cell_moments
 
 _EPSILON = np.finfo(np.float64).eps
 
+# A map that differs from a multiple of the identity only in the span of some orthonormal rows:
+# that multiple, the rows, and what is added for each of them.
+SpanMap = tuple[float, Floats, Floats]
+
 
 class Spectrum(NamedTuple):
     """A mean, and a covariance as `vectors.T @ diag(values) @ vectors`, by ascending value.
@@ -79,14 +83,17 @@ def spectra(
         measured, scales, centred, eigendecompose(squares), strict=True
     ):
         if rows is not None:
-            rounding = max(4 * np.finfo(rows.dtype).eps, rows.shape[1] * _EPSILON)
-            first = np.searchsorted(values, max(values[-1], 0) * rounding, side="right")
-            values = values[first:]
-            vectors = multiply(
-                (vectors[first:] / np.sqrt(values)[:, None]).astype(rows.dtype), rows
-            )
+            values, vectors = spanned_directions(rows, values, vectors)
         result.append(Spectrum(moments.means[0], values, vectors, own))
     return result
+
+
+def spanned_directions(rows: Floats, values: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+    """The eigenpairs of `rows.T @ rows` that are not zero, from those of `rows @ rows.T`."""
+    rounding = max(4 * np.finfo(rows.dtype).eps, rows.shape[1] * _EPSILON)
+    first = np.searchsorted(values, max(values[-1], 0) * rounding, side="right")
+    factors = vectors[first:] / np.sqrt(values[first:])[:, None]
+    return values[first:], multiply(factors.astype(rows.dtype), rows)
 
 
 def require_spectra_memory(counts: Iterable[int], X: Matrix, n_other_rows: int = 0) -> None:
@@ -173,20 +180,31 @@ def alignment_matrix(source: Spectrum, target: Spectrum, ridge: float) -> Floats
         matrix = multiply(source.power(ridge, -0.5), target.power(ridge, 0.5))
     else:
         matrix = target.apply_power(source.power(ridge, -0.5), ridge, 0.5)
+    return in_own_units(matrix, source, target)
+
+
+def in_own_units(matrix: Floats, source: Spectrum, target: Spectrum) -> Floats:
+    """Turn a map between the scaled columns into one between the given ones, in place."""
     if source.scales is not None and target.scales is not None:
         matrix *= source.scales[:, None]
         matrix /= target.scales
     return matrix
 
 
-def align(X: Matrix, source: Spectrum, target: Spectrum, ridge: float) -> Floats:
-    """Give source rows the target's mean and covariance, without an `alignment_matrix`."""
+def align(
+    X: Matrix, source: Spectrum, target: Spectrum, ridge: float, span_map: SpanMap | None = None
+) -> Floats:
+    """Give source rows the target's mean and covariance, by `span_map` or else by CORAL's map."""
     if ridge == np.inf and source.scales is not None and target.scales is not None:
         rows = rescale(X, source.mean, source.scales / target.scales)
     else:
         dtype = np.promote_types(X.dtype, source.vectors.dtype)
         rows = rescale(X.astype(dtype, copy=False), source.mean, source.scales)
-        target.apply_power(source.apply_power(rows, ridge, -0.5), ridge, 0.5)
+        if span_map is None:
+            target.apply_power(source.apply_power(rows, ridge, -0.5), ridge, 0.5)
+        else:
+            multiple, basis, added = span_map
+            rows = multiple * rows + multiply(multiply(rows, basis.T), added)
         if target.scales is not None:
             rows /= target.scales.astype(dtype)
     rows += target.mean.astype(rows.dtype)

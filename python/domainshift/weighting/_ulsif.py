@@ -17,15 +17,13 @@ from domainshift._compute.algebra import eigendecompose, multiply
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
 from domainshift._compute.progress import progress
-from domainshift._compute.sampling import row_keys
 from domainshift._features.landmarks import feature_blocks, feature_moments
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
-from domainshift._models.folds import stratified_folds
+from domainshift.weighting._centres import folds_with_centres
 
 CLIPS = ("coefficients", "ratio")
-# Multiples of the median bandwidth, and ridges, from the smoothest fit to the roughest.
-BANDWIDTHS = 2.0 ** np.arange(-3, 4)
+# From the smoothest fit to the roughest.
 RIDGES = 10.0 ** np.arange(1, -3.5, -0.5)
 # Where the source lies beyond the reach of the kernels, its mean ratio is no scale to divide by.
 _LEAST_MEAN = 1e-2
@@ -37,6 +35,17 @@ class Grid(NamedTuple):
     gammas: Floats
     clips: Sequence[str]
     ridges: Floats
+
+
+class Ratio(NamedTuple):
+    """The fitted function."""
+
+    gamma: float
+    centres: Matrix
+    coef: Floats
+
+    def logs(self, X: Matrix) -> Floats:
+        return as_logs(Kernel("rbf", self.gamma).dot(X, self.centres, self.coef)[:, 0])
 
 
 class Sums(NamedTuple):
@@ -63,15 +72,24 @@ class Sums(NamedTuple):
 
 def fit_ratios(
     X: Matrix, is_target: Mask, kernel: Kernel, centres: Matrix, ridge: float, clip: str
-) -> Floats:
-    """The ratio at each row. Kernel values are kept for both passes if they fit in one block."""
+) -> tuple[Floats, Floats]:
+    """A column of coefficients, and the ratio at each row."""
     width, positions = centres.shape[0], (np.flatnonzero(~is_target), np.flatnonzero(is_target))
     if len(feature_blocks(X.shape[0], width)) > 1:
         sums = _sums(X, *positions, partial(kernel.matrix, Y=centres), width)
-        return kernel.dot(X, centres, sums.coefficients(np.array([ridge]), [clip]))[:, 0]
+        coef = sums.coefficients(np.array([ridge]), [clip])
+        return coef, kernel.dot(X, centres, coef)[:, 0]
+    # The kernel values fit in one block, so they are kept for both passes.
     values = kernel.matrix(X, centres)
-    sums = _sums(values, *positions, lambda rows: rows, width)
-    return multiply(values, sums.coefficients(np.array([ridge]), [clip]))[:, 0]
+    coef = _sums(values, *positions, lambda rows: rows, width).coefficients(
+        np.array([ridge]), [clip]
+    )
+    return coef, multiply(values, coef)[:, 0]
+
+
+def as_logs(ratios: Floats) -> Floats:
+    """Take logarithms in float64, with negative ratios as next to 0."""
+    return np.log(np.maximum(ratios, np.finfo(ratios.dtype).tiny, dtype=np.float64))
 
 
 def _sums(
@@ -94,12 +112,12 @@ def _sums(
 
 def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_folds: int) -> Floats:
     """The mean held-out error at each point of the grid. `sides` is 1 for target rows, else 0."""
-    folds = stratified_folds(X, sides, n_folds)
+    folds, own_fold = folds_with_centres(X, sides, centres, n_folds)
+    n_folds = folds.max() + 1
     parts = [
         [np.flatnonzero((folds == fold) & (sides == side)) for side in (0, 1)]
         for fold in range(n_folds)
     ]
-    own_fold = _folds_of_centres(centres, row_keys(X)[sides == 1], folds[sides == 1])
     errors = np.zeros([len(axis) for axis in grid])
     for position, gamma in enumerate(progress(grid.gammas, "uLSIF")):
         features = partial(Kernel("rbf", gamma).matrix, Y=centres)
@@ -112,10 +130,3 @@ def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_fo
             found = fair.errors(rest.coefficients(grid.ridges, grid.clips))
             errors[position] += found.reshape(len(grid.clips), -1)
     return errors / n_folds
-
-
-def _folds_of_centres(centres: Matrix, keys: Floats, folds: Integers) -> Integers:
-    """The fold of the target row that each centre is, or -1 if it is none."""
-    order, wanted = np.lexsort((folds, keys)), row_keys(centres)
-    rows = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-    return np.where(keys[rows] == wanted, folds[rows], -1)

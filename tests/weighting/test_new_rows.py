@@ -1,0 +1,93 @@
+"""`ImportanceWeights.predict_weights`."""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import RidgeClassifier
+
+import domainshift as ds
+from oracles import assert_close
+
+IN_SAMPLE = [
+    ds.ImportanceWeights(cv=None),
+    ds.ImportanceWeights("ulsif", n_landmarks=None),
+    ds.ImportanceWeights("kliep", n_landmarks=30),
+]
+OUT_OF_FOLD = [
+    ds.ImportanceWeights(classifier=classifier)
+    for classifier in (None, RidgeClassifier(), LinearDiscriminantAnalysis())
+]
+
+
+@pytest.fixture
+def pair(rng):
+    return rng.normal(size=(600, 2)), rng.normal([0.7, 0], 1, (250, 2))
+
+
+@pytest.mark.parametrize("step", IN_SAMPLE, ids=repr)
+@pytest.mark.parametrize("share", [0, 0.9])
+def test_the_fitted_rows_get_their_weights_again(step, share, pair):
+    source, target = pair
+    source[0] = 30  # which a linear model caps
+    step = clone(step).set_params(min_effective_share=share).fit(source, X_target=target)
+    assert (step.power_ < 1) == (share > 0)
+    assert_close(step.predict_weights(source), step.weights_[:600])
+
+
+@pytest.mark.parametrize("step", [*IN_SAMPLE, *OUT_OF_FOLD], ids=repr)
+def test_new_rows_get_the_true_ratio(step, pair, rng, dtype):
+    source, target, new = (rows.astype(dtype) for rows in (*pair, rng.normal(size=(2000, 2))))
+    step = clone(step).fit(source, X_target=target)
+    found, ratio = step.predict_weights(new), np.exp(0.7 * new[:, 0] - 0.7**2 / 2)
+    assert found.dtype == dtype
+    assert found.mean() == pytest.approx(1, abs=0.1)
+    assert np.mean((found - ratio) ** 2) < 0.4 * ratio.var()
+    assert 0 <= step.predict_weights([[1e4, 0]])[0] < 1.001 * step.weights_.max()
+
+
+@pytest.mark.parametrize("step", [*IN_SAMPLE, *OUT_OF_FOLD[:2]], ids=repr)
+def test_batches_containers_and_pickles_do_not_matter(step, pair):
+    X, domains = np.vstack(pair), np.repeat(["source", "target"], [600, 250])
+    frame = pd.DataFrame(X.copy(), columns=["u", "v"])
+    step, new = clone(step).fit(frame, domains=domains), frame[:9].copy()
+    want = step.predict_weights(new)
+    assert_close([step.predict_weights(new[i : i + 1])[0] for i in range(9)], want)
+    assert_close(step.predict_weights(new[["v", "u"]]), want)
+    assert_close(step.predict_weights(sp.csr_array(X[:9])), want)
+    stored = pickle.dumps(step)
+    assert b"domainshift." not in stored
+    assert_close(pickle.loads(stored).predict_weights(new), want)
+    on_sparse = clone(step).fit(sp.csr_array(X), domains=domains)
+    assert_close(on_sparse.predict_weights(X[:9]), want, 1e-3)
+    step.fit(X, domains=domains)
+    X[:] = 0
+    assert_close(step.predict_weights(new), want)
+    with pytest.raises(ValueError, match=r"1 features.*2"):
+        step.predict_weights([[0]])
+
+
+def test_kmm_refuses_and_keeps_nothing_of_an_earlier_fit(pair):
+    step = ds.ImportanceWeights("ulsif")
+    with pytest.raises(NotFittedError):
+        step.predict_weights(pair[0])
+    step.fit(pair[0], X_target=pair[1]).set_params(method="kmm").fit(pair[0], X_target=pair[1])
+    assert not hasattr(step, "clip_")
+    with pytest.raises(ValueError, match="fitted rows only"):
+        step.predict_weights(pair[0])
+
+
+@pytest.mark.parametrize("method", ["classifier", "ulsif"])
+def test_a_released_pickle_asks_for_a_new_fit(method, pair):
+    path = Path(__file__).parents[1] / f"stored/41fdb9d/ImportanceWeights-{method}.pickle.gz"
+    step, rows, *_ = pickle.loads(gzip.decompress(path.read_bytes()))
+    with pytest.raises(ValueError, match="Fit it again"):
+        step.predict_weights(rows)
+    assert step.fit(pair[0], X_target=pair[1]).predict_weights(pair[0]).shape == (600,)
