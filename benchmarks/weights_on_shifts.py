@@ -37,7 +37,7 @@ def splits(folder, task):
         yield prepare.transform(X), y, prepare.transform(X_target), y_target
 
 
-def scores(task, X, y, X_target, y_target):
+def scores(task, only, X, y, X_target, y_target):
     """Sources are pooled."""
     has_classes = task.kind == "classification"
     linear = LogisticRegression(max_iter=200) if has_classes else Ridge()
@@ -46,15 +46,17 @@ def scores(task, X, y, X_target, y_target):
     models = {name: ds.make_pipeline(step, linear) for name, step in steps.items()}
     with_labels = {"pooled": ds.make_pipeline(linear)}
     if has_classes:
-        for voting in ("hard", "soft"):
-            with_labels[f"TrAdaBoost, {voting}"] = ds.TrAdaBoostClassifier(linear, voting=voting)
+        with_labels["TrAdaBoost"] = ds.TrAdaBoostClassifier(linear)
+        with_labels["hard votes"] = ds.TrAdaBoostClassifier(linear, voting="hard")
         with_labels["co-regularised"] = ds.CoRegularizedClassifier()
     else:
-        with_labels["TrAdaBoost, hard"] = ds.TrAdaBoostRegressor(linear)
+        with_labels["TrAdaBoost"] = ds.TrAdaBoostRegressor(linear)
         with_labels["co-regularised"] = ds.CoRegularizedRegressor()
     scorer = get_scorer(task.metric if has_classes else "neg_root_mean_squared_error")
     found = {}
     for name, model in (models | with_labels).items():
+        if only and name not in ("none", *only):
+            continue
         if name in with_labels:
             model.fit(X, y, X_target=X_target[:N_LABELS], y_target=y_target[:N_LABELS])
         else:
@@ -68,11 +70,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("kind", choices=["classification", "regression"])
+    parser.add_argument("--only", nargs="+", help='the columns to compute beside "none"')
     options = parser.parse_args()
     table = {}
     for task in pd.read_csv(options.folder / "index.csv").itertuples():
         if task.kind == options.kind:
-            found = [scores(task, *split) for split in splits(options.folder, task)]
+            found = [scores(task, options.only, *split) for split in splits(options.folder, task)]
             table[task.name] = pd.DataFrame(found).mean()
     table = pd.DataFrame(table)
     print(table.assign(mean=np.mean(table, axis=1)).T.round(2).to_string())

@@ -14,6 +14,7 @@ import oracles
 from conventions import Conventions
 from domainshift._models.folds import stratified_folds
 from domainshift.weighting import _ulsif
+from domainshift.weighting._centres import smoothest_adequate
 from oracles import assert_close
 
 each_method = pytest.mark.parametrize("method", ["classifier", "ulsif", "kliep", "kmm"])
@@ -123,7 +124,7 @@ def test_validation_from_moments_equals_refitting(rng):
         on_target[on_target == 1] = 0
         want.append(((on_source @ alpha) ** 2).mean() / 2 - (on_target @ alpha).mean())
     grid = _ulsif.Grid(np.array([0.5]), ["coefficients"], np.array([0.1]))
-    assert _ulsif.cross_validate(X, sides, centres, grid, 3).item() == pytest.approx(np.mean(want))
+    assert _ulsif.cross_validate(X, sides, centres, grid, 3).ravel() == pytest.approx(want)
 
 
 @each_method
@@ -243,3 +244,9 @@ def test_by_default_enough_rows_are_left_to_fit_a_model(n_features, n_effective,
     X, target = rng.normal([[[0]], [[2.5 / n_features**0.5]]], size=(2, 500, n_features))
     model = ds.ImportanceWeights().fit(X, X_target=target)
     assert model.effective_sample_size_ == pytest.approx(n_effective)
+
+
+def test_a_narrower_kernel_must_win_by_a_standard_error():
+    in_one_fold, in_all = [-3, 0.1, 0.1], [-0.1, -0.2, -0.1]
+    assert smoothest_adequate(np.c_[np.zeros(3), in_one_fold]) == 0
+    assert smoothest_adequate(np.c_[np.zeros(3), in_all]) == 1

@@ -95,9 +95,8 @@ def test_kliep_maximises_the_likelihood(rng):
     assert_close(
         plain_weights("kliep", source, target, tol=1e-9, **options), on_source @ coef, 1e-5
     )
-    early = ds.ImportanceWeights("kliep", min_effective_share=0, tol=0.01, **options)
-    found = np.log(early.fit(source, X_target=target).predict_weights(target)).mean()
-    assert 0 < np.log(on_target @ coef).mean() - found < 0.01
+    early, _, gap = _kliep.fit_ratio(source, target, target[:6], 0.8, 1000, 0.01)
+    assert 0 < np.log(on_target @ coef).mean() - early.logs(target).mean() < gap < 0.01
 
 
 @pytest.mark.parametrize("n_landmarks", [30, None])

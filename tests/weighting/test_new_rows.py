@@ -18,7 +18,7 @@ from oracles import assert_close
 
 IN_SAMPLE = [
     ds.ImportanceWeights(cv=None),
-    ds.ImportanceWeights("ulsif", n_landmarks=None),
+    ds.ImportanceWeights("ulsif", gamma=0.1, n_landmarks=None),
     ds.ImportanceWeights("kliep", n_landmarks=30),
 ]
 OUT_OF_FOLD = [

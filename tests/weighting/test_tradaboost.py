@@ -22,6 +22,15 @@ class TestTrAdaBoostClassifier(Conventions):
 class TestTrAdaBoostRegressor(Conventions):
     estimator = ds.TrAdaBoostRegressor(Ridge(tol=1e-12), n_estimators=3)
     target = "labelled"
+    expected_failures = {"check_complex_data": "y is refused first, in other words"}  # noqa: RUF012
+
+
+def test_a_classifier_without_probabilities_votes_with_its_classes():
+    X, y, domains = site_data()
+    model = ds.TrAdaBoostClassifier(RidgeClassifier()).fit(X, y, domains=domains)
+    assert model.voting_ == "hard"
+    votes = [voter.predict(X) == 0 for voter in model.estimators_]
+    assert_close(model.predict_proba(X)[:, 0], np.average(votes, 0, model.estimator_weights_), 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +75,7 @@ def boost(make, loss, X, y, in_target, weights, n_rounds):
     return rounds[n_rounds // 2 :]
 
 
-@pytest.mark.parametrize("voting", ["hard", "soft"])
+@pytest.mark.parametrize("voting", ["hard", "soft", "auto"])
 def test_the_classifier_follows_the_paper(voting, rng):
     X, y, domains = site_data(240)
     X, start = X + 2 * rng.normal(size=X.shape), rng.uniform(0.5, 2, 240)
@@ -74,7 +83,7 @@ def test_the_classifier_follows_the_paper(voting, rng):
         LogisticRegression, lambda p, y: 1.0 * (p != y), X, y, domains == "target", start, 5
     )
     votes = sum(
-        vote * (m.predict_proba(X) if voting == "soft" else np.eye(3)[m.predict(X)])
+        vote * (m.predict_proba(X) if voting != "hard" else np.eye(3)[m.predict(X)])
         for m, vote in rounds
     )
     model = ds.TrAdaBoostClassifier(LogisticRegression(), n_estimators=5, voting=voting)

@@ -1,9 +1,9 @@
-"""Folds for ratios whose kernels are centred on target rows."""
+"""Cross-validation of ratios whose kernels are centred on target rows."""
 
 import numpy as np
 
 from domainshift._compute.sampling import row_keys
-from domainshift._inputs.types import Integers, Mask, Matrix
+from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 from domainshift._models.folds import stratified_folds
 
 
@@ -26,3 +26,14 @@ def folds_with_centres(
     order = np.lexsort((own, keys))
     rows = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
     return folds, np.where(keys[rows] == wanted, own[rows], -1)
+
+
+def smoothest_adequate(errors: Floats) -> int:
+    """Return the first column whose held-out error is within a standard error of the least.
+
+    `errors` has a row for each fold. A narrow kernel can win on the few rows in a tail, and is then
+    far off for new ones.
+    """
+    # Rounded, so that ties go to the smoother fit in any order of rows.
+    excess = (errors - errors[:, [errors.mean(axis=0).round(9).argmin()]]).round(9)
+    return int(np.argmax(excess.mean(axis=0) <= excess.std(axis=0, ddof=1) / len(excess) ** 0.5))

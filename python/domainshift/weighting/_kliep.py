@@ -63,7 +63,7 @@ def fit_ratio(
 def cross_validate(
     source: Matrix, target: Matrix, centres: Matrix, gammas: Floats, n_folds: int
 ) -> Floats:
-    """Return each bandwidth's mean log-ratio on held-out target rows, scaled on held-out source."""
+    """Return the mean log-ratio of held-out target rows, for each fold and bandwidth."""
     source, target = sample_rows(source, _SEARCH_ROWS), sample_rows(target, _SEARCH_ROWS)
     X, sides = join_rows(source, target), np.repeat([0, 1], [source.shape[0], target.shape[0]])
     folds, own_fold = folds_with_centres(X, sides, centres, n_folds)
@@ -79,7 +79,7 @@ def cross_validate(
             for part in (folds != fold, folds == fold)
         )
         for position, gamma in enumerate(gammas):
-            # So would a kernel that no source row reaches, unless each is taken to reach one.
+            # Each kernel is taken to reach one more source row, or those that reach none would win.
             kernel, one_row = Kernel("rbf", gamma), 1 / len(source_train)
             train_means, test_means = (
                 np.log(kernel.from_distances(part).mean(axis=0, dtype=float) + one_row)
@@ -90,7 +90,7 @@ def cross_validate(
             )
             logs = _log_sums(target_test.copy(), gamma, log_coef)
             scores[fold, position] = logs.mean() - logsumexp(log_coef + test_means)
-    return scores.mean(axis=0)
+    return scores
 
 
 def _fit_coefficients(

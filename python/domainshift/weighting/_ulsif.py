@@ -20,7 +20,7 @@ from domainshift._compute.progress import progress
 from domainshift._features.landmarks import feature_blocks, feature_moments
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
-from domainshift.weighting._centres import folds_with_centres
+from domainshift.weighting._centres import folds_with_centres, smoothest_adequate
 
 CLIPS = ("coefficients", "ratio")
 # From the smoothest fit to the roughest.
@@ -111,14 +111,14 @@ def _sums(
 
 
 def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_folds: int) -> Floats:
-    """The mean held-out error at each point of the grid. `sides` is 1 for target rows, else 0."""
+    """Each fold's held-out error at each point of the grid. `sides` is 1 for target rows."""
     folds, own_fold = folds_with_centres(X, sides, centres, n_folds)
     n_folds = folds.max() + 1
     parts = [
         [np.flatnonzero((folds == fold) & (sides == side)) for side in (0, 1)]
         for fold in range(n_folds)
     ]
-    errors = np.zeros([len(axis) for axis in grid])
+    errors = np.zeros([n_folds, *map(len, grid)])
     for position, gamma in enumerate(progress(grid.gammas, "uLSIF")):
         features = partial(Kernel("rbf", gamma).matrix, Y=centres)
         sums = [_sums(X, source, target, features, centres.shape[0]) for source, target in parts]
@@ -128,5 +128,13 @@ def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_fo
             # A centre's kernel value with itself would reward ever narrower kernels.
             fair = held_out._replace(target_values=held_out.target_values - (own_fold == fold))
             found = fair.errors(rest.coefficients(grid.ridges, grid.clips))
-            errors[position] += found.reshape(len(grid.clips), -1)
-    return errors / n_folds
+            errors[fold, position] = found.reshape(len(grid.clips), -1)
+    return errors
+
+
+def choose(errors: Floats) -> tuple[int, int, int]:
+    """The grid point for these errors: an adequate bandwidth, with its best clip and ridge."""
+    by_gamma = errors.reshape(*errors.shape[:2], -1)
+    best = by_gamma.mean(axis=0).round(9).argmin(axis=1)
+    gamma = smoothest_adequate(by_gamma[:, np.arange(len(best)), best])
+    return gamma, *divmod(int(best[gamma]), errors.shape[3])

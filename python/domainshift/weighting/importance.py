@@ -27,7 +27,7 @@ from domainshift._stored.records import from_plain, to_plain
 from domainshift.base import DomainWeighter, all_or_nothing, serial_fit
 from domainshift.distances.domain_classifier import domain_logits
 from domainshift.weighting import _kliep, _kmm, _ulsif
-from domainshift.weighting._centres import require_two_of_each
+from domainshift.weighting._centres import require_two_of_each, smoothest_adequate
 from domainshift.weighting._odds import Odds, fit_balanced, fit_linear_odds
 
 _FUNCTIONS: dict[str, Any] = {"classifier": Odds, "ulsif": _ulsif.Ratio, "kliep": _kliep.Ratio}
@@ -290,9 +290,7 @@ class ImportanceWeights(DomainWeighter):
         centres, grid, best = self._centres(target), self._grid(target), (0, 0, 0)
         if max(map(len, grid)) > 1:
             errors = _ulsif.cross_validate(X, is_target.astype(np.int64), centres, grid, n_folds)
-            # Rounded, so that ties go to the smoother fit in any order of rows.
-            gamma, clip, ridge = np.unravel_index(errors.round(9).argmin(), errors.shape)
-            best = int(gamma), int(clip), int(ridge)
+            best = _ulsif.choose(errors)
         self.gamma_, self.clip_ = float(grid.gammas[best[0]]), grid.clips[best[1]]
         self.ridge_, kernel = float(grid.ridges[best[2]]), Kernel("rbf", self.gamma_)
         coef, ratios = _ulsif.fit_ratios(X, is_target, kernel, centres, self.ridge_, self.clip_)
@@ -305,7 +303,7 @@ class ImportanceWeights(DomainWeighter):
         centres, gammas, best = self._centres(target), self._gammas(target), 0
         if len(gammas) > 1:
             scores = _kliep.cross_validate(source, target, centres, gammas, n_folds)
-            best = int(scores.round(9).argmax())
+            best = smoothest_adequate(-scores)
         self.gamma_ = float(gammas[best])
         ratio, n_iter, error = _kliep.fit_ratio(source, target, centres, self.gamma_, *limits)
         self._note_progress(n_iter, error)
@@ -349,7 +347,7 @@ class ImportanceWeights(DomainWeighter):
     def _gammas(self, target: Matrix) -> Floats:
         if is_option(self.gamma, "auto"):
             return make_kernel(target, "rbf").gamma * _BANDWIDTHS
-        return check_numbers("gamma", self.gamma, above=0, otherwise='"auto"')
+        return np.sort(check_numbers("gamma", self.gamma, above=0, otherwise='"auto"'))
 
     def _grid(self, target: Matrix) -> _ulsif.Grid:
         gammas = self._gammas(target)

@@ -163,9 +163,9 @@ class TrAdaBoostClassifier(_TrAdaBoost, TargetClassifier):
         Cloned for each round. It, or the last step of a pipeline, must take `sample_weight`.
     n_estimators : int, default=10
         The number of rounds.
-    voting : {"hard", "soft"}, default="hard"
+    voting : {"auto", "hard", "soft"}, default="auto"
         Whether the rounds vote with their classes, as in the paper, or with their probabilities.
-        `predict_proba` gives the shares of the vote, so use `"soft"` to rank rows.
+        A few hard votes cannot rank rows, so `"auto"` is soft if the estimator has `predict_proba`.
     target_domain : str or int, default="target"
         The name of the target's rows.
 
@@ -173,6 +173,8 @@ class TrAdaBoostClassifier(_TrAdaBoost, TargetClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted class labels.
+    voting_ : {"hard", "soft"}
+        How the rounds vote. `predict_proba` gives the shares of that vote.
     estimators_ : list of estimators
         The fitted clones of the rounds that vote.
     estimator_weights_ : ndarray of shape (n_voters,)
@@ -207,7 +209,7 @@ class TrAdaBoostClassifier(_TrAdaBoost, TargetClassifier):
         estimator: Any,
         *,
         n_estimators: int = 10,
-        voting: str = "hard",
+        voting: str = "auto",
         target_domain: Name = "target",
     ) -> None:
         self.estimator = estimator
@@ -217,9 +219,11 @@ class TrAdaBoostClassifier(_TrAdaBoost, TargetClassifier):
 
     def _check_estimator(self) -> None:
         super()._check_estimator()
-        is_soft = check_choice("voting", self.voting, ("hard", "soft")) == "soft"
-        if is_soft and not step_role(self.estimator).predicts_by("predict_proba"):
+        voting = check_choice("voting", self.voting, ("auto", "hard", "soft"))
+        has_probabilities = step_role(self.estimator).predicts_by("predict_proba")
+        if voting == "soft" and not has_probabilities:
             raise ValueError('voting="soft" needs an estimator with predict_proba; use "hard".')
+        self.voting_ = "soft" if has_probabilities and voting != "hard" else "hard"
 
     def _read_labels(self, rows: Stack) -> Array:
         self.classes_, codes = check_classes(rows.y, None)
@@ -230,7 +234,8 @@ class TrAdaBoostClassifier(_TrAdaBoost, TargetClassifier):
         return 1.0 * (predicted != y)
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        is_soft = self.voting == "soft"
+        check_is_fitted(self)
+        is_soft = self.voting_ == "soft"
         answers, dtype = self._ask("predict_proba" if is_soft else "predict", X, domains)
         shares = np.zeros((len(answers[0]), len(self.classes_)))
         for answer, vote in zip(answers, self.estimator_weights_, strict=True):
