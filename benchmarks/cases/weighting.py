@@ -14,7 +14,7 @@ from benchmarks.case import Case, survey, survey_estimator
 from benchmarks.pairs import supervised
 from benchmarks.scenes import FEW_LABELS
 
-KMM_STEPS = 30
+KMM_STEPS = 10
 
 
 def one_fit(make, **options):

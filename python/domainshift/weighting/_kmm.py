@@ -36,7 +36,8 @@ class KernelMeans:
         self._gram = exact_gram(self._kernel, source) if is_stored else None
         self._own_sums = self._times_gram(np.ones(n))
         self._kappa = self._sums(source, target) * n / m
-        sample = sample_rows(target, _SAMPLE_ROWS)
+        # The witness only sets the ridge and the overlap, which should cost less than the weights.
+        sample = sample_rows(target, min(max(n, _SAMPLE_ROWS) // 4, _SAMPLE_ROWS))
         of_source = self._sums(sample, source) / n
         self.witness = (
             self._kappa / n - (self._own_sums - 1) / (n - 1),
