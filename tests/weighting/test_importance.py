@@ -99,6 +99,8 @@ def test_ulsif_matches_the_paper(clip, n_landmarks, rng):
     ).fit(source, X_target=target)
     assert_close(model.weights_, np.r_[want / want.mean(), np.ones(60)])
     assert model.effective_sample_size_ == pytest.approx(want.sum() ** 2 / (want**2).sum())
+    on_new_rows = (oracles.gram(target, centres, gamma=0.3) @ alpha).clip(0, want.max())
+    assert_close(model.predict_weights(target), on_new_rows / want.mean())
 
 
 def test_one_fit_gives_the_odds_of_logistic_regression(rng):

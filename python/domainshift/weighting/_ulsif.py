@@ -137,4 +137,5 @@ def choose(errors: Floats) -> tuple[int, int, int]:
     by_gamma = errors.reshape(*errors.shape[:2], -1)
     best = by_gamma.mean(axis=0).round(9).argmin(axis=1)
     gamma = smoothest_adequate(by_gamma[:, np.arange(len(best)), best])
-    return gamma, *divmod(int(best[gamma]), errors.shape[3])
+    clip, ridge = divmod(int(best[gamma]), errors.shape[3])
+    return gamma, clip, ridge
