@@ -10,6 +10,7 @@ from domainshift.alignment.columns import ColumnAligner
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.harmony import Harmony
 from domainshift.alignment.jda import JDA
+from domainshift.alignment.linear_monge import LinearMonge
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
@@ -64,6 +65,7 @@ from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
 from domainshift.sharing.prior import PriorClassifier, PriorRegressor
 from domainshift.weighting.importance import ImportanceWeights
 from domainshift.weighting.label_shift import LabelShiftClassifier
+from domainshift.weighting.tradaboost import TrAdaBoostClassifier, TrAdaBoostRegressor
 
 __version__ = "0.1.0"
 
@@ -98,6 +100,7 @@ __all__ = [
     "ImportanceWeights",
     "LabelShiftClassifier",
     "LabelledOnly",
+    "LinearMonge",
     "MDAClassifier",
     "MMDTestResult",
     "Moments",
@@ -114,6 +117,8 @@ __all__ = [
     "SubspaceAlignment",
     "TargetClassifier",
     "TargetRegressor",
+    "TrAdaBoostClassifier",
+    "TrAdaBoostRegressor",
     "TraceSimilarity",
     "bounds",
     "compare",
