@@ -147,7 +147,7 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
         self._fit(X, domains)
         return self
 
-    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Floats:
+    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Floats:  # type: ignore[override]
         """Fit, and return the corrected rows, which `transform` would compute again.
 
         Parameters

@@ -101,10 +101,6 @@ class ImportanceWeights(DomainWeighter):
         them. Below 0.05, `fit` warns. KMM uses the difference of the kernel means as that ratio.
     power_ : float
         1 unless `min_effective_share` lowered it.
-    gamma_, ridge_ : float
-        The bandwidth and the penalty that were chosen, only for `"ulsif"`.
-    clip_ : str
-        What was clipped, only for `"ulsif"`.
     gamma_ : float
         The bandwidth, only for the kernel methods.
     ridge_ : float
@@ -336,11 +332,10 @@ class ImportanceWeights(DomainWeighter):
     def _note_progress(self, n_iter: int, error: float) -> None:
         self.n_iter_ = n_iter
         if 0 < self.tol < error:
-            warnings.warn(
+            warn(
                 f"method={self.method!r} stopped after max_iter={n_iter} steps at an error of "
                 f"{error:.2g}, above tol={self.tol:g}. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=7,
             )
 
     def _centres(self, target: Matrix) -> Matrix:
