@@ -38,6 +38,7 @@ from domainshift.evaluation.label_free import (
 )
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
+from domainshift.monitoring.conformal import ConformalClassifier, ConformalRegressor
 from domainshift.monitoring.report import shift_report
 from domainshift.monitoring.report_result import ShiftReport
 from domainshift.pipeline import DomainPipeline, LabelledOnly, make_pipeline
@@ -82,6 +83,8 @@ __all__ = [
     "CoRegularizedRegressor",
     "ColumnAligner",
     "Comparison",
+    "ConformalClassifier",
+    "ConformalRegressor",
     "ConstrainedBayesClassifier",
     "ConstrainedBayesRegressor",
     "DivDisClassifier",

@@ -92,7 +92,7 @@ def test_the_summary_follows_its_definitions():
 def test_it_says_when_adaptation_lost(rng):
     y = (rng.random(600) < np.repeat([0.1, 0.5, 0.9], 200)).astype(int)
     rows, domains = rng.normal(size=(600, 2)) + 2 * y[:, None], np.repeat([1, 2, 3], 200)
-    result = ds.compare({"<b>": CORAL}, rows, y, domains=domains, protocol="unlabelled")
+    result = ds.compare({"<b>": CORAL}, rows, y, domains=domains, protocol="unlabelled", targets=3)
     own, base = result.summary()["mean"]
     assert f"{own:.3f} against {base:.3f}: lost to no adaptation" in str(result)
     assert "<b>" not in result._repr_html_()
@@ -307,7 +307,7 @@ def test_equal_gains_on_few_rows_are_within_noise():
     row = result.summary().loc["m"]
     error = np.sqrt(0.25 * 0.75 / 16)
     assert row["gain_high"] == pytest.approx(0.25 + stats.t.ppf(0.975, 1) * error)
-    assert "within noise" in row["verdict"]
+    assert "no clear difference" in row["verdict"]
 
 
 def test_a_model_that_needs_target_rows_is_told_the_protocol():

@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from matplotlib.text import Text
-from scipy.stats import gaussian_kde
+from scipy.stats import binomtest, gaussian_kde
 from sklearn import config_context
+from sklearn.calibration import calibration_curve
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 import domainshift as ds
@@ -75,7 +76,10 @@ def test_curves_match_their_definitions():
     ax = plot.densities(values, domains=DOMAINS)
     at, density = ax.lines[0].get_data()
     np.testing.assert_allclose(density, gaussian_kde(X[rows, 0])(at), atol=2e-3)
-    assert (legend_of(ax), ax.get_xlabel()) == (["a", "b (no values)", "target"], "x")
+    assert (legend_of(ax), ax.get_xlabel()) == (
+        [f"a (n = {rows.sum()})", "b (n = 0)", f"target (n = {np.sum(DOMAINS == 'target')})"],
+        "x",
+    )
     at, share = plot.cumulative_curves(values, domains=DOMAINS).lines[0].get_data()
     np.testing.assert_allclose(share[1:], (X[rows, :1] <= at[1:]).mean(axis=0))
     ax = plot.roc_curves(np.where(DOMAINS == "b", 1, Y), X[:, 0], domains=DOMAINS)
@@ -137,8 +141,9 @@ def test_the_terms_of_a_bound_add_up():
         lambda: plot.densities(X[:, 0], domains=MANY),
         lambda: plot.roc_curves(Y, X[:, 0], domains=MANY),
         lambda: plot.embedding(X, Y, domains=MANY),
+        lambda: plot.reliability(Y, Y / 2, domains=MANY),
     ],
-    ids=["scores", "distances", "densities", "roc", "embedding"],
+    ids=["scores", "distances", "densities", "roc", "embedding", "reliability"],
 )
 def test_25_long_names_are_all_legible(draw):
     ax = draw()
@@ -163,6 +168,9 @@ def test_25_long_names_are_all_legible(draw):
         (lambda: plot.distances(X), "square"),
         (lambda: plot.densities(X[:, 0] * np.nan, domains=DOMAINS), "all are missing"),
         (lambda: plot.roc_curves(DOMAINS, X[:, 0], domains=DOMAINS), "pos_label"),
+        (lambda: plot.roc_curves(Y, X[:, 0], domains=DOMAINS, threshold="best"), "threshold"),
+        (lambda: plot.reliability(Y, X[:, 0], domains=DOMAINS), "from 0 to 1"),
+        (lambda: plot.reliability(Y, np.ones((200, 3)) / 3, domains=DOMAINS), "3 columns"),
     ],
 )
 def test_bad_arguments_are_refused(draw, cause):
@@ -237,3 +245,73 @@ def test_names_never_go_to_tex(draw):
     with matplotlib.rc_context({"text.usetex": True}):
         names = [text for text in draw().figure.findobj(Text) if NAME in text.get_text()]
     assert {text.get_usetex() for text in names} == {False}
+
+
+def test_the_last_row_has_the_mean_error_and_its_interval():
+    models, metric = {"strong": Ridge(30)}, "neg_mean_absolute_error"
+    result = ds.compare(models, X[:, 1:], X[:, 0], domains=MANY, baseline=Ridge(), scoring=metric)
+    ax, (own, base) = result.plot(), result.summary().itertuples()
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), -result.table().loc["strong"])
+    expected = -base.mean - np.array([own.gain_high, own.gain_low])
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), expected)
+    assert ax.get_xlabel().startswith("MAE (lower is better)")
+    assert all(text.get_text().endswith("(n = 8)") for text in ax.get_yticklabels()[:-1])
+    assert ax.figure.get_figheight() < 7
+
+
+def test_plots_of_a_grid_show_errors_as_positive_and_rmse_beside_r2():
+    scoring = ["r2", "neg_root_mean_squared_error"]
+    result = ds.sensitivity_analysis(
+        {"none": None}, {"ridge": Ridge()}, X[:, 1:], X[:, 0], domains=DOMAINS, scoring=scoring
+    )
+    rmse = -result.table(scoring[1]).iloc[0, 0]
+    assert result.plot(scoring[1]).texts[0].get_text() == f"{rmse:.3f}"
+    assert result.plot().texts[0].get_text().endswith(f"RMSE {rmse:.3f}")
+    assert plot.boxes(result, metric=scoring[1]).lines[0].get_xdata().mean() == pytest.approx(rmse)
+    assert all(text in repr(result) for text in ("R²", "RMSE", f"{rmse:.3f}"))
+
+
+@pytest.mark.parametrize(("decision", "cut"), [(X[:, 0], 0), (1 / (1 + np.exp(1 - X[:, 0])), 0.5)])
+def test_roc_curves_mark_the_threshold(decision, cut):
+    ax, called = plot.roc_curves(Y, decision, domains="all"), decision > cut
+    expected = [1 - recall_score(Y, called, pos_label=0), recall_score(Y, called)]
+    np.testing.assert_allclose(ax.lines[1].get_xydata()[0], expected)
+    assert legend_of(ax)[-1] == f"threshold {cut}"
+
+
+def test_distances_put_similar_domains_side_by_side():
+    places = pd.Series([0, 10, 1, 12, 3], list("abcde"))
+    matrix = places.apply(lambda place: (places - place).abs() - 0.5)
+    for cluster, orders in ((True, ("acebd", "dbeca")), (False, ("abcde",))):
+        ax = plot.distances(matrix, cluster=cluster)
+        names = [text.get_text() for text in ax.get_yticklabels()]
+        assert "".join(names) in orders
+        np.testing.assert_array_equal(ax.images[0].get_array(), matrix.loc[names, names])
+
+
+def test_whole_amounts_go_on_a_colour_scale():
+    ages = pd.Series(np.where(Y, 20 + np.arange(200) % 50, np.nan), name="age")
+    ax = plot.before_after(X, X, ages, domains=DOMAINS)[1, 1]
+    assert (ax.get_title(), ax.get_legend(), len(points_of(ax))) == ("after, by age", None, 200)
+    np.testing.assert_array_equal(ax.collections[0].get_array().filled(np.nan), ages)
+
+
+def test_reliability_matches_the_calibration_curve():
+    rng = np.random.default_rng(0)
+    p, sites = rng.random(1000), np.repeat(["a", "b"], 500)
+    y = np.where(rng.random(1000) < np.where(sites == "a", p, p**2), "yes", "no")
+    shares, means = calibration_curve(
+        y[500:], p[500:], pos_label="yes", n_bins=10, strategy="quantile"
+    )
+    for given in (p, np.c_[1 - p, p]):
+        ax = plot.reliability(y, given, domains=sites)
+        np.testing.assert_allclose(ax.lines[1].get_data(), [means, shares])
+    assert legend_of(ax)[1] == f"b (n = 500, ECE {np.abs(shares - means).mean():.2f})"
+    wilson = binomtest(round(50 * shares[5]), 50).proportion_ci(method="wilson")
+    np.testing.assert_allclose(ax.collections[1].get_segments()[5][:, 1], wilson, atol=1e-4)
+
+
+def test_reliability_of_many_classes_is_that_of_the_likeliest():
+    ax = plot.reliability([0, 1, 2, 2, None], [[0.1, 0.2, 0.7]] * 5, domains=list("aaaab"))
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), [[0.7, 0.5]])
+    assert legend_of(ax)[1] == "b (no labels)"

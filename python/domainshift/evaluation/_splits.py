@@ -68,8 +68,12 @@ def domain_splits(
     pairs: bool = False,
     targets: Any = None,
     groups: Integers | None = None,
+    order: list[Any] | None = None,
 ) -> list[Split]:
-    """Hold out each labelled domain in turn. Domains without labels are only ever trained on."""
+    """Hold out each labelled domain in turn. Domains without labels are only ever trained on.
+
+    With an `order` of all domains, each is predicted from those before it.
+    """
     names, labelled = labelled_domains(rows), rows.labelled
     if len(names) < 2:
         raise ValueError(
@@ -79,10 +83,13 @@ def domain_splits(
     if tuples := [name for name in names if isinstance(name, tuple)]:
         raise ValueError(f"domains has names such as {tuples[0]!r}. Join their parts into text.")
     check_flag("pairs", pairs)
-    wanted = names if targets is None else list(targets) if is_list_like(targets) else [targets]
+    names = names if order is None else [name for name in order if name in names]
+    allowed = names if order is None else names[1:]
+    wanted = allowed if targets is None else list(targets) if is_list_like(targets) else [targets]
     wanted = list(map(plain_name, wanted))
-    if not wanted or any(name not in names for name in wanted):
-        raise ValueError(f"targets must be among {listing(names)}; got {targets!r}.")
+    if not wanted or any(name not in allowed for name in wanted):
+        which = "" if order is None else ", which have labelled domains before them"
+        raise ValueError(f"targets must be among {listing(allowed)}{which}; got {targets!r}.")
     splits = []
     for name, rng in zip(names, check_seed(random_state).spawn(len(names)), strict=True):
         if name not in wanted:
@@ -90,8 +97,10 @@ def domain_splits(
         inside = rows.domains.rows_of(name)
         known, unknown = np.flatnonzero(inside & labelled), np.flatnonzero(inside & ~labelled)
         draws = [_draw(known, unknown, protocol, rng, groups) for _ in range(protocol.n_repeats)]
-        for source in [other for other in names if other != name] if pairs else [None]:
-            train = np.flatnonzero(rows.domains.rows_of(source) if pairs else ~inside)
+        barred = [name] if order is None else order[order.index(name) :]
+        usable = np.array([other not in barred for other in rows.domains.names])[rows.domains.codes]
+        for source in [other for other in names if other not in barred] if pairs else [None]:
+            train = np.flatnonzero(rows.domains.rows_of(source) if pairs else usable)
             is_new = np.ones(len(inside), bool)
             if groups is not None:
                 is_new = ~np.isin(groups, groups[train[labelled[train]]])

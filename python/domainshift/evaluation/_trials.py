@@ -142,6 +142,8 @@ def _predict(model: Any, X: Data) -> dict[str, Array]:
     has_scores = any(map(step_role(model).predicts_by, ("predict_proba", "decision_function")))
     if has_scores and len(getattr(model, "classes_", ())) == 2:
         columns["decision"] = ranking_scores(model, X)
+        if step_role(model).predicts_by("predict_proba"):
+            columns["probability"] = np.asarray(model.predict_proba(X))[:, 1]
     return columns
 
 
@@ -158,8 +160,13 @@ def make_runner(
     return TrialRunner(scorers, check_choice("on_error", on_error, ("report", "raise")) == "raise")
 
 
+def named_scoring(scoring: Any, estimator: Any) -> Mapping[str, Any]:
+    """The metrics or scorers as the user gave them, by the name that each has in the results."""
+    return _by_name(default_metric(estimator) if scoring is None else scoring)
+
+
 def find_scorers(scoring: Any, estimator: Any, labels: Array, pos_label: Any) -> dict[str, Scorer]:
-    named = _by_name(default_metric(estimator) if scoring is None else scoring)
+    named = named_scoring(scoring, estimator)
     found = {name: LABEL_FREE.get(str(item), item) for name, item in named.items()}
     return {name: find_metric(item, labels, pos_label) for name, item in found.items()}
 

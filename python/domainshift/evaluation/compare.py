@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from domainshift._inputs.frames import pop_column, require_same_order
+from domainshift._inputs.frames import is_frame, pop_column, require_same_order
 from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_flag, check_seed
 from domainshift._inputs.stacking import Stack
@@ -28,14 +28,18 @@ from domainshift.evaluation._baselines import (
     identity,
     withheld_from,
 )
+from domainshift.evaluation._fit_warnings import collecting, warn_with_places, with_warnings
 from domainshift.evaluation._gains import jackknife_blocks
 from domainshift.evaluation._metrics import Scorer
+from domainshift.evaluation._order import check_order
+from domainshift.evaluation._readable import negated_metrics, rmse_from_r2
 from domainshift.evaluation._splits import Protocol, Split, check_protocol, domain_splits
 from domainshift.evaluation._study import check_models, read_rows
 from domainshift.evaluation._trials import (
     Outcome,
     is_label_free,
     make_runner,
+    named_scoring,
     run_all,
     tabulate,
     warn_of_failures,
@@ -50,6 +54,7 @@ def compare(
     *,
     domains: Column,
     groups: Column = None,
+    order: str | Sequence[Name] | None = None,
     protocol: str | int = "unseen",
     scoring: Any = None,
     n_jobs: int | None = None,
@@ -85,6 +90,10 @@ def compare(
         Rows that belong together, such as the visits of one patient. They count as one in the
         interval, and are not scored if one of them was trained on, in any domain. Copies of a row
         within a domain are found without it. A named column is dropped from `X`.
+    order : "forward" or list of names, default=None
+        For domains in time: train on the earlier ones only, so the first is never scored.
+        `"forward"` orders numbers, dates, an ordered Categorical, and texts such as "week 9" or
+        "2024Q3". List any other names from the earliest. By default all other domains train.
     protocol : {"unseen", "unlabelled"} or int, default="unseen"
         What a model sees of the held-out domain: nothing, its rows without labels, or that many
         labelled rows, drawn at random and never scored.
@@ -148,12 +157,17 @@ def compare(
     if isinstance(groups, str):
         X, groups = pop_column(X, groups, "X")
     require_same_order(X=X, y=y, groups=groups)
+    if isinstance(domains, str) and is_frame(X):
+        X, domains = pop_column(X, domains, "X")
     rows = read_rows(X, y, domains)
+    in_time = check_order(order, rows.domains.names, domains)
     codes = rows.domains.codes
     groups = copies_among(rows.X, codes) if groups is None else check_groups(groups, len(codes))
     runner = make_runner(scoring, [*models.values(), *given.values()], rows, pos_label, on_error)
     runner = runner._replace(keeps_predictions=check_flag("keep_predictions", keep_predictions))
-    splits = domain_splits(rows, rules, random_state, pairs=pairs, targets=targets, groups=groups)
+    splits = domain_splits(
+        rows, rules, random_state, pairs=pairs, targets=targets, groups=groups, order=in_time
+    )
     held_out = {split.domain: rows.domains.rows_of(split.domain) for split in splits}
     frozen = {name: one for name, one in (models | given).items() if step_role(one).is_frozen}
     for model in frozen.values():
@@ -183,10 +197,15 @@ def compare(
         if name not in same_as
         for group in _sharing_a_fit(model, splits, rules)
     ]
-    results = run_all(runner.trials, rows, [(entries[name], group) for name, group in jobs], n_jobs)
+    work = functools.partial(with_warnings, runner.trials)
+    with collecting():
+        results = run_all(work, rows, [(entries[name], group) for name, group in jobs], n_jobs)
     found: dict[Any, list[Outcome]] = {name: [] for name in entries}
-    for (name, _), result in zip(jobs, results, strict=True):
+    fits = []
+    for (name, group), (result, caught) in zip(jobs, results, strict=True):
         found[name] += result
+        fits.append((name, group[0].domain, caught))
+    warn_with_places(fits)
     outcomes = {(name,): found[same_as.get(name, name)] for name in entries}
 
     scores, failures = tabulate(["model"], outcomes, splits, list(runner.scorers))
@@ -195,6 +214,7 @@ def compare(
     estimators = {name: model.estimator for name, model in baselines.items()}
     n_scored = {split.domain: len(split.test) for split in splits}
     withheld = {name: withheld_from(model, rules.shows_target) for name, model in models.items()}
+    named = named_scoring(scoring, next(iter(models.values())))
     return Comparison(
         scores,
         failures,
@@ -205,6 +225,9 @@ def compare(
         n_scored,
         {name: reason for name, reason in withheld.items() if reason},
         _jackknifed(outcomes, list(runner.scorers), blocks.max() + 1),
+        in_time,
+        negated_metrics(named),
+        rmse_from_r2(scores, named, rows, splits),
     )
 
 

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from domainshift._display import visible_lines, without_mathematics
@@ -13,12 +14,15 @@ from domainshift._inputs.parameters import check_number
 from domainshift._inputs.types import Floats
 from domainshift.evaluation._baselines import FEW_LABELS, NO_ADAPTATION
 from domainshift.evaluation._gains import margin_over_domains, margin_over_rows, paired_gains
+from domainshift.evaluation._readable import decimals, reading_of
 from domainshift.evaluation._tables import mean_table, of_metric, tasks
 from domainshift.evaluation._trials import describe_failures
 
 _UNFAVOURABLE = 0.2
 _TIE = 1e-12
 _MOST_SHOWN = 10
+# The columns of the summary that are scores, and not differences of scores.
+_LEVELS = ["mean", "worst", "unfavourable"]
 
 
 @dataclass(repr=False, eq=False)
@@ -40,13 +44,19 @@ class Comparison:
         What the models saw of each held-out domain.
     predictions : DataFrame or None
         With `keep_predictions`: for each scored `row` of `X`, its `y`, what was `predicted`, and
-        for two classes the `decision` value for the second.
+        for two classes the `decision` value and any `probability` of the second.
     n_scored : dict
         The number of rows scored in each domain.
     withheld : dict
         For each model with a part that got no target rows or no domains, the reason.
     jackknifed : dict or None
         For each (model, metric), the score of each split without each block of its rows.
+    order : list or None
+        The domains from the earliest, if each was predicted from those before it.
+    negated : tuple
+        The metrics that are errors with a minus sign. Printing and plots show them as positive.
+    rmse : DataFrame or None
+        If R² was scored, its rows of `scores` with the root mean squared error as their `score`.
 
     Examples
     --------
@@ -67,6 +77,9 @@ class Comparison:
     n_scored: dict[Any, int] | None = None
     withheld: dict[Any, str] | None = None
     jackknifed: dict[tuple[Any, str], Floats] | None = None
+    order: list[Any] | None = None
+    negated: tuple[str, ...] = ()
+    rmse: pd.DataFrame | None = None
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
         """Return each model's score on each held-out domain, averaged over repeats.
@@ -147,7 +160,7 @@ class Comparison:
             verdict = _verdict(gain, margin, reference) if len(scored) else "no score"
             for rival in filter(self.baselines.__contains__, ("target only", "pooled")):
                 lead, noise = self._gain(scores, model, rival, confidence)
-                verdict += f"; lost to {rival}{_caveat(lead, noise)}" if lead < -_TIE else ""
+                verdict += f"; {_verdict(lead, noise, rival)}" if lead < -_TIE else ""
             if len(scored) and model in (self.withheld or {}):
                 verdict += f", but {(self.withheld or {})[model]}"
         if 0 < len(scored) < len(means):
@@ -186,18 +199,58 @@ class Comparison:
             margin = margin_over_rows(gains, jackknifed, share, confidence)
         return by_domain.mean(), margin
 
-    def _report(self) -> tuple[pd.DataFrame, list[str]]:
-        """The numbers, and the sentences to go below them."""
-        summary, lines = self.summary(), self._held_out()
-        for metric in self.scores["metric"].unique():
-            part = summary.xs(metric, level="metric") if summary.index.nlevels > 1 else summary
-            for model in self.references:
-                row = part.loc[model]
-                against = f" {row['mean']:.3f} against {part.loc[row['baseline'], 'mean']:.3f}"
-                shown = against if row["n_domains"] else ""
-                lines.append(f"{model}, {metric}{shown}: {row['verdict']}.")
-        numbers = summary.drop(columns=["baseline", "n_domains", "verdict"])
-        return numbers, lines + describe_failures(self.failures)
+    def _mean_rmse(self, metric: str) -> pd.Series | None:
+        """Each model's mean RMSE over domains, if this metric is R²."""
+        if self.rmse is None or self.rmse["metric"].iloc[0] != metric:
+            return None
+        return mean_table(self.rmse, self.rmse["model"], tasks(self.rmse)).mean(axis=1)
+
+    def _printed_names(self) -> dict[Any, Any]:
+        """The entries that get a line. A baseline that repeats another's scores joins its line."""
+        names: dict[Any, Any] = {}
+        table = {
+            model: own.to_numpy()
+            for model, own in self.scores.groupby("model", sort=False)["score"]
+        }
+        for model, own in table.items():
+            earlier = [other for other in names if {model, other} <= self.baselines.keys()]
+            same = [o for o in earlier if np.allclose(own, table[o], 1e-9, 0, equal_nan=True)]
+            if same and not np.isnan(own).all():
+                names[same[0]] += f" = {model}"
+            else:
+                names[model] = model
+        return names
+
+    def _of_one_metric(self, metric: str) -> tuple[pd.DataFrame, list[str]]:
+        """The printed table of one metric, and a sentence for each model."""
+        summary, reading = self.summary(metric), reading_of(metric, self.negated)
+        summary[_LEVELS] *= reading.sign
+        summary.loc[summary["baseline"] == summary.index, ["gain", "gain_low", "gain_high"]] = (
+            np.nan
+        )
+        digits = decimals(summary["mean"])
+        table = summary.drop(columns=["baseline", "n_domains", "verdict"])
+        for column in table.columns.drop("worst_domain"):
+            table[column] = _as_text(table[column], digits)
+        if (rmse := self._mean_rmse(metric)) is not None:
+            table.insert(1, "RMSE", _as_text(rmse, decimals(rmse)))
+        lines = []
+        for model, reference in self.references.items():
+            own, other = table.loc[model], table.loc[reference]
+            shown = f" {own['mean']} against {other['mean']}"
+            shown += "" if rmse is None else f" (RMSE {own['RMSE']} against {other['RMSE']})"
+            shown = shown if summary.loc[model, "n_domains"] else ""
+            lines.append(f"{model}, {reading.name}{shown}: {summary.loc[model, 'verdict']}.")
+        names = self._printed_names()
+        table = table.loc[list(names)].set_axis(list(names.values()))
+        return table.rename_axis(columns=reading.with_direction), lines
+
+    def _report(self) -> tuple[list[pd.DataFrame], list[str]]:
+        """A table for each metric, and the sentences to go below them."""
+        parts = [self._of_one_metric(metric) for metric in self.scores["metric"].unique()]
+        verdicts = [line for _, lines in parts for line in lines]
+        lines = [*self._held_out(), *verdicts, *describe_failures(self.failures)]
+        return [table for table, _ in parts], lines
 
     def _held_out(self) -> list[str]:
         """Which domains count, so that a misspelt or a tiny one can be seen."""
@@ -205,18 +258,25 @@ class Comparison:
             return []
         sizes = [f"{name!r} ({count:,})" for name, count in self.n_scored.items()]
         scope = "the mean over such domains" if len(sizes) > 1 else "that domain alone"
-        return [f"Rows scored: {abridged(sizes, _MOST_SHOWN)}. Intervals are for {scope}."]
+        lines = [f"Rows scored: {abridged(sizes, _MOST_SHOWN)}. Intervals are for {scope}."]
+        if self.order:
+            lines.append(f"Each was predicted from earlier domains, starting at {self.order[0]!r}.")
+        if self.negated:
+            lines.append("For an error, the gain is how far it fell.")
+        return lines
 
     def __repr__(self) -> str:
-        numbers, lines = self._report()
-        table = numbers.to_string(float_format="{:.3f}".format)
-        return visible_lines("\n".join([table, "", *lines]))
+        tables, lines = self._report()
+        return visible_lines("\n".join([*(f"{table.to_string()}\n" for table in tables), *lines]))
 
     def _repr_html_(self) -> str:
-        numbers, lines = self._report()
+        tables, lines = self._report()
         items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
-        table = numbers.to_html(float_format="{:.3f}".format)
-        return without_mathematics(f"{table}<ul>{items}</ul>")
+        return without_mathematics(f"{''.join(t.to_html() for t in tables)}<ul>{items}</ul>")
+
+
+def _as_text(values: pd.Series, digits: int) -> pd.Series:
+    return values.map(lambda value: "-" if math.isnan(value) else f"{value:z.{digits}f}")
 
 
 def _verdict(gain: float, margin: float, reference: str) -> str:
@@ -224,11 +284,8 @@ def _verdict(gain: float, margin: float, reference: str) -> str:
         return f"{reference} has no score to compare with"
     if abs(gain) <= _TIE:
         return f"same as {reference}"
-    outcome = "beat" if gain > 0 else "lost to"
-    return f"{outcome} {reference} by {abs(gain):.3g}{_caveat(gain, margin)}"
-
-
-def _caveat(gain: float, margin: float) -> str:
-    if math.isnan(margin):
-        return " (no interval)"
-    return " (within noise)" if abs(gain) <= margin else ""
+    if abs(gain) <= margin:
+        return f"no clear difference from {reference}"
+    outcome, size = "beat" if gain > 0 else "lost to", abs(gain)
+    amount = f"{size:.3g}" if size < 100 else f"{size:.0f}"
+    return f"{outcome} {reference} by {amount}{' (no interval)' * math.isnan(margin)}"

@@ -15,6 +15,7 @@ from domainshift._inputs.slips import inner_fit
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Seed
 from domainshift._models.fitting import part_of, plain_labels, target_arguments, with_routing
+from domainshift.evaluation._readable import decimals, negated_metrics, reading_of, rmse_from_r2
 from domainshift.evaluation._splits import Split, check_protocol, domain_splits
 from domainshift.evaluation._study import check_models, read_rows, shown_rows
 from domainshift.evaluation._tables import mean_table, of_metric, tasks
@@ -23,6 +24,7 @@ from domainshift.evaluation._trials import (
     TrialRunner,
     describe_failures,
     make_runner,
+    named_scoring,
     run_all,
     tabulate,
     warn_of_failures,
@@ -40,6 +42,10 @@ class Sensitivity:
     ----------
     scores, failures : DataFrame
         As in `Comparison`, with the columns `embedding` and `classifier` in place of `model`.
+    negated : tuple
+        The metrics that are errors with a minus sign. Printing and plots show them as positive.
+    rmse : DataFrame or None
+        If R² was scored, its rows of `scores` with the root mean squared error as their `score`.
 
     Examples
     --------
@@ -54,6 +60,8 @@ class Sensitivity:
 
     scores: pd.DataFrame
     failures: pd.DataFrame
+    negated: tuple[str, ...] = ()
+    rmse: pd.DataFrame | None = None
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
         """Return the mean score over domains of each embedding with each classifier.
@@ -118,11 +126,27 @@ class Sensitivity:
 
         return plot.heat_map(self, metric, ax=ax)
 
+    def _rmse_table(self, metric: str) -> pd.DataFrame | None:
+        """The table of RMSE, if this metric is R²."""
+        if self.rmse is None or self.rmse["metric"].iloc[0] != metric:
+            return None
+        return Sensitivity(self.rmse, self.failures).table()
+
     def __repr__(self) -> str:
-        frames = [self.table(), *map(self.summary, _FACTORS)]
-        parts = [frame.to_string(float_format="{:.3f}".format) for frame in frames]
-        blocks = [of_metric(self.scores, None)[1], *parts, *describe_failures(self.failures)]
+        reading = reading_of(metric := of_metric(self.scores, None)[1], self.negated)
+        table, summaries = reading.sign * self.table(), list(map(self.summary, _FACTORS))
+        for summary in summaries:
+            summary[["mean", "worst", "best"]] *= reading.sign
+        blocks = [reading.with_direction, _as_text(table)]
+        if (rmse := self._rmse_table(metric)) is not None:
+            blocks += ["RMSE", _as_text(rmse), reading.name]
+        blocks += [*map(_as_text, summaries), *describe_failures(self.failures)]
         return visible_lines("\n\n".join(blocks))
+
+
+def _as_text(frame: pd.DataFrame) -> str:
+    digits = max(decimals(frame.iloc[:, 0]), 3)
+    return frame.to_string(float_format=f"{{:.{digits}f}}".format)
 
 
 def sensitivity_analysis(
@@ -209,7 +233,9 @@ def sensitivity_analysis(
             outcomes[embedding, classifier] = found
     scores, failures = tabulate(_FACTORS, outcomes, splits, list(runner.scorers))
     warn_of_failures(failures)
-    return Sensitivity(scores, failures)
+    named = named_scoring(scoring, predictors[0])
+    rmse = rmse_from_r2(scores, named, rows, splits)
+    return Sensitivity(scores, failures, negated_metrics(named), rmse)
 
 
 def _try_embedding(

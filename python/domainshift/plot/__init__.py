@@ -9,6 +9,7 @@ from domainshift.plot._bound import bound_terms
 from domainshift.plot._curves import cumulative_curves, densities, roc_curves
 from domainshift.plot._matrices import distances, heat_map
 from domainshift.plot._points import before_after, decision_regions, embedding
+from domainshift.plot._reliability import reliability
 from domainshift.plot._scores import boxes, scores
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "distances",
     "embedding",
     "heat_map",
+    "reliability",
     "roc_curves",
     "scores",
 ]

@@ -11,9 +11,10 @@ from sklearn.metrics import auc, roc_curve
 
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import require_same_order
-from domainshift._inputs.labels import check_classes, check_responses
+from domainshift._inputs.labels import Classes, check_classes, check_responses
 from domainshift._inputs.names import listing
-from domainshift._inputs.types import Column, Floats
+from domainshift._inputs.parameters import check_number, is_option
+from domainshift._inputs.types import Column, Floats, Mask
 from domainshift.plot import _style as style
 
 _GRID_POINTS = 400
@@ -26,7 +27,7 @@ def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axe
     Parameters
     ----------
     values : array or Series of shape (n,)
-        The feature. Missing values are left out, and a domain that has no others is marked.
+        The feature. Missing values are left out, and each domain's label counts the others.
     domains : array of shape (n,)
         The domain of each row.
     ax : Axes, optional
@@ -50,12 +51,14 @@ def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axe
     # Measured from the lowest value, so that a narrow range of large numbers keeps its bins.
     edges = np.linspace(-margin, high - low + margin, _GRID_POINTS + 1)
     curves = [_density(sample, low, edges) if len(sample) else None for sample in samples]
+    sizes = list(map(len, samples))
     if len(names) <= len(style.COLOURS):
-        ax = _lines(curves, style.labels(names), "no values", ax)
+        texts = style.with_sizes(style.labels(names), sizes)
+        ax = draw_lines(curves, texts, "", ax)
         ax.set_ylabel("density")
         ax.set_ylim(bottom=0)
     else:
-        ax = style.row_axes(ax, names)
+        ax = style.row_axes(ax, names, sizes=sizes)
         for row, curve in enumerate(curves):
             if curve is None:
                 style.mark_row(ax, row, "no values")
@@ -91,27 +94,36 @@ def cumulative_curves(values: Column, *, domains: Column, ax: Axes | None = None
     """
     names, samples = _samples(values, domains)
     curves = [_empirical_cdf(sample) if len(sample) else None for sample in samples]
-    ax = _lines(curves, style.labels(names), "no values", ax, drawstyle="steps-post")
+    ax = draw_lines(curves, style.labels(names), "no values", ax, drawstyle="steps-post")
     ax.set_xlabel(_name_of(values), **style.PLAIN)
     ax.set_ylabel("share of rows at or below")
     return ax
 
 
 def roc_curves(
-    y: Column, decision: Column, *, domains: Column, pos_label: Any = None, ax: Axes | None = None
+    y: Column,
+    decision: Column,
+    *,
+    domains: Column,
+    pos_label: Any = None,
+    threshold: float | str | None = "auto",
+    ax: Axes | None = None,
 ) -> Axes:
-    """The ROC curve of each domain, with its AUC. A domain with one class is marked.
+    """The ROC curve of each domain, with its AUC and a dot where the threshold puts it.
 
     Parameters
     ----------
     y : array of shape (n,)
-        The classes. Rows without one are left out.
+        The classes. Rows without one are left out, and a domain with one class is marked.
     decision : array of shape (n,)
         Higher for the positive class, such as that column of `Comparison.predictions`.
     domains : array of shape (n,)
         The domain of each row.
     pos_label : class label, optional
         The positive class. By default the second of two, as in `decision_function`.
+    threshold : float, "auto" or None, default="auto"
+        Rows above it are called positive. `"auto"` is 0.5 if all of `decision` is from 0 to 1, as
+        probabilities are, and otherwise 0. None draws no dots.
     ax : Axes, optional
         Where to draw. By default a new figure.
 
@@ -129,12 +141,14 @@ def roc_curves(
     require_same_order(y=y, decision=decision, domains=domains)
     decision = check_responses(decision, None, "decision")
     classes, sites = check_classes(y, len(decision)), check_domains(domains, len(decision))
-    names = classes.names.tolist()
-    positive = names[1] if pos_label is None and len(names) == 2 else pos_label
-    if positive not in names:
-        raise ValueError(f"pos_label must be one of {listing(names)}; got {pos_label!r}.")
-    is_positive = classes.codes == names.index(positive)
+    is_positive = positive_rows(classes, pos_label)
     usable = classes.labelled & ~np.isnan(decision)
+    if is_option(threshold, "auto"):
+        threshold = 0.5 if (np.abs(decision[usable] - 0.5) <= 0.5).all() else 0
+    cut = np.inf
+    if threshold is not None:
+        cut = check_number("threshold", threshold, otherwise='"auto" or None')
+    dots = {}
     curves: list[_Curve] = []
     texts = style.labels(sites.names)
     for position, rows in enumerate(sites.groups()):
@@ -143,12 +157,25 @@ def roc_curves(
             false_rate, true_rate, _ = roc_curve(is_positive[rows], decision[rows])
             curves.append((false_rate, true_rate))
             texts[position] += f" (AUC {auc(false_rate, true_rate):.2f})"
+            is_called, truth = decision[rows] > cut, is_positive[rows]
+            dots[position] = is_called[~truth].mean(), is_called[truth].mean()
         else:
             curves.append(None)
-    ax = _lines(curves, texts, "one class", ax)
+    keys = {} if threshold is None else {f"threshold {cut:g}": style.key(style.GREY, "o")}
+    ax = draw_lines(curves, texts, "one class", ax, keys)
+    for position, dot in dots.items() if keys else ():
+        ax.plot(*dot, "o", color=style.colour(position), mec="white", ms=8, zorder=3)
     ax.plot([0, 1], [0, 1], color=style.FAINT, zorder=0)
     ax.set(xlabel="1 − specificity", ylabel="sensitivity")
     return ax
+
+
+def positive_rows(classes: Classes, pos_label: Any) -> Mask:
+    names = classes.names.tolist()
+    positive = names[1] if pos_label is None and len(names) == 2 else pos_label
+    if positive not in names:
+        raise ValueError(f"pos_label must be one of {listing(names)}; got {pos_label!r}.")
+    return classes.codes == names.index(positive)
 
 
 def _samples(values: Column, domains: Column) -> tuple[list[Any], list[Floats]]:
@@ -177,12 +204,20 @@ def _empirical_cdf(sample: Floats) -> _Curve:
     return np.r_[steps[0], steps], np.r_[0, np.cumsum(counts) / len(sample)]
 
 
-def _lines(
-    curves: Sequence[_Curve], texts: Sequence[str], why_none: str, ax: Axes | None, **options: Any
+def draw_lines(
+    curves: Sequence[_Curve],
+    texts: Sequence[str],
+    why_none: str,
+    ax: Axes | None,
+    keys: dict[str, Line2D] | None = None,
+    **options: Any,
 ) -> Axes:
+    """Draw the curves, with a legend that ends in any further `keys`."""
+    keys = keys or {}
     texts = [
-        t if c is not None else f"{t} ({why_none})" for t, c in zip(texts, curves, strict=True)
-    ]
+        f"{text} ({why_none})" if curve is None and why_none else text
+        for text, curve in zip(texts, curves, strict=True)
+    ] + list(keys)
     ax = style.axes(ax, *style.legend_size(texts))
     handles = [
         Line2D([], [], ls="")
@@ -190,5 +225,5 @@ def _lines(
         else ax.plot(*curve, lw=1.5, **style.line_style(position), **options)[0]
         for position, curve in enumerate(curves)
     ]
-    style.legend(ax, handles, texts)
+    style.legend(ax, [*handles, *keys.values()], texts)
     return ax

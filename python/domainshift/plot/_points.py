@@ -25,7 +25,8 @@ from domainshift.plot import _style as style
 from domainshift.representation.mda import MDA
 
 _AXIS_NAMES = {"pca": "PC", "tsne": "t-SNE", "mda": "MDA"}
-_MAX_CLASSES = 70
+# More whole numbers than this are read as an amount, such as an age or a price.
+_MAX_CLASSES = 20
 _MAX_SHAPES = 6
 _TSNE_INPUTS = 50
 _GRID_SIDE = 200
@@ -61,7 +62,8 @@ def embedding(
     X : matrix or frame of shape (n, d), or list of n texts
         A finite matrix keeps its units. Texts, and tables with text or gaps, are encoded.
     y : array of shape (n,), optional
-        Classes, missing where there is none. Numbers that are not whole go on a colour scale.
+        Classes, missing where there is none. Fractions, or more than 20 different whole numbers, go
+        on a colour scale; pass that many classes as text.
     domains : array of shape (n,), optional
         The domain of each row.
     method : {"pca", "tsne", "mda"}, default="pca"
@@ -95,7 +97,7 @@ def embedding(
     points, names = _project(rows, method, random_state)
     by_class = _classes(rows)
     both = (_domains(rows), by_class) if color == "domain" else (by_class, _domains(rows))
-    ax = _draw(ax, points, rows, *both)
+    ax = _draw(ax, points, rows, both[0], both[1], quantity=_name_of(y))
     ax.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
     return ax
 
@@ -122,7 +124,8 @@ def before_after(
     X_after : matrix or frame of shape (n, k)
         The same rows after adaptation.
     y : array of shape (n,), optional
-        Classes, missing where there is none. Numbers that are not whole go on a colour scale.
+        Classes, missing where there is none. Fractions, or more than 20 different whole numbers, go
+        on a colour scale; pass that many classes as text.
     domains : array of shape (n,)
         The domain of each row.
     method : {"pca", "tsne", "mda"}, default="pca"
@@ -159,12 +162,13 @@ def before_after(
         ax = plt.subplots(len(colourings), 2, figsize=size, layout="constrained")[1]
     if (grid := np.array(ax, dtype=object)).size != 2 * len(colourings):
         raise ValueError(f"ax must hold {2 * len(colourings)} axes; got {grid.size}.")
-    grid = grid.reshape(-1, 2)
+    grid, quantity = grid.reshape(-1, 2), _name_of(y)
     for (row, column), one in np.ndenumerate(grid):
         points, names = views[column]
-        _draw(one, points, sides[0], colourings[row], None, has_legend=column == 1)
+        _draw(one, points, sides[0], colourings[row], None, column == 1, quantity)
         one.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
-        one.set_title(f"{('before', 'after')[column]}, by {('domain', 'class')[row]}")
+        by = quantity if colourings[row] is None else ("domain", "class")[row]
+        one.set_title(f"{('before', 'after')[column]}, by {by}", **style.PLAIN)
     return grid
 
 
@@ -223,7 +227,7 @@ def decision_regions(
     asked = grid if names is None else pd.DataFrame(grid, columns=names)
     predicted = np.asarray(call_with_domains(model.predict, asked, domains=as_domain))
     # Coded together, so that a class has one colour as a region and as a point.
-    coded = _classes(stack(grid, predicted, None, points, rows.y))
+    coded = _classes(stack(grid, predicted, None, points, rows.y), np.inf)
     if coded is None:
         raise ValueError("model must be a classifier; its predictions are continuous.")
     by_domain = _domains(rows)
@@ -255,13 +259,17 @@ def _domains(rows: Stack) -> _Groups:
     return _Groups(style.labels(rows.domains.names), rows.domains.codes)
 
 
-def _classes(rows: Stack) -> _Groups | None:
+def _name_of(y: Column) -> str:
+    return style.label(getattr(y, "name", None) or "y")
+
+
+def _classes(rows: Stack, most: float = _MAX_CLASSES) -> _Groups | None:
     """Group the rows by class. Return None without labels, or if they are continuous."""
     if rows.y is None:
         return None
     known = rows.y.compressed()
     is_number = known.dtype.kind in "iuf"
-    if is_number and ((known % 1).any() or len(np.unique(known)) > _MAX_CLASSES):
+    if is_number and ((known % 1).any() or len(np.unique(known)) > most):
         return None
     names, codes = read_classes(rows.y, None)
     texts = style.labels(f"class {int(name)}" if is_number else name for name in names)
@@ -307,15 +315,28 @@ def _draw(
     colours: _Groups | None,
     shapes: _Groups | None,
     has_legend: bool = True,
+    quantity: str = "y",
 ) -> Axes:
     """Scatter the points. If `colours` is None, the labels are continuous and go on a scale."""
     options: dict[str, Any] = {"s": np.clip(12000 / len(points), 8, 30), "lw": 0, "alpha": 0.75}
     if colours is None:
         ax = style.axes(ax)
-        values = np.ma.asarray(rows.y).astype(float)
-        dots = ax.scatter(points[:, 0], points[:, 1], c=values, cmap=style.SCALE, **options)
+        values = np.ma.filled(np.ma.asarray(rows.y).astype(float), np.nan)
+        # A few extreme values would leave all the others one colour.
+        low, high = np.nanquantile(values, [0.02, 0.98])
+        limits: dict[str, Any] = {"vmin": low, "vmax": high} if low < high else {}
+        scale = plt.get_cmap(style.SCALE).with_extremes(bad="#DDDDDD")
+        dots = ax.scatter(
+            points[:, 0],
+            points[:, 1],
+            c=values,
+            cmap=scale,
+            plotnonfinite=True,
+            **limits,
+            **options,
+        )
         if has_legend:
-            ax.figure.colorbar(dots, ax=ax, label="y")
+            ax.figure.colorbar(dots, ax=ax, extend="both").set_label(quantity, **style.PLAIN)
         return ax
     n_colours = len(colours.texts)
     # Where colours run out, shape must help to tell their groups apart.

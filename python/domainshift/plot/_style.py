@@ -17,6 +17,8 @@ GREY, FAINT = "#555555", "#DDDDDD"
 SCALE = "cividis"
 # For text that holds a name. TeX would take some of its characters as commands, and refuse others.
 PLAIN: dict[str, Any] = {"usetex": False}
+# Above this many rows, a plot is kept compact.
+MANY_ROWS = 10
 _MARKERS = "o^sDvPX*<>"
 _DASHES = ("-", "--", ":", "-.")
 _LEGEND_LINES = 26
@@ -54,6 +56,10 @@ def labels(names: Iterable[Any], width: int = 28) -> list[str]:
     )
 
 
+def with_sizes(texts: Iterable[str], sizes: Iterable[int]) -> list[str]:
+    return [f"{text} (n = {size:,})" for text, size in zip(texts, sizes, strict=True)]
+
+
 def count_lines(texts: Iterable[str]) -> int:
     return max(text.count("\n") + 1 for text in texts)
 
@@ -77,14 +83,22 @@ def axes(ax: Axes | None, width: float = 6.5, height: float = 4.0) -> Axes:
 
 
 def row_axes(
-    ax: Axes | None, names: Iterable[Any], inches_a_row: float = 0.3, beside: float = 0
+    ax: Axes | None,
+    names: Iterable[Any],
+    inches_a_row: float = 0.3,
+    beside: float = 0,
+    sizes: Sequence[int] | None = None,
+    rows_below: float = 0,
 ) -> Axes:
     """Axes with a row for each name, from the top down, and room for all of them."""
-    texts = labels(names)
-    height = 1.1 + len(texts) * max(inches_a_row, 0.19 * count_lines(texts))
+    names = list(names)
+    # One wrapped name would double the height of every row.
+    texts = labels(names, 28 if len(names) <= MANY_ROWS else 70)
+    texts = texts if sizes is None else with_sizes(texts, sizes)
+    height = 1.1 + (len(texts) + rows_below) * max(inches_a_row, 0.19 * count_lines(texts))
     ax = axes(ax, 5 + text_width(texts) + beside, max(height, 2.4))
     ax.set_yticks(range(len(texts)), texts, **PLAIN)
-    ax.set_ylim(len(texts) - 0.5, -0.5)
+    ax.set_ylim(len(texts) + rows_below - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     return ax
 
