@@ -24,6 +24,7 @@ nav:
   - Methods:
       - mda.md
       - msda-and-coral.md
+      - harmonising.md
       - scl.md
       - subspaces.md
       - weighting.md

@@ -6,6 +6,7 @@ from types import ModuleType
 from domainshift import bounds, datasets
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
+from domainshift.alignment.combat import ComBat
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.jda import JDA
 from domainshift.alignment.scaler import DomainScaler
@@ -73,6 +74,7 @@ __all__ = [
     "AutoAdaptClassifier",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
+    "ComBat",
     "Comparison",
     "ConstrainedBayesClassifier",
     "ConstrainedBayesRegressor",

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from domainshift._compute.blocks import check_rows
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.domains import check_beside_rows, is_single_name
@@ -34,8 +36,24 @@ def check_fit_rows(estimator: Any, X: Data) -> Data:
     return rows
 
 
+def check_new_rows(estimator: Any, X: Data) -> Data:
+    """`check_new_matrix` for a method that also takes a Dask array."""
+    if not is_dask(X):
+        return check_new_matrix(estimator, X)
+    require_fitted_width(estimator, (rows := check_rows(X)).shape[1])
+    return rows
+
+
+def require_fitted_width(estimator: Any, width: int) -> None:
+    if width != estimator.n_features_in_:
+        check_new_matrix(estimator, np.zeros((1, width)))  # which words the refusal
+
+
 def lazy_on_dask(transform: _Transform) -> _Transform:
-    """Let `transform(X, domains=)` take a Dask array, and return one without computing it."""
+    """Let `transform(X, domains=)` take a Dask array, and return one without computing it.
+
+    A step that would refuse a row of zeros has `_make_valid(row)`, which returns one that it takes.
+    """
 
     @functools.wraps(transform)
     def dispatch(self: Any, X: Data, *, domains: Column = None) -> Data:
@@ -46,6 +64,7 @@ def lazy_on_dask(transform: _Transform) -> _Transform:
         X, fitted = check_rows(X), copy.copy(self)  # a later fit must not change the result
         # One made-up row brings errors forward, and shows the width and dtype of the output.
         row = dask_blocks.row_of_zeros(X)
+        row = self._make_valid(row) if hasattr(self, "_make_valid") else row
         name = domains if is_single_name(domains) else getattr(self, "domains_", [None])[0]
         if is_frame(like := self.transform(row, domains=name)):
             raise ValueError(

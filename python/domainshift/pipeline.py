@@ -1,5 +1,6 @@
 """Routing source and target rows through a chain of steps."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -17,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from domainshift._inputs.containers import from_tensor, refuse_lazy_frame
 from domainshift._inputs.domains import (
     check_domains,
+    check_one_name,
     is_single_name,
     read_domain_column,
     read_domain_columns,
@@ -36,7 +38,7 @@ from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Name
 from domainshift._steps.fitting import fit_and_transform, fit_step, rows_to_fit, set_target_domain
 from domainshift._steps.forwarding import ForwardsPredictions
-from domainshift._steps.roles import StepRole, step_role
+from domainshift._steps.roles import ALL_ROWS, StepRole, step_role
 from domainshift._stored.state import VersionedState
 from domainshift.base import all_or_nothing, call_with_domains
 
@@ -47,6 +49,22 @@ def _is_skipped(step: Any) -> bool:
 
 def _can_transform(pipeline: "DomainPipeline") -> bool:
     return _is_skipped(pipeline._final_model) or step_role(pipeline._final_model).transforms
+
+
+def _adds_domains(role: StepRole) -> bool:
+    return hasattr(role.step, "add_domain")
+
+
+def _can_add_domain(pipeline: "DomainPipeline") -> bool:
+    """Steps that learn nothing from a domain's unlabelled rows need no `add_domain`."""
+    for name, role in pipeline._roles():
+        adapts = any(part.uses_domains and part.fitted_on == ALL_ROWS for part in role.parts)
+        if adapts and not _adds_domains(role):
+            raise AttributeError(
+                f"The step {name!r} adapts to the domains of fit, and has no add_domain. Fit the "
+                "pipeline again with rows from the new domain."
+            )
+    return any(_adds_domains(role) for _, role in pipeline._roles())
 
 
 class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipeline):
@@ -196,6 +214,45 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
             return output.set_axis(X.index.append(X_target.index))
         return output
 
+    @available_if(_can_add_domain)
+    def add_domain(self, X: Data, domain: Name) -> Self:
+        """Learn one more domain from its unlabelled rows, without the training data.
+
+        It is available if all steps that adapt have `add_domain`. Each gets the rows as the steps
+        before it leave them. No other step is fitted again, the results of the known domains do
+        not change, and if one step fails, none is changed.
+
+        Parameters
+        ----------
+        X : rows of shape (n_samples, ...)
+            Rows of the new domain, of the kind given to `fit`.
+        domain : str or int
+            Its name, which must be new. Pass it as `domains` to predict for its rows.
+
+        Returns
+        -------
+        self
+            The fitted pipeline.
+        """
+        domain = check_one_name(domain)
+        X, found = self._check_new_rows(X, None)
+        if found is not None and (names := check_domains(found, len(found)).names) != [domain]:
+            raise ValueError(
+                f"All rows must be of the new domain {domain!r}, but the column "
+                f"{self.domain_column!r} holds {listing(names) or 'none'}."
+            )
+        roles = [role for _, role in self._roles()]
+        while not _adds_domains(roles[-1]):
+            roles.pop()
+        with _restoring_on_failure(self):
+            for role in roles:
+                X = _as_input(role.step, X)
+                if _adds_domains(role):
+                    role.step.add_domain(X, domain)
+                if role.transforms and role is not roles[-1]:
+                    X = call_with_domains(role.step.transform, X, domains=domain)
+        return self
+
     @available_if(_can_transform)
     def transform(self, X: Data, *, domains: Column = None) -> Data:
         """Pass rows through all steps.
@@ -295,13 +352,17 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
         self.target_domain_ = target
         return rows.X
 
-    def _apply(self, method: str, X: Data, domains: Column, /, *args: Any, **options: Any) -> Any:
+    def _check_new_rows(self, X: Data, domains: Column) -> tuple[Data, Column]:
+        """Return the columns that the first step was fitted on, and any domains."""
         check_is_fitted(self)
         refuse_lazy_frame(X := from_tensor(X), "X")
         require_same_order(X=X, domains=domains)
         if self.domain_column is not None:
             X, domains = read_domain_column(self.domain_column, X, domains)
-        X = match_columns(X, self.columns_, "X", "the fitted data")
+        return match_columns(X, self.columns_, "X", "the fitted data"), domains
+
+    def _apply(self, method: str, X: Data, domains: Column, /, *args: Any, **options: Any) -> Any:
+        X, domains = self._check_new_rows(X, domains)
         if domains is None:
             domains = self.target_domain_
         elif not is_single_name(domains):
@@ -521,6 +582,21 @@ def _refuse_adapting_steps(before_frozen: list[StepRole]) -> None:
                 "DomainScaler before a model of standardised rows, or give it "
                 "coral(X_target, X_source)."
             )
+
+
+@contextmanager
+def _restoring_on_failure(pipeline: DomainPipeline) -> Iterator[None]:
+    """Undo `add_domain` in place, at any depth, since the caller may hold the steps too."""
+    steps = [part.step for part in step_role(pipeline).parts if _adds_domains(part)]
+    wrappers = DomainPipeline | FrozenEstimator
+    before = [(step, copy.deepcopy(vars(step))) for step in steps if not isinstance(step, wrappers)]
+    try:
+        yield
+    except BaseException:
+        for step, state in before:
+            vars(step).clear()
+            vars(step).update(state)
+        raise
 
 
 def _as_input(step: Any, X: Data) -> Data:

@@ -13,6 +13,7 @@ from domainshift._inputs.names import (
     name_array,
     near_matches,
     plain_name,
+    sorted_names,
     warn_of_near_duplicates,
 )
 from domainshift._inputs.slips import refuse_misspelt_target
@@ -134,7 +135,14 @@ def _find_fitted(
     position = {name: code for code, name in enumerate(fitted)}
     if unknown := [name for name in given.names if name not in position]:
         alike = near_matches(unknown[0], fitted)
-        remedy = f"Did you mean {alike[0]!r}?" if alike else "Fit it again with rows from there."
+        remedy = "Fit it again with rows from there."
+        if alike:
+            remedy = f"Did you mean {alike[0]!r}?"
+        elif hasattr(estimator, "add_domain"):
+            remedy = (
+                f"Call add_domain(X, {unknown[0]!r}) with unlabelled rows from there (on the "
+                "pipeline, if there is one), or fit it again with them."
+            )
         raise MissingDomainError(
             f"{owner} was not fitted on the domain {listing(unknown)}; it knows "
             f"{listing(fitted)}. {remedy}"
@@ -150,6 +158,24 @@ def refuse_misspelt_domains(given: Domains, fitted: Sequence[Any]) -> None:
                 f"domains has {name!r}, which was not fitted on, but {alike[0]!r} was. Spell it "
                 "the same, or give a new domain a name that is unlike it."
             )
+
+
+def check_one_name(domain: Name, argument: str = "domain") -> Name:
+    """The plain form of an argument that names one domain."""
+    if domain is None or not is_single_name(domain):
+        raise ValueError(f"{argument} must be the name of one domain; got {domain!r:.60}.")
+    return check_domains(domain, 0, name=argument).names[0]
+
+
+def check_new_domain(estimator: Any, domain: Name) -> tuple[Name, int]:
+    """The name that `add_domain` is given, and where it belongs in `estimator.domains_`."""
+    name, fitted = check_one_name(domain), list(estimator.domains_)
+    if known := [name] if name in fitted else near_matches(name, fitted):
+        raise ValueError(
+            f"{type(estimator).__name__} already knows the domain {known[0]!r}, and add_domain "
+            "changes no known one. Give the new rows a name that is unlike it, or fit again."
+        )
+    return name, sorted_names([*fitted, name]).index(name)
 
 
 def read_domain_column(column: str, X: Data, domains: Column = None) -> tuple[Data, Column]:

@@ -5,13 +5,19 @@ from typing import Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted
 
 from domainshift._compute.algebra import rescale
-from domainshift._inputs.domains import SOURCE, check_domains, check_fitted_domains
+from domainshift._inputs.domains import (
+    SOURCE,
+    check_domains,
+    check_fitted_domains,
+    check_new_domain,
+)
 from domainshift._inputs.matrices import check_new_matrix
 from domainshift._inputs.names import name_array
-from domainshift._inputs.types import Column, Data, Floats
-from domainshift._streaming import check_batch, check_moments, lazy_on_dask
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Name
+from domainshift._streaming import check_batch, check_moments, check_new_rows, lazy_on_dask
 from domainshift.base import DomainTransformer, serial_fit
 from domainshift.primitives.moments import Moments, cell_moments, find_cells, read_in_blocks
 
@@ -51,6 +57,8 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
 
     takes_unlabelled_rows = True
     serves_frozen_models = True
+    domains_: Array
+    counts_: Integers
 
     @serial_fit
     def fit(self, X: Data, y: Column = None, *, domains: Column = None) -> Self:
@@ -116,9 +124,36 @@ class DomainScaler(OneToOneFeatureMixin, DomainTransformer):
         moments = check_moments(self, moments, "diagonal")
         return self._fit_to_moments(moments.reduced("diagonal").by_domain())
 
+    @serial_fit
+    def add_domain(self, X: Data, domain: Name) -> Self:
+        """Learn one more domain from its own rows. The results of the others do not change.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask array of shape (n_samples, n_features)
+            Two or more rows of the new domain.
+        domain : str or int
+            Its name, which must be new.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        check_is_fitted(self, "domains_")
+        name, position = check_new_domain(self, domain)
+        new = DomainScaler().fit(check_new_rows(self, X))
+        if new.counts_[0] < 2:
+            raise ValueError(f"The domain {name!r} has 1 sample, which gives it no scale.")
+        self.domains_ = np.insert(self.domains_, position, name_array([name]))
+        for attribute in ("counts_", "mean_", "var_", "scale_"):
+            known, added = getattr(self, attribute), getattr(new, attribute)
+            setattr(self, attribute, np.insert(known, position, added, axis=0))
+        return self
+
     @lazy_on_dask
     def transform(self, X: Data, *, domains: Column = None) -> Floats:
-        """Standardise each row as its domain, which must be one seen in `fit`.
+        """Standardise each row as its domain, which must be known from `fit` or `add_domain`.
 
         Parameters
         ----------

@@ -1,0 +1,205 @@
+// ComBat: the sums of each site, the shrinkage of its effects, and their removal from the rows.
+#pragma once
+#include "kernels/moments.hpp"
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace domainshift {
+
+// So many columns of every site's sums or effects stay in the cache while the rows stream by.
+inline constexpr Index site_columns = 512;
+
+// origins[g] = the first value of each column in site g that is not NaN, or else 0.
+template <class T> void first_observed(const Rows<T> &x, Groups sites, View<double> origins) {
+  const Blocks parts(x.cols, site_columns);
+  parallel_for(parts.count, work_per_value * x.stored(), [&](Index task) {
+    const Range part = parts[task];
+    const View<double> origin = origins.take_cols(part);
+    fill(origin, std::numeric_limits<double>::quiet_NaN());
+    std::vector<bool> is_complete(sites.count);
+    Buffer<T> scratch;
+    for (Index i = 0, n_complete = 0; i < x.rows && n_complete < sites.count; ++i) {
+      if (is_complete[sites[i]])
+        continue;
+      const T *row = x.tile({i, i + 1}, part, nullptr, scratch).data;
+      double *found = origin.row(sites[i]);
+      for (Index j = 0; j < part.size(); ++j)
+        found[j] = std::isnan(found[j]) ? row[j] : found[j];
+      if (std::none_of(found, found + part.size(), [](double v) { return std::isnan(v); })) {
+        is_complete[sites[i]] = true;
+        ++n_complete;
+      }
+    }
+    assign(origin, [&](Index g, Index j) { return std::isnan(origin(g, j)) ? 0 : origin(g, j); });
+  });
+}
+
+// What `site_sums` can add up. The first is the quickest, and lets a NaN show in the sums.
+struct Deviation {
+  double operator()(double x, double origin) const { return x - origin; }
+};
+struct ObservedDeviation {
+  double operator()(double x, double origin) const { return x == x ? x - origin : 0; }
+};
+struct IsObserved {
+  double operator()(double x, double) const { return x == x ? 1 : 0; }
+};
+
+// With q weights a row, site g has q + 1 rows of `sums`: those of weights(i, k) value(x_ij,
+// origins(g, j)) over its rows i, and last those of the squared values.
+template <class T, class Value>
+void site_sums(const Rows<T> &x, Groups sites, Input<double> origins, Input<double> weights,
+               Value value, View<double> sums) {
+  const Index q = weights.cols, size = sums.rows * sums.cols;
+  // A lane has to read far more values than its own sums hold.
+  const Index wanted = std::clamp<Index>(x.rows / (32 * sums.rows), 1, 32);
+  const Blocks lanes = Blocks::at_most(x.rows, wanted), parts(x.cols, site_columns);
+  Buffer<double> storage;
+  const View<double> later = storage.shaped((lanes.count - 1) * sums.rows, sums.cols);
+  const auto sums_of = [&](Index lane) {
+    return lane ? later.take_rows({(lane - 1) * sums.rows, lane * sums.rows}) : sums;
+  };
+  std::vector<int> terms(q);
+  std::iota(terms.begin(), terms.end(), 0);
+  const double work = (work_per_value + 2 * q) * x.rows * x.cols;
+  parallel_with_state(lanes.count * parts.count, work, [&] {
+    return [&, scratch = Buffer<T>(), local = Buffer<double>()](Index task, Worker &w) mutable {
+      const Range part = parts[task % parts.count];
+      // Rows of whole cache lines, and one more for the values.
+      const Index width = part.size(), lane = task / parts.count;
+      const View<double> own = local.shaped(sums.rows + 1, (width + 7) / 8 * 8);
+      fill(own, 0);
+      double *values = own.row(sums.rows);
+      const auto add_multiples = loops<double>().add_multiples;
+      for (auto [i, end] = lanes[lane]; i < end && (i % 1024 || !w.cancelled()); ++i) {
+        const T *row = x.tile({i, i + 1}, part, nullptr, scratch).data;
+        const double *origin = &origins(sites[i], part.begin);
+        double *first = own.row(sites[i] * (q + 1)), *squares = first + q * own.cols;
+#pragma omp simd
+        for (Index j = 0; j < width; ++j) {
+          values[j] = value(row[j], origin[j]);
+          squares[j] += values[j] * values[j];
+        }
+        add_multiples(weights.row(i), terms.data(), q, values, own.cols, first, own.cols);
+      }
+      for (Index k = 0; k < sums.rows; ++k)
+        std::copy_n(own.row(k), width, &sums_of(lane)(k, part.begin));
+    };
+  });
+  parallel_for(sums.rows, work_per_value * size * (lanes.count - 1), [&](Index k) {
+    for (Index lane = 1; lane < lanes.count; ++lane)
+      loops<double>().add_to(sums_of(lane).row(k), sums.cols, sums.row(k));
+  });
+}
+
+// The mean and variance of one site's estimates, over the features with at least `fewest` values.
+struct Prior {
+  Index count = 0;
+  double mean = 0, variance = 0;
+
+  Prior(const double *estimates, const double *counts, Index n, double fewest) {
+    double total = 0, squares = 0;
+    for (Index j = 0; j < n; ++j) {
+      count += counts[j] >= fewest;
+      total += counts[j] >= fewest ? estimates[j] : 0;
+    }
+    mean = total / std::max<Index>(count, 1);
+    for (Index j = 0; j < n; ++j)
+      squares += counts[j] >= fewest ? (estimates[j] - mean) * (estimates[j] - mean) : 0;
+    variance = squares / std::max<Index>(count - 1, 1);
+  }
+};
+
+// Solves the equations of Johnson, Li and Rabinovic for a few features, from delta^2 = v.
+inline void shrink_together(const double *counts, Index n, Prior shift, Prior spread, double *g,
+                            double *v) {
+  constexpr int most_steps = 1000, steps_between_checks = 4;
+  constexpr double tolerance = 1e-11, tiny = std::numeric_limits<double>::min();
+  // The weight of a row beside the inverse gamma prior, 1 / (2 a - 2); 0 if that has no variance.
+  const double weight =
+      spread.variance / (2 * (spread.variance + spread.mean * spread.mean) + tiny);
+  // delta^2 = base + reach share^2, where `share` is how far g moves towards the prior's mean.
+  double base[site_columns], reach[site_columns], evidence[site_columns], before[site_columns];
+  for (Index j = 0; j < n; ++j) {
+    const double gap = g[j] - shift.mean, scale = 1 / (1 + weight * counts[j]);
+    base[j] = scale * (spread.mean + weight * std::max(counts[j] - 1, 0.0) * v[j]);
+    reach[j] = scale * weight * counts[j] * gap * gap;
+    evidence[j] = counts[j] * shift.variance + tiny;
+  }
+  for (int step = 0; step < most_steps; step += steps_between_checks) {
+    for (int k = 0; k < steps_between_checks; ++k)
+      for (Index j = 0; j < n; ++j) {
+        const double share = (before[j] = v[j]) / (evidence[j] + v[j]);
+        v[j] = base[j] + reach[j] * share * share;
+      }
+    const auto is_settled = [](double a, double b) { return std::abs(a - b) <= tolerance * a; };
+    if (std::equal(v, v + n, before, is_settled))
+      break;
+  }
+  for (Index j = 0; j < n; ++j)
+    g[j] += (shift.mean - g[j]) * v[j] / (evidence[j] + v[j]);
+}
+
+// Replaces each site's standardised shifts and variances by their empirical Bayes estimates. Only
+// features with a count enter the priors, and a site with fewer than two of them is left as it is.
+inline void shrink_sites(Input<double> counts, bool mean_only, View<double> shifts,
+                         View<double> variances) {
+  const Index d = counts.cols;
+  parallel_for(counts.rows, 400.0 * counts.rows * d, [&](Index site) {
+    const double *n = counts.row(site);
+    double *g = shifts.row(site), *v = variances.row(site);
+    const Prior shift(g, n, d, 1), spread(v, n, d, 2);
+    if (spread.count < 2)
+      return;
+    if (mean_only) {
+      // As in sva and neuroCombat, the site counts as one row, however large it is.
+      for (Index j = 0; j < d; ++j)
+        g[j] += (shift.mean - g[j]) / (std::min(n[j], 1.0) * shift.variance + 1);
+      return;
+    }
+    for (Index j = 0; j < d; j += site_columns)
+      shrink_together(n + j, std::min(site_columns, d - j), shift, spread, g + j, v + j);
+  });
+}
+
+// out_i = x_i - (offsets[g] + (x_i - design_i coefficients) losses[g]), so that zeros in both leave
+// a value bit for bit, and NaN stays. Returns whether any value of x is infinite.
+template <class T>
+bool remove_site_effects(const Rows<T> &x, Groups sites, Input<double> design,
+                         Input<double> coefficients, Input<double> offsets, Input<double> losses,
+                         View<T> out) {
+  const Blocks blocks(x.rows, std::max<Index>(64, (1 << 18) / x.cols)), parts(x.cols, site_columns);
+  std::vector<int> terms(design.cols);
+  std::iota(terms.begin(), terms.end(), 0);
+  std::atomic<bool> has_infinity{false};
+  const double work = (work_per_value + 2 * design.cols) * x.rows * x.cols;
+  parallel_for(blocks.count, work, [&](Index block) {
+    Buffer<T> scratch;
+    alignas(64) double expected[site_columns];
+    for (Index k = 0; k < parts.count; ++k) {
+      const Range part = parts[k];
+      const Index width = part.size();
+      for (auto [i, end] = blocks[block]; i < end; ++i) {
+        const T *row = x.tile({i, i + 1}, part, nullptr, scratch).data;
+        std::fill_n(expected, width, 0.0);
+        if (design.cols > 0)
+          loops<double>().add_combination(design.row(i), terms.data(), design.cols,
+                                          &coefficients(0, part.begin), coefficients.row_stride,
+                                          width, expected);
+        const double *offset = &offsets(sites[i], part.begin),
+                     *loss = &losses(sites[i], part.begin);
+        T *result = &out(i, part.begin), norm = 0;
+#pragma omp simd
+        for (Index j = 0; j < width; ++j)
+          result[j] = T(row[j] - (offset[j] + (row[j] - expected[j]) * loss[j]));
+        loops<T>().add_squared_norms(row, width, 1, width, &norm);
+        if (!std::isfinite(norm) &&
+            std::any_of(row, row + width, [](T v) { return std::isinf(v); }))
+          has_infinity = true;
+      }
+    }
+  });
+  return has_infinity;
+}
+} // namespace domainshift
