@@ -7,6 +7,15 @@ Groups sites_of(py::handle codes, Index n_rows, Index n_sites) {
   require(n_sites > 0, "expected at least one site");
   return {codes_or_null(codes, n_rows, n_sites), n_sites};
 }
+
+Summand summand_named(const std::string &name) {
+  if (name == "deviations")
+    return Summand::deviation;
+  if (name == "observed deviations")
+    return Summand::observed_deviation;
+  require(name == "observed", "expected another summand");
+  return Summand::observed;
+}
 } // namespace
 
 void bind_site_effects(py::module_ &module) {
@@ -22,8 +31,7 @@ void bind_site_effects(py::module_ &module) {
 
   module.def("site_sums", [](py::handle x, py::handle codes, py::handle origins, py::handle weights,
                              const std::string &of, py::handle out) {
-    require(of == "deviations" || of == "observed deviations" || of == "observed",
-            "expected another kind of value");
+    const Summand summand = summand_named(of);
     with_dtype_of(x, [&]<class T> {
       const auto rows = rows_of<T>(x);
       const auto origin = matrix<const double>(origins, any, rows.cols);
@@ -31,12 +39,7 @@ void bind_site_effects(py::module_ &module) {
       const auto weight = matrix<const double>(weights, rows.rows);
       const auto sums = matrix<double>(out, sites.count * (weight.cols + 1), rows.cols);
       const py::gil_scoped_release unlocked;
-      if (of == "deviations")
-        site_sums(rows, sites, origin, weight, Deviation{}, sums);
-      else if (of == "observed deviations")
-        site_sums(rows, sites, origin, weight, ObservedDeviation{}, sums);
-      else
-        site_sums(rows, sites, origin, weight, IsObserved{}, sums);
+      site_sums(rows, sites, origin, weight, summand, sums);
     });
   });
 
@@ -49,22 +52,22 @@ void bind_site_effects(py::module_ &module) {
                shrink_sites(n, mean_only, g, v);
              });
 
-  module.def("remove_site_effects", [](py::handle x, py::handle codes, py::handle design,
-                                       py::handle coefficients, py::handle offsets,
-                                       py::handle losses, py::handle out) {
-    bool has_infinity = false;
-    with_dtype_of(x, [&]<class T> {
-      const auto rows = rows_of<T>(x);
-      const auto offset = matrix<const double>(offsets, any, rows.cols);
-      const auto loss = matrix<const double>(losses, offset.rows, rows.cols);
-      const Groups sites = sites_of(codes, rows.rows, offset.rows);
-      const auto terms = matrix<const double>(design, rows.rows);
-      const auto slopes = matrix<const double>(coefficients, terms.cols, rows.cols);
-      const auto result = matrix<T>(out, rows.rows, rows.cols);
-      const py::gil_scoped_release unlocked;
-      has_infinity = remove_site_effects(rows, sites, terms, slopes, offset, loss, result);
-    });
-    return has_infinity;
-  });
+  module.def("remove_site_effects",
+             [](py::handle x, py::handle codes, py::handle design, py::handle coefficients,
+                py::handle offsets, py::handle losses, py::handle out) {
+               bool is_extreme = false;
+               with_dtype_of(x, [&]<class T> {
+                 const auto rows = rows_of<T>(x);
+                 const auto offset = matrix<const double>(offsets, any, rows.cols);
+                 const auto loss = matrix<const double>(losses, offset.rows, rows.cols);
+                 const Groups sites = sites_of(codes, rows.rows, offset.rows);
+                 const auto terms = matrix<const double>(design, rows.rows);
+                 const auto slopes = matrix<const double>(coefficients, terms.cols, rows.cols);
+                 const auto result = matrix<T>(out, rows.rows, rows.cols);
+                 const py::gil_scoped_release unlocked;
+                 is_extreme = remove_site_effects(rows, sites, terms, slopes, offset, loss, result);
+               });
+               return is_extreme;
+             });
 }
 } // namespace domainshift::bindings

@@ -1,14 +1,19 @@
 // ComBat: the sums of each site, the shrinkage of its effects, and their removal from the rows.
 #pragma once
 #include "kernels/moments.hpp"
+#include <bit>
 #include <cmath>
 #include <limits>
-#include <numeric>
+#include <utility>
 
 namespace domainshift {
 
 // So many columns of every site's sums or effects stay in the cache while the rows stream by.
-inline constexpr Index site_columns = 512;
+inline constexpr Index site_columns = 1024;
+
+template <class T> bool has_contiguous_rows(const Rows<T> &x) {
+  return !x.sparse() && x.dense.col_stride == 1;
+}
 
 // origins[g] = the first value of each column in site g that is not NaN, or else 0.
 template <class T> void first_observed(const Rows<T> &x, Groups sites, View<double> origins) {
@@ -35,54 +40,53 @@ template <class T> void first_observed(const Rows<T> &x, Groups sites, View<doub
   });
 }
 
-// What `site_sums` can add up. The first is the quickest, and lets a NaN show in the sums.
-struct Deviation {
-  double operator()(double x, double origin) const { return x - origin; }
-};
-struct ObservedDeviation {
-  double operator()(double x, double origin) const { return x == x ? x - origin : 0; }
-};
-struct IsObserved {
-  double operator()(double x, double) const { return x == x ? 1 : 0; }
-};
-
-// With q weights a row, site g has q + 1 rows of `sums`: those of weights(i, k) value(x_ij,
-// origins(g, j)) over its rows i, and last those of the squared values.
-template <class T, class Value>
+// With q weights a row, site g has q + 1 rows of `sums`: those of weights(i, k) times the summands
+// of its rows i, and last those of the squared summands.
+template <class T>
 void site_sums(const Rows<T> &x, Groups sites, Input<double> origins, Input<double> weights,
-               Value value, View<double> sums) {
+               Summand summand, View<double> sums) {
   const Index q = weights.cols, size = sums.rows * sums.cols;
-  // A lane has to read far more values than its own sums hold.
-  const Index wanted = std::clamp<Index>(x.rows / (32 * sums.rows), 1, 32);
+  // A lane has to read far more values than its own sums hold, and a power of two divides well.
+  const Index wanted = std::bit_floor(std::clamp<std::size_t>(x.rows / (32 * sums.rows), 1, 32));
   const Blocks lanes = Blocks::at_most(x.rows, wanted), parts(x.cols, site_columns);
   Buffer<double> storage;
   const View<double> later = storage.shaped((lanes.count - 1) * sums.rows, sums.cols);
   const auto sums_of = [&](Index lane) {
     return lane ? later.take_rows({(lane - 1) * sums.rows, lane * sums.rows}) : sums;
   };
-  std::vector<int> terms(q);
-  std::iota(terms.begin(), terms.end(), 0);
   const double work = (work_per_value + 2 * q) * x.rows * x.cols;
   parallel_with_state(lanes.count * parts.count, work, [&] {
     return [&, scratch = Buffer<T>(), local = Buffer<double>()](Index task, Worker &w) mutable {
       const Range part = parts[task % parts.count];
-      // Rows of whole cache lines, and one more for the values.
       const Index width = part.size(), lane = task / parts.count;
-      const View<double> own = local.shaped(sums.rows + 1, (width + 7) / 8 * 8);
+      // Rows of whole cache lines.
+      const View<double> own = local.shaped(sums.rows, (width + 7) / 8 * 8);
       fill(own, 0);
-      double *values = own.row(sums.rows);
-      const auto add_multiples = loops<double>().add_multiples;
-      for (auto [i, end] = lanes[lane]; i < end && (i % 1024 || !w.cancelled()); ++i) {
-        const T *row = x.tile({i, i + 1}, part, nullptr, scratch).data;
-        const double *origin = &origins(sites[i], part.begin);
-        double *first = own.row(sites[i] * (q + 1)), *squares = first + q * own.cols;
-#pragma omp simd
-        for (Index j = 0; j < width; ++j) {
-          values[j] = value(row[j], origin[j]);
-          squares[j] += values[j] * values[j];
+      // Rows wait for others of their site, so that its sums are loaded once for several.
+      std::vector<std::int64_t> waiting(sites.count * site_rows), n_waiting(sites.count);
+      const auto add_waiting = [&](Index site) {
+        const Selection chosen{&waiting[site * site_rows], std::exchange(n_waiting[site], 0)};
+        const bool in_place = has_contiguous_rows(x);
+        const auto copy =
+            in_place ? View<const T>{} : x.tile(chosen, {0, chosen.count}, part, nullptr, scratch);
+        const T *rows[site_rows];
+        const double *row_weights[site_rows];
+        for (Index i = 0; i < chosen.count; ++i) {
+          rows[i] = in_place ? &x.dense(chosen[i], part.begin) : copy.row(i);
+          row_weights[i] = weights.row(chosen[i]);
         }
-        add_multiples(weights.row(i), terms.data(), q, values, own.cols, first, own.cols);
+        loops<T>().add_site_rows(summand, rows, row_weights, chosen.count, q,
+                                 &origins(site, part.begin), width, own.row(site * (q + 1)),
+                                 own.cols);
+      };
+      for (auto [i, end] = lanes[lane]; i < end && (i % 1024 || !w.cancelled()); ++i) {
+        const Index site = sites[i];
+        waiting[site * site_rows + n_waiting[site]++] = i;
+        if (n_waiting[site] == site_rows)
+          add_waiting(site);
       }
+      for (Index site = 0; site < sites.count; ++site)
+        add_waiting(site);
       for (Index k = 0; k < sums.rows; ++k)
         std::copy_n(own.row(k), width, &sums_of(lane)(k, part.begin));
     };
@@ -164,42 +168,31 @@ inline void shrink_sites(Input<double> counts, bool mean_only, View<double> shif
 }
 
 // out_i = x_i - (offsets[g] + (x_i - design_i coefficients) losses[g]), so that zeros in both leave
-// a value bit for bit, and NaN stays. Returns whether any value of x is infinite.
+// a value bit for bit, and NaN stays. Returns whether x is infinite, or too large to square.
 template <class T>
 bool remove_site_effects(const Rows<T> &x, Groups sites, Input<double> design,
                          Input<double> coefficients, Input<double> offsets, Input<double> losses,
                          View<T> out) {
   const Blocks blocks(x.rows, std::max<Index>(64, (1 << 18) / x.cols)), parts(x.cols, site_columns);
-  std::vector<int> terms(design.cols);
-  std::iota(terms.begin(), terms.end(), 0);
-  std::atomic<bool> has_infinity{false};
+  const bool in_place = has_contiguous_rows(x);
+  std::atomic<bool> is_extreme{false};
   const double work = (work_per_value + 2 * design.cols) * x.rows * x.cols;
   parallel_for(blocks.count, work, [&](Index block) {
     Buffer<T> scratch;
-    alignas(64) double expected[site_columns];
+    const auto remove = loops<T>().remove_site_effect;
     for (Index k = 0; k < parts.count; ++k) {
       const Range part = parts[k];
-      const Index width = part.size();
+      const double *slopes = design.cols ? &coefficients(0, part.begin) : nullptr;
       for (auto [i, end] = blocks[block]; i < end; ++i) {
         const T *row = x.tile({i, i + 1}, part, nullptr, scratch).data;
-        std::fill_n(expected, width, 0.0);
-        if (design.cols > 0)
-          loops<double>().add_combination(design.row(i), terms.data(), design.cols,
-                                          &coefficients(0, part.begin), coefficients.row_stride,
-                                          width, expected);
-        const double *offset = &offsets(sites[i], part.begin),
-                     *loss = &losses(sites[i], part.begin);
-        T *result = &out(i, part.begin), norm = 0;
-#pragma omp simd
-        for (Index j = 0; j < width; ++j)
-          result[j] = T(row[j] - (offset[j] + (row[j] - expected[j]) * loss[j]));
-        loops<T>().add_squared_norms(row, width, 1, width, &norm);
-        if (!std::isfinite(norm) &&
-            std::any_of(row, row + width, [](T v) { return std::isinf(v); }))
-          has_infinity = true;
+        const T *ahead = in_place ? &x.dense(std::min(i + 2, end - 1), part.begin) : row;
+        if (remove(row, design.row(i), design.cols, slopes, coefficients.row_stride,
+                   &offsets(sites[i], part.begin), &losses(sites[i], part.begin), part.size(),
+                   ahead, &out(i, part.begin)))
+          is_extreme = true;
       }
     }
   });
-  return has_infinity;
+  return is_extreme;
 }
 } // namespace domainshift

@@ -8,6 +8,11 @@ namespace domainshift {
 
 inline constexpr int strip_height = 6;
 
+// How many rows of one site are summed at once.
+inline constexpr int site_rows = 8;
+// x - origin, in which a NaN shows; the same with 0 for NaN; or 1 for a number and 0 for NaN.
+enum class Summand { deviation, observed_deviation, observed };
+
 template <class T> struct Loops {
   using Index = std::ptrdiff_t;
   // out = a - centre, row by row; they may be the same memory.
@@ -41,6 +46,16 @@ template <class T> struct Loops {
   Index (*first_below)(const T *values, const T *limits, Index n);
   // How many of a + factor b are at least 0, or else at most 0.
   Index (*count_signs)(const T *a, const T *b, T factor, bool positive, Index n);
+  // For up to `site_rows` rows, row k < q of `sums` += weights[i][k] times the summands of rows[i],
+  // and row q += their squares.
+  void (*add_site_rows)(Summand summand, const T *const *rows, const double *const *weights,
+                        Index count, Index q, const double *origin, Index n, double *sums,
+                        Index stride);
+  // out = x - (offset + (x - terms coefficients) loss), while `ahead` is fetched. Returns whether
+  // the squares of x overflow.
+  bool (*remove_site_effect)(const T *x, const double *terms, Index p, const double *coefficients,
+                             Index stride, const double *offset, const double *loss, Index n,
+                             const T *ahead, T *out);
   // The first j at which a[j] - b[j] and flags[j] differ in their sign bits, or n.
   Index (*first_other_sign)(const T *a, const T *b, const int *flags, Index n);
   void (*add_to)(const T *values, Index n, double *sums);

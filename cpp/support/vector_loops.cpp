@@ -267,6 +267,8 @@ void row_dots(const T *x, Index x_stride, Index rows, Index depth, const T *y, I
     row_dots<T, width - 1>(x, x_stride, rows, depth, y, n, out, out_stride);
 }
 
+#include "support/site_loops.hpp"
+
 template <class T> void spread(const T *values, Index count, Index stride, T *out) {
   using S = Simd<T>;
   for (Index run = 0; run < count; ++run)
@@ -395,6 +397,8 @@ constexpr Loops<T> table{subtract<T>,
                          spread<T>,
                          first_below<T>,
                          count_signs<T>,
+                         add_site_rows<T>,
+                         remove_site_effect<T>,
                          first_other_sign<T>,
                          add_to<T>,
                          add_combination<T>,

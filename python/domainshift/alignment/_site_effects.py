@@ -151,7 +151,7 @@ def estimate_effects(
 def remove_effects(
     X: Matrix, codes: Integers, design: Floats, model: SharedModel, effects: SiteEffects
 ) -> tuple[Floats, bool]:
-    """Return the harmonised rows, and whether any value was infinite."""
+    """Return the harmonised rows, and whether a value was infinite or too large to square."""
     shifts, losses = effects.gamma * model.scale, 1 - 1 / effects.delta
     offsets = shifts - (model.intercept + shifts) * losses
     out = allocate(X.shape, X.dtype, "The dense output", IN_BATCHES)

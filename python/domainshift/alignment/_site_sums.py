@@ -130,8 +130,10 @@ def measure_sums(
     """Read the rows once, or three times if they have gaps."""
     X, codes, n_sites = table.matrix, sites.codes, len(sites.names)
     sizes, centres, scatters = _design_moments(design, sites)
+    # The rows' weights in the sums: 1, and their terms about their site's mean.
     weights = np.ones((len(design), 1 + len(terms)))
-    weights[:, 1:] = design - centres.take(codes, axis=0)
+    for k, centre in enumerate(centres.T):  # by column, since NumPy is slow along short rows
+        np.subtract(design[:, k], centre.take(codes), out=weights[:, k + 1])
     # Sums are taken about a value of each site, so that a large mean costs no precision.
     origins = np.empty((n_sites, X.shape[1]))
     core.first_observed(native(X), codes, origins)

@@ -338,8 +338,8 @@ class ComBat(OneToOneFeatureMixin, DomainTransformer):
         terms, design = covariates.design(table)
         covariates.refuse_unknown(terms, known)
         design = take_or_zeros(design, 1, terms, covariates.without_baselines(known))
-        out, has_infinity = remove_effects(table.matrix, codes, design, self._model, self._effects)
-        if has_infinity:
+        out, is_extreme = remove_effects(table.matrix, codes, design, self._model, self._effects)
+        if is_extreme:
             table.refuse_extreme_values()
         if self._covariance_step is not None:
             refuse_gaps(table)
