@@ -12,6 +12,7 @@ from domainshift._compute.block_parts import block_name
 from domainshift._compute.blocks import reduce_blocks
 from domainshift._compute.memory import allocate
 from domainshift._inputs.domains import is_single_name
+from domainshift._inputs.frames import is_frame, non_numeric_columns
 from domainshift._inputs.labels import read_codes
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.names import listing, plain_name, sorted_names
@@ -127,6 +128,12 @@ def find_covariates(
     coded.update(j for j in labels if holds_categories(X, j))
     if both := sorted(coded.intersection(curved)):
         raise ValueError(f"smooth needs numbers, but {labels[both[0]]!r} holds categories.")
+    kept_text = [labels[j] for j in coded]
+    if is_frame(X) and (text := [n for n in non_numeric_columns(X) if n not in kept_text]):
+        raise ValueError(
+            f"X has columns that are not numbers: {listing(text)}. List covariates that are "
+            "categories in categorical, pass the sites as domains, and encode or drop the others."
+        )
     covariates = Covariates(labels, sorted(coded), {})
     knots = {j: _check_knots(at, labels[j]) for j, at in curved.items() if at is not None}
     if unplaced := [j for j in curved if j not in knots]:
