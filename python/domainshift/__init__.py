@@ -3,16 +3,17 @@
 from importlib import import_module
 from types import ModuleType
 
-from domainshift import bounds, datasets
+from domainshift import bounds, datasets, learners
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
+from domainshift.alignment.columns import ColumnAligner
 from domainshift.alignment.combat import ComBat
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.jda import JDA
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
-from domainshift.auto.classifier import AutoAdaptClassifier
+from domainshift.auto.estimators import AutoAdaptClassifier, AutoAdaptRegressor
 from domainshift.base import (
     DomainEstimator,
     DomainTransformer,
@@ -56,6 +57,7 @@ from domainshift.robust.group_dro import GroupDROClassifier, GroupDRORegressor
 from domainshift.robust.irm import IRMClassifier, IRMRegressor
 from domainshift.robust.scaled_posterior import ScaledPosteriorClassifier, ScaledPosteriorRegressor
 from domainshift.self_training.pseudo_label import PseudoLabelClassifier
+from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
 from domainshift.sharing.co_regularized import CoRegularizedClassifier, CoRegularizedRegressor
 from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
 from domainshift.sharing.prior import PriorClassifier, PriorRegressor
@@ -72,8 +74,10 @@ __all__ = [
     "SCL",
     "TCA",
     "AutoAdaptClassifier",
+    "AutoAdaptRegressor",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
+    "ColumnAligner",
     "ComBat",
     "Comparison",
     "ConstrainedBayesClassifier",
@@ -102,6 +106,7 @@ __all__ = [
     "ScaledPosteriorClassifier",
     "ScaledPosteriorRegressor",
     "ScatterMatrices",
+    "SelfTrainedRidgeClassifier",
     "Sensitivity",
     "ShiftReport",
     "StepRole",
@@ -120,6 +125,7 @@ __all__ = [
     "gram_dot",
     "h_divergence",
     "importance_weighted_score",
+    "learners",
     "make_pipeline",
     "marginalized_denoiser",
     "mmd",

@@ -5,13 +5,16 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
 from domainshift._compute.blocks import check_rows
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.domains import check_beside_rows, is_single_name
 from domainshift._inputs.frames import column_names, is_frame
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, record_columns
+from domainshift._inputs.matrices import (
+    check_fit_matrix,
+    check_new_matrix,
+    record_columns,
+    require_fitted_width,
+)
 from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.types import Column, Data, Matrix
 from domainshift.primitives.moments import Detail, Moments
@@ -42,11 +45,6 @@ def check_new_rows(estimator: Any, X: Data) -> Data:
         return check_new_matrix(estimator, X)
     require_fitted_width(estimator, (rows := check_rows(X)).shape[1])
     return rows
-
-
-def require_fitted_width(estimator: Any, width: int) -> None:
-    if width != estimator.n_features_in_:
-        check_new_matrix(estimator, np.zeros((1, width)))  # which words the refusal
 
 
 def lazy_on_dask(transform: _Transform) -> _Transform:

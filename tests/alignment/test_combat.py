@@ -8,7 +8,6 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
@@ -101,6 +100,7 @@ def assert_same(got, want, tolerance=1e-8):
 
 class TestComBat(Conventions):
     estimator = ds.ComBat(keep=0)
+    takes_gaps = True
 
     def test_scikit_learns_checks(self):
         model = supplying_domains(clone(self.estimator).set_params(keep=None), self.target)
@@ -109,8 +109,7 @@ class TestComBat(Conventions):
             results = check_estimator(model, on_fail=None)
         assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
-    def test_bad_input_is_refused_and_loses_nothing(self):
-        """As for all estimators, except that features may be missing."""
+    def test_fit_and_transform_refuse_the_same_rows(self):
         X, y, domains = self.data()
         model = self.fit(X, y, domains)
         before = self.output(model, X, domains)
@@ -129,10 +128,6 @@ class TestComBat(Conventions):
         with pytest.raises(ValueError, match="too large"):
             model.fit(X * np.r_[1, [1e200] * 5], domains=domains)
         np.testing.assert_array_equal(self.output(model, X, domains), before)
-        with pytest.raises(ValueError, match=r"4 features.*6"):
-            self.output(model, X[:, :4], domains)
-        with pytest.raises(NotFittedError):
-            self.output(clone(model), X, domains)
 
 
 class TestCovBat(TestComBat):

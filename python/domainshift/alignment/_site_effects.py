@@ -1,6 +1,5 @@
 """ComBat's model, x = intercept + terms @ coef + scale (gamma + delta noise), from the sums."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from domainshift._compute.memory import allocate
 from domainshift._compute.native import contiguous, core, native
 from domainshift._inputs.names import listing
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
+from domainshift._inputs.warn import warn
 from domainshift.alignment._site_sums import SiteSums
 
 # A smaller share of a variance is what rounding leaves of none.
@@ -97,10 +97,9 @@ def _check_confounding(share: float, axis: Floats, sums: SiteSums, labels: dict[
             "so its effect cannot be told from theirs. Drop a column, merge categories, or add a "
             "site in which it varies."
         )
-    warnings.warn(
+    warn(
         f"The covariate {named} is nearly constant within every site: only {share:.2%} of the "
-        "variance of some of its terms lies within them. Its effect is hard to tell from theirs.",
-        stacklevel=2,
+        "variance of some of its terms lies within them. Its effect is hard to tell from theirs."
     )
 
 

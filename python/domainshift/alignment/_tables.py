@@ -12,7 +12,7 @@ import pandas as pd
 from domainshift._compute.blocks import check_rows
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.frames import as_pandas, column_names, holds_numbers, is_frame, wrap
-from domainshift._inputs.matrices import _convert, check_matrix, to_dense
+from domainshift._inputs.matrices import check_matrix, to_dense, to_matrix
 from domainshift._inputs.types import Data, Floats, Matrix
 
 
@@ -50,7 +50,7 @@ def as_table(X: Data) -> Data:
     """A frame, array, sparse matrix or Dask array that has rows and columns."""
     if is_dask(X):
         return check_rows(X)
-    table = X if is_frame(X) or isinstance(X, np.ndarray) else _convert(X, "X")
+    table = X if is_frame(X) or isinstance(X, np.ndarray) else to_matrix(X, "X")
     if len(table.shape) != 2 or 0 in table.shape:
         check_matrix(np.empty(table.shape))  # which words the refusal
     return table
@@ -76,7 +76,7 @@ def read_table(X: Data, categorical: list[int], name: str) -> Table:
         frame = wrap(X)
         zeros = {frame.columns[j]: nw.lit(0, nw.Int8) for j in text}
         numbers = frame.with_columns(**zeros).to_native()
-    return Table(X, _convert(numbers, name), text, name)
+    return Table(X, to_matrix(numbers, name), text, name)
 
 
 def _typed_column(X: Data, column: int) -> pd.Series | None:

@@ -19,12 +19,12 @@ from domainshift._inputs.domains import (
     check_one_name,
 )
 from domainshift._inputs.frames import column_names, require_same_order
-from domainshift._inputs.matrices import match_fitted_columns, record_columns
+from domainshift._inputs.matrices import match_fitted_columns, record_columns, require_fitted_width
 from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.parameters import check_flag, check_number
 from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.types import Column, Data, Floats, Name
-from domainshift._streaming import check_moments, lazy_on_dask, require_fitted_width
+from domainshift._streaming import check_moments, lazy_on_dask
 from domainshift.alignment import _covbat
 from domainshift.alignment._covariates import Covariates, find_covariates, take_or_zeros
 from domainshift.alignment._site_effects import (

@@ -1,4 +1,4 @@
-"""Testing the diagnosis on labels: the target's few, or those of each source in turn."""
+"""The candidates' outputs on labelled rows that they were fitted without."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,109 +6,120 @@ from typing import NamedTuple
 import numpy as np
 
 from domainshift._compute.progress import progress
-from domainshift._inputs.labels import UNLABELLED, factorize
-from domainshift._inputs.types import Floats, Integers, Mask
-from domainshift.auto._candidates import Blend, blended, fit_candidates, positive
-from domainshift.self_training._pseudo_labels import ramp
-from domainshift.self_training._sample import Sample, arrange, evenly, ordered_folds
-from domainshift.self_training._units import Units
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Array, Floats, Integers, Name
+from domainshift._models.folds import folds_in_turn
+from domainshift._models.outputs import model_outputs
+from domainshift.auto._candidates import Candidate
+from domainshift.auto._policy import POLICY, Belief
+from domainshift.auto._problem import Problem
 
-DIAGNOSED = "the diagnosis"
 FEWEST_TARGET_LABELS = 6
-_N_FOLDS, _MOST_REHEARSALS, _FEWEST_HELD_OUT_ROWS = 3, 5, 20
-_MOST_SOURCE_ROWS, _MOST_HELD_OUT_ROWS = 3000, 1500
-
-# For each candidate, whether it got each held-out row right.
-Marks = dict[str, Mask]
+_N_FOLDS, _MOST_SOURCES, _FEWEST_ROWS = 3, 4, 20
+_MOST_SOURCE_ROWS, _MOST_HIDDEN_ROWS, _MOST_TARGET_ROWS = 1500, 500, 1500
 
 
-class Trials(NamedTuple):
-    """The marks of each trial, by the code of the domain whose labels were hidden."""
+class Trial(NamedTuple):
+    """`outputs` has the axes candidate, row and class. `domain` is None for rows of any source."""
 
-    marks: dict[int, Marks]
-
-    def accuracies(self) -> dict[str, Floats]:
-        trials = list(self.marks.values())
-        shared = [name for name in trials[0] if all(name in marks for marks in trials)]
-        return {name: np.array([marks[name].mean() for marks in trials]) for name in shared}
-
-    def lead(self, name: str) -> float:
-        """How many standard errors a candidate is ahead of the diagnosis."""
-        gains = [marks[name] * 1.0 - marks[DIAGNOSED] for marks in self.marks.values()]
-        means = np.array([gain.mean() for gain in gains])
-        # One more disagreement than was seen keeps a clean sweep of a few rows from being proof.
-        variance = np.mean([(gain.var() + 1 / len(gain)) / len(gain) for gain in gains])
-        if len(gains) > 1:
-            variance = max(variance, means.var(ddof=1))
-        return float(means.mean() / np.sqrt(variance / len(gains)))
+    domain: Name | None
+    outputs: Floats
+    y: Array
+    weights: Floats
+    # How many of the target's own labels this is worth.
+    n_rows: float
 
 
-def overrule(blend: Blend, trials: Trials, available: list[str]) -> tuple[Blend, str, float]:
-    """The blend moved towards the best candidate as far as its lead is sure; that one; how far."""
-    accuracies = trials.accuracies()
-    pulls = {name: ramp(trials.lead(name), 1, 2.5) for name in available if name in accuracies}
-    best = max(pulls, key=lambda name: (pulls[name] > 0, accuracies[name].mean()))
-    moved = {name: (1 - pulls[best]) * weight for name, weight in blend.items()}
-    moved[best] = moved.get(best, 0) + pulls[best]
-    return positive(moved), best, pulls[best]
-
-
-def try_target_labels(sample: Sample, units: Units) -> Trials:
-    """Hide a third of the target's labels at a time."""
-    source, target = np.split(np.arange(len(sample.labels)), [sample.n_source])
-    source = source[sample.domains[source] != sample.target_code]
-    labelled = target[sample.labels[target] != UNLABELLED]
-    folds = ordered_folds(sample.labels[labelled], _N_FOLDS)
-    parts = [
-        _marks(sample, units, source, target, labelled[folds == fold])
-        for fold in progress(range(_N_FOLDS), "Testing on the target's labels")
+def run_trials(problem: Problem, belief: Belief, candidates: list[Candidate]) -> list[Trial]:
+    """Hide each large source, or else some source rows, and then the target's labels."""
+    is_like_sources = bool(belief.readings.same_rule and problem.in_target.any())
+    sources = [] if is_like_sources or problem.is_frozen else list(_sources_to_hide(problem))
+    trials = [
+        trial
+        for name, shown, hidden in progress(sources, "Holding out sources")
+        if (trial := _run(problem, belief, candidates, name, shown, hidden))
     ]
-    if not (ran := [marks for marks in parts if marks]):
-        return Trials({})
-    shared = [name for name in ran[0] if all(name in marks for marks in ran)]
-    joined = {name: np.concatenate([marks[name] for marks in ran]) for name in shared}
-    return Trials({sample.target_code: joined})
+    trials = [trial._replace(n_rows=_as_one_source(trial)) for trial in trials]
+    if not trials and (trial := _on_some_source_rows(problem, belief, candidates)):
+        trials = [trial if is_like_sources else trial._replace(n_rows=_as_one_source(trial))]
+    return trials + _on_target_labels(problem, belief, candidates)
 
 
-def rehearse(sample: Sample, units: Units) -> Trials:
-    """Let each of the largest sources play the target, with or without its rows as in the task."""
-    marks = {}
-    for code, rest, held_out in progress(list(_held_out_sources(sample)), "Rehearsing"):
-        seen = held_out if sample.n_target else held_out[:0]
-        marks[code] = _marks(sample, units, rest, seen, held_out)
-    ran = {code: found for code, found in marks.items() if found}
-    # One source that played the target cannot show how much targets differ.
-    return Trials(ran if len(ran) > 1 else {})
+def _as_one_source(trial: Trial) -> float:
+    return 1 / (1 / trial.n_rows + 1 / POLICY.rows_for_a_source)
 
 
-def _held_out_sources(sample: Sample) -> Iterator[tuple[int, Integers, Integers]]:
-    domains = sample.domains[sample.source]
+def _sources_to_hide(problem: Problem) -> Iterator[tuple[Name, Integers, Integers]]:
+    source = np.flatnonzero(~problem.in_target)
+    domains = problem.rows.domains.codes[source]
     codes, first, sizes = np.unique(domains, return_index=True, return_counts=True)
-    for position in np.lexsort((first, -sizes))[:_MOST_REHEARSALS]:
-        code = int(codes[position])
-        own, rest = np.flatnonzero(domains == code), np.flatnonzero(domains != code)
-        if min(len(own), len(rest)) >= _FEWEST_HELD_OUT_ROWS and code != sample.target_code:
-            rest = rest[evenly(len(rest), _MOST_SOURCE_ROWS)]
-            yield code, rest, own[evenly(len(own), _MOST_HELD_OUT_ROWS)]
+    for code in codes[np.lexsort((first, -sizes))[:_MOST_SOURCES]]:
+        own, rest = source[domains == code][:_MOST_HIDDEN_ROWS], source[domains != code]
+        if min(len(own), len(rest)) >= _FEWEST_ROWS:
+            shown = np.append(rest[:_MOST_SOURCE_ROWS], own if problem.in_target.any() else own[:0])
+            yield problem.rows.domains.names[code], shown, own
 
 
-def _marks(
-    sample: Sample, units: Units, source: Integers, target: Integers, hidden: Integers
-) -> Marks:
-    """Fit without the labels of the `hidden` rows, and mark on them. Empty if it cannot fit."""
-    labels = sample.labels.copy()
-    labels[hidden] = UNLABELLED
-    code = int(sample.domains[hidden[0]])
-    trial = arrange(sample._replace(labels=labels, target_code=code), source, target)
-    classes = factorize(trial.y)[0]
-    if len(classes) < 2:
-        return {}
-    recoded = np.where(
-        trial.labels == UNLABELLED, UNLABELLED, np.searchsorted(classes, trial.labels)
-    )
-    fit = fit_candidates(
-        trial._replace(labels=recoded, n_classes=len(classes)), units, all_of_them=True
-    )
-    found = fit.candidates.probabilities(sample.X[hidden], fit.candidates.names)
-    found[DIAGNOSED] = blended(found, fit.blend)
-    return {name: classes[p.argmax(axis=1)] == sample.labels[hidden] for name, p in found.items()}
+def _on_some_source_rows(
+    problem: Problem, belief: Belief, candidates: list[Candidate]
+) -> Trial | None:
+    """Without a shift there is nothing to choose by, but the probabilities can be calibrated."""
+    source = np.flatnonzero(~problem.in_target)
+    n_hidden = min(len(source) // 3, 2 * _MOST_HIDDEN_ROWS)
+    if problem.classes is None or n_hidden < _FEWEST_ROWS:
+        return None
+    shown, hidden = source[n_hidden:][: 2 * _MOST_SOURCE_ROWS], source[:n_hidden]
+    trial = _run(problem, belief, candidates[:1], problem.target, shown, hidden)
+    if trial is None:
+        return None
+    return trial._replace(domain=None, outputs=np.repeat(trial.outputs, len(candidates), axis=0))
+
+
+def _on_target_labels(problem: Problem, belief: Belief, candidates: list[Candidate]) -> list[Trial]:
+    labelled = problem.target_labels[:_MOST_TARGET_ROWS]
+    if len(labelled) < FEWEST_TARGET_LABELS:
+        return []
+    others = np.flatnonzero(problem.in_target & ~problem.rows.labelled)[:_MOST_TARGET_ROWS]
+    source = np.flatnonzero(~problem.in_target)[:_MOST_SOURCE_ROWS]
+    shown = np.sort(np.concatenate([source, labelled, others]))
+    folds = folds_in_turn(np.argsort(problem.y[labelled], kind="stable"), _N_FOLDS)
+    parts = [
+        trial
+        for fold in progress(range(_N_FOLDS), "Holding out the target's labels")
+        if (
+            trial := _run(
+                problem, belief, candidates, problem.target, shown, labelled[folds == fold]
+            )
+        )
+    ]
+    if not parts:
+        return []
+    _, outputs, y, weights, n_rows = zip(*parts, strict=True)
+    return [
+        Trial(problem.target, np.hstack(outputs), np.hstack(y), np.hstack(weights), sum(n_rows))
+    ]
+
+
+def _run(
+    problem: Problem,
+    belief: Belief,
+    candidates: list[Candidate],
+    target: Name,
+    shown: Integers,
+    hidden: Integers,
+) -> Trial | None:
+    """A candidate that cannot run here gets the outputs of the first, which tells nothing of it."""
+    is_hidden = np.zeros(len(problem.y), bool)
+    is_hidden[hidden] = True
+    part, X = problem.trial(shown, is_hidden, target), take_rows(problem.rows.X, hidden)
+    if np.ptp(part.y[~part.in_target]) == 0:
+        return None
+    outputs: list[Floats] = []
+    for candidate in candidates:
+        if candidate.applies(part):
+            outputs.append(model_outputs(candidate.fit(part, belief), X, problem.classes, target))
+        else:
+            outputs.append(outputs[0])
+    weights = problem.weights[hidden]
+    n_rows = weights.sum() ** 2 / np.sum(weights**2)
+    return Trial(target, np.array(outputs), problem.y[hidden], weights, float(n_rows))
