@@ -69,6 +69,8 @@ class Covariates(NamedTuple):
     def numbers(self, table: Table, column: int) -> Floats:
         values = _column(table.matrix, column)
         if not (is_finite := np.isfinite(values)).all():
+            if np.isinf(values).any():
+                table.refuse_extreme_values()
             self._refuse_missing(table, column, is_finite.argmin())
         return values
 
@@ -89,7 +91,7 @@ class Covariates(NamedTuple):
 
     def _refuse_missing(self, table: Table, column: int, row: Any) -> None:
         raise ValueError(
-            f"The covariate {self.labels[column]!r} is missing or infinite in row {row} of "
+            f"The covariate {self.labels[column]!r} is missing in row {row} of "
             f"{table.name}. Features may be missing, but kept columns may not: impute it, or drop "
             "such rows."
         )

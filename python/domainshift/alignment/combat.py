@@ -193,7 +193,9 @@ class ComBat(OneToOneFeatureMixin, DomainTransformer):
         self._estimate(self._measure(self._start(X), domains))
         return self
 
-    def fit_transform(self, X: Data, y: Column = None, *, domains: Column = None) -> Data:
+    def fit_transform(  # type: ignore[override]
+        self, X: Data, y: Column = None, *, domains: Column = None
+    ) -> Data:
         """Fit, and harmonise the same rows.
 
         Parameters
