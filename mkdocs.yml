@@ -26,6 +26,7 @@ nav:
       - msda-and-coral.md
       - harmonising.md
       - scl.md
+      - harmony.md
       - subspaces.md
       - weighting.md
       - feature-sharing.md

@@ -9,7 +9,9 @@ from domainshift._stored.public_names import _unpickle, pickle_by_public_names  
 from domainshift.alignment.columns import ColumnAligner
 from domainshift.alignment.combat import ComBat
 from domainshift.alignment.coral import CORAL
+from domainshift.alignment.harmony import Harmony
 from domainshift.alignment.jda import JDA
+from domainshift.alignment.linear_monge import LinearMonge
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
@@ -21,6 +23,7 @@ from domainshift.base import (
     TargetClassifier,
     TargetRegressor,
 )
+from domainshift.distances.lisi import lisi
 from domainshift.distances.mmd import mmd
 from domainshift.distances.pairwise import domain_distances
 from domainshift.distances.permutation import MMDTestResult, mmd_test
@@ -63,6 +66,7 @@ from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
 from domainshift.sharing.prior import PriorClassifier, PriorRegressor
 from domainshift.weighting.importance import ImportanceWeights
 from domainshift.weighting.label_shift import LabelShiftClassifier
+from domainshift.weighting.tradaboost import TrAdaBoostClassifier, TrAdaBoostRegressor
 
 __version__ = "0.1.0"
 
@@ -92,11 +96,13 @@ __all__ = [
     "EasyAdapt",
     "GroupDROClassifier",
     "GroupDRORegressor",
+    "Harmony",
     "IRMClassifier",
     "IRMRegressor",
     "ImportanceWeights",
     "LabelShiftClassifier",
     "LabelledOnly",
+    "LinearMonge",
     "MDAClassifier",
     "MMDTestResult",
     "Moments",
@@ -113,6 +119,8 @@ __all__ = [
     "SubspaceAlignment",
     "TargetClassifier",
     "TargetRegressor",
+    "TrAdaBoostClassifier",
+    "TrAdaBoostRegressor",
     "TraceSimilarity",
     "bounds",
     "compare",
@@ -126,6 +134,7 @@ __all__ = [
     "h_divergence",
     "importance_weighted_score",
     "learners",
+    "lisi",
     "make_pipeline",
     "marginalized_denoiser",
     "mmd",

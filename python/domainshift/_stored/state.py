@@ -45,6 +45,10 @@ def _keep_the_output_unscaled(state: State) -> None:
 
 def _keep_the_probabilities_uncalibrated(state: State) -> None:
     state["_sharpness"] = 1.0
+def _add_the_settings_of_kmm_and_kliep(state: State) -> None:
+    state.update(bound=1000.0, max_iter=2000, tol=1e-3)
+    if "weights_" in state:
+        state["n_iter_"] = 1
 
 
 # Entry k turns the state of version k into that of version k + 1, by the name of a class or of one
@@ -54,6 +58,7 @@ MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
         "DomainEstimator": _name_dates_as_pandas_does,
         "AutoAdaptClassifier": to_blend_of_public_estimators,
         "PseudoLabelClassifier": _keep_the_probabilities_uncalibrated,
+        "ImportanceWeights": _add_the_settings_of_kmm_and_kliep,
         "MSDA": _keep_the_output_unscaled,
         "MDA": _keep_the_scale_of_the_paper,
         "LabelShiftClassifier": _keep_checking_frozen_models,
