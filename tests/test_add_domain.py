@@ -24,6 +24,7 @@ MODELS = {
     "combat": ds.ComBat("x0"),
     "covbat": ds.ComBat(covariance=0.9),
     "pipeline": ds.make_pipeline(StandardScaler(), ds.ComBat(), PCA(3), ds.DomainScaler()),
+    "harmony": ds.make_pipeline(ds.ComBat(), PCA(3), ds.Harmony()),
     "nested": ds.make_pipeline(ds.make_pipeline(ds.ComBat(), "passthrough"), ds.MDA()),
 }
 

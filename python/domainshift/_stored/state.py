@@ -45,6 +45,8 @@ def _keep_the_output_unscaled(state: State) -> None:
 
 def _keep_the_probabilities_uncalibrated(state: State) -> None:
     state["_sharpness"] = 1.0
+
+
 def _add_the_settings_of_kmm_and_kliep(state: State) -> None:
     state.update(bound=1000.0, max_iter=2000, tol=1e-3)
     if "weights_" in state:
