@@ -256,7 +256,7 @@ def test_a_few_labels_correct_a_regressors_level_and_slope(rng, is_frozen):
     y, truth = X[:, 0] + rng.normal(size=500) / 9, 5 + 2 * new[:, 0] + rng.normal(size=500) / 9
     own = FrozenEstimator(LinearRegression().fit(new, new[:, 0])) if is_frozen else None
     model = ds.AutoAdaptRegressor(own).fit(X, y, X_target=new, y_target=first_labels(truth, 20))
-    assert model.score(new, truth) > 0.9
+    assert model.score(new, truth) > 0.95
     assert model.score(X, y, domains="source") > 0.75
 
 

@@ -13,11 +13,10 @@ from domainshift._inputs.domains import (
     Domains,
     check_domains,
     check_fitted_domains,
-    is_single_name,
-    refuse_misspelt_domains,
+    check_new_domain,
 )
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
-from domainshift._inputs.names import listing, name_array, sorted_names
+from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.parameters import check_count, check_number, is_option
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._streaming import lazy_on_dask
@@ -209,7 +208,7 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
             The estimator, which is unchanged if the call fails.
         """
         X = check_new_matrix(self, X)
-        name, place = _check_new_domain(self, domain)
+        name, place = check_new_domain(self, domain)
         new = check_domains(name, X.shape[0])
         _refuse_lone_rows(new)
 
@@ -276,17 +275,6 @@ class Harmony(OneToOneFeatureMixin, DomainTransformer):
         if is_option(self.n_clusters, "auto"):
             return min(max(round(n_rows / _ROWS_PER_CLUSTER), 1), _MOST_CLUSTERS)
         return check_count("n_clusters", self.n_clusters, at_most=n_rows, otherwise='"auto"')
-
-
-def _check_new_domain(model: Harmony, domain: Name) -> tuple[Name, int]:
-    """The plain name of a new batch, and its place in `domains_`."""
-    if domain is None or not is_single_name(domain):
-        raise ValueError(f"domain must be the name of one domain; got {domain!r:.60}.")
-    new, known = check_domains(domain, 0, name="domain"), list(model.domains_)
-    if (name := new.names[0]) in known:
-        raise ValueError(f"Harmony already knows the domain {name!r}; give a new name.")
-    refuse_misspelt_domains(new, known)
-    return name, sorted_names([*known, name]).index(name)
 
 
 def _refuse_lone_rows(batches: Domains) -> None:

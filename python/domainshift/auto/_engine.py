@@ -24,6 +24,7 @@ from domainshift.auto import _explanation
 from domainshift.auto._choice import Choice, choose
 from domainshift.auto._diagnosis import Diagnosis, diagnose
 from domainshift.auto._losses import score
+from domainshift.auto._members import with_member_weights
 from domainshift.auto._policy import POLICY, Belief, believe, kind_of_shift
 from domainshift.auto._problem import Problem
 from domainshift.auto._reading import read_problem
@@ -135,6 +136,9 @@ class AutoAdapt(DomainEstimator):
         ]
         self.weights_ = {candidate.name: weight for candidate, weight in used}
         self.estimators_ = {candidate.name: candidate.fit(problem, belief) for candidate, _ in used}
+        if (members := choice.member_weights) is not None:
+            for name, model in self.estimators_.items():
+                self.estimators_[name] = with_member_weights(model, members)
         self.blend_ = blend_of_fitted(
             list(self.estimators_.values()),
             problem.classes,

@@ -11,6 +11,7 @@ from domainshift._inputs.names import listing
 from domainshift._inputs.types import Array, Floats
 from domainshift.auto._choice import Choice
 from domainshift.auto._diagnosis import Diagnosis
+from domainshift.auto._members import NAMES
 from domainshift.auto._policy import Belief, kind_of_shift, signs_of_measurement
 
 DIAGNOSED = "the diagnosis"
@@ -81,6 +82,9 @@ def trial_reasons(choice: Choice, scores: pd.DataFrame, metric: str, target: Any
 
 
 def correction_reasons(choice: Choice, classifies: bool) -> Iterator[str]:
+    if (members := choice.member_weights) is not None:
+        shares = [f"{name} {share:.0%}" for name, share in zip(NAMES, members, strict=False)]
+        yield f"Within each candidate, the labels weighed the models: {', '.join(shares)}."
     if classifies:
         if abs(np.log(choice.slope)) > 0.1:
             change = "more" if choice.slope > 1 else "less"

@@ -32,6 +32,8 @@ class Problem:
     # From the labelled features, and whether this is only a trial, to an unfitted model.
     make_model: Callable[[Matrix, bool], Any]
     has_own_model: bool
+    # Whether trials give the outputs of each plain regressor, and not of their average.
+    shows_members: bool = False
     is_trial: bool = False
 
     @cached_property

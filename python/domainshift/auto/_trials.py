@@ -11,6 +11,7 @@ from domainshift._inputs.types import Array, Floats, Integers, Name
 from domainshift._models.folds import folds_in_turn
 from domainshift._models.outputs import model_outputs
 from domainshift.auto._candidates import Candidate
+from domainshift.auto._members import member_outputs
 from domainshift.auto._policy import POLICY, Belief
 from domainshift.auto._problem import Problem
 
@@ -20,7 +21,10 @@ _MOST_SOURCE_ROWS, _MOST_HIDDEN_ROWS, _MOST_TARGET_ROWS = 1500, 500, 1500
 
 
 class Trial(NamedTuple):
-    """`outputs` has the axes candidate, row and class. `domain` is None for rows of any source."""
+    """`outputs` has the axes candidate, row, and class or member.
+
+    `domain` is None for rows of any source.
+    """
 
     domain: Name | None
     outputs: Floats
@@ -116,10 +120,12 @@ def _run(
         return None
     outputs: list[Floats] = []
     for candidate in candidates:
-        if candidate.applies(part):
-            outputs.append(model_outputs(candidate.fit(part, belief), X, problem.classes, target))
-        else:
+        if not candidate.applies(part):
             outputs.append(outputs[0])
+        elif problem.shows_members:
+            outputs.append(member_outputs(candidate.fit(part, belief), X, target))
+        else:
+            outputs.append(model_outputs(candidate.fit(part, belief), X, problem.classes, target))
     weights = problem.weights[hidden]
     n_rows = weights.sum() ** 2 / np.sum(weights**2)
     return Trial(target, np.array(outputs), problem.y[hidden], weights, float(n_rows))

@@ -35,21 +35,23 @@ def plain_blend(X: Matrix, is_category: Mask, classifies: bool, *, quick: bool =
             return blend([make_pipeline(MaxAbsScaler(), RidgeCV(_ALPHAS[1:-1], cv=3))])
         return blend([make_pipeline(MaxAbsScaler(), linear), ShrunkenRidgeClassifier()])
     kernel = LandmarkRidgeClassifier if classifies else LandmarkRidgeRegressor
-    scaler = TableScaler(categorical=is_category)
-    smooth = make_pipeline(scaler, blend([linear, kernel(150 if quick else 400)]))
+    smooth = [
+        make_pipeline(TableScaler(categorical=is_category), model)
+        for model in (linear, kernel(150 if quick else 400))
+    ]
     if X.shape[1] > WIDE:
-        return blend([smooth])
+        return blend(smooth)
     forest = _forest(len(X), X.shape[1], classifies, quick)
     # scikit-learn's boosting takes a hundred times as long to bin rows that have weights.
     boosted = blend([_boosted(len(X), is_category, classifies, quick)], resample=True)
-    return blend([smooth, forest, boosted], weights=[2, 1, 1])
+    return blend([*smooth, forest, boosted])
 
 
 def _forest(n_rows: int, n_columns: int, classifies: bool, quick: bool) -> Any:
     kind = ensemble.ExtraTreesClassifier if classifies else ensemble.ExtraTreesRegressor
     is_sampled = n_rows > _MOST_ROWS_FOR_A_TREE
     return kind(
-        12 if quick else 50,
+        15 if quick else 70,
         min_samples_leaf=3,  # so that no leaf holds one row's label
         max_features=min(-(-n_columns // (3 if classifies else 2)), _MOST_COLUMNS_FOR_A_SPLIT),
         bootstrap=is_sampled,
@@ -65,9 +67,9 @@ def _boosted(n_rows: int, is_category: Mask, classifies: bool, quick: bool) -> A
         # Early stopping would refuse a class of one row.
         return model.set_params(early_stopping=False)
     return model.set_params(
-        max_iter=15 if quick else 60,
-        learning_rate=0.3 if quick else 0.1,
-        max_leaf_nodes=15,
+        max_iter=20 if quick else int(np.clip(n_rows // 20, 50, 100)),
+        learning_rate=0.25 if quick else 0.1,
+        max_leaf_nodes=int(np.clip(n_rows // 100, 8, 31)),
         max_features=0.5,
         max_bins=127,
         min_samples_leaf=int(np.clip(n_rows // 20, 3, 20)),
