@@ -38,7 +38,9 @@ class Pair(NamedTuple):
     def outputs(self, model, encoder=None):
         X = self.X_target[N_LABELS:]
         X = X if encoder is None else encoder.transform(X)
-        return model.predict_proba(X) if self.classifies else model.predict(X)
+        if not self.classifies:
+            return model.predict(X)
+        return model.predict_proba(X) @ (model.classes_[:, None] == np.unique(self.y))
 
     def score(self, outputs):
         """RMSE, or else the task's metric in percent."""

@@ -63,3 +63,10 @@ def test_it_stands_before_a_frozen_model_only_if_the_sources_stay(rng):
     assert_close(model.fit(X, X[:, 0], X_target=X + 50).predict(X + 50), X[:, 0], 1e-4)
     with pytest.raises(ValueError, match="frozen"):
         ds.make_pipeline(ds.ColumnAligner(), frozen).fit(X, X[:, 0], X_target=X + 50)
+
+
+def test_a_frame_of_mixed_number_types_moves_as_its_array_does(rng):
+    X = rng.integers(100, size=(6000, 6)) * np.arange(1.0, 7) + 40 * (SIDES == "target")[:, None]
+    frame = pd.DataFrame(X).astype({0: int, 2: int, 3: "Int64", 5: int})
+    found, expected = (ds.ColumnAligner().fit_transform(v, domains=SIDES) for v in (frame, X))
+    assert_close(found.to_numpy(float), expected, 1e-12)

@@ -190,8 +190,9 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         X = X.copy()
         if isinstance(X, np.ndarray):
             X[:, self.columns_] = moved
-        elif len(self.columns_):
-            X.isetitem(self.columns_.tolist(), moved)
+        else:
+            for j, column in zip(self.columns_.tolist(), moved.T, strict=True):
+                X.isetitem(j, column)
         return X
 
     def _numeric_columns(self, X: Any) -> Integers:
