@@ -13,6 +13,7 @@ void bind_gram(py::module_ &module);
 void bind_moments(py::module_ &module);
 void bind_row_sums(py::module_ &module);
 void bind_sampler(py::module_ &module);
+void bind_transport(py::module_ &module);
 void bind_whitening(py::module_ &module);
 
 inline void require(bool condition, const char *message) {

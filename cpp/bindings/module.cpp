@@ -86,6 +86,7 @@ PYBIND11_MODULE(_core, module) {
   bind_moments(module);
   bind_row_sums(module);
   bind_sampler(module);
+  bind_transport(module);
   bind_whitening(module);
 }
 } // namespace domainshift::bindings

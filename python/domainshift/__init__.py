@@ -8,9 +8,11 @@ from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.jda import JDA
+from domainshift.alignment.jdot import JDOTClassifier, JDOTRegressor
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
+from domainshift.alignment.transport import OptimalTransport
 from domainshift.auto.classifier import AutoAdaptClassifier
 from domainshift.base import (
     DomainEstimator,
@@ -41,6 +43,7 @@ from domainshift.primitives.denoiser import marginalized_denoiser
 from domainshift.primitives.gram import gram, gram_dot
 from domainshift.primitives.moments import Moments, moments
 from domainshift.primitives.scatter import ScatterMatrices, scatter_matrices
+from domainshift.primitives.sinkhorn import SinkhornResult, sinkhorn, sinkhorn_divergence
 from domainshift.primitives.whitening import coral, whitening_matrix
 from domainshift.representation.mda import MDA
 from domainshift.representation.mda_classifier import MDAClassifier
@@ -89,11 +92,14 @@ __all__ = [
     "IRMClassifier",
     "IRMRegressor",
     "ImportanceWeights",
+    "JDOTClassifier",
+    "JDOTRegressor",
     "LabelShiftClassifier",
     "LabelledOnly",
     "MDAClassifier",
     "MMDTestResult",
     "Moments",
+    "OptimalTransport",
     "PriorClassifier",
     "PriorRegressor",
     "PseudoLabelClassifier",
@@ -102,6 +108,7 @@ __all__ = [
     "ScatterMatrices",
     "Sensitivity",
     "ShiftReport",
+    "SinkhornResult",
     "StepRole",
     "SubspaceAlignment",
     "TargetClassifier",
@@ -128,6 +135,8 @@ __all__ = [
     "scatter_matrices",
     "sensitivity_analysis",
     "shift_report",
+    "sinkhorn",
+    "sinkhorn_divergence",
     "step_role",
     "trace_similarity",
     "whitening_matrix",

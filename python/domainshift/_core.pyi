@@ -59,6 +59,30 @@ def centred_ridge_system(
     out: _Array,
     /,
 ) -> None: ...
+def sinkhorn(
+    x: tuple[_Rows, _Array, _Array, float],
+    y: tuple[_Rows, _Array, _Array, float],
+    epsilon: float,
+    tolerance: float,
+    most_sweeps: int,
+    symmetric: bool,
+    stored: _Array,
+    potentials: _Array,
+    minima: _Array,
+    shares: _Array,
+    /,
+) -> tuple[int, float]: ...
+def soft_minima(
+    x: _Rows,
+    y: _Rows,
+    terms: _Array,
+    epsilon: float,
+    minima: _Array,
+    mean_costs: _Array | None,
+    shares: _Array | None,
+    masses: _Array | None,
+    /,
+) -> None: ...
 def moments(
     x: _Rows,
     codes: _Array | None,

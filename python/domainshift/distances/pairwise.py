@@ -18,6 +18,7 @@ from domainshift._inputs.types import Column, Data, Floats
 from domainshift.distances.mmd import pairwise_mmd
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.distances.thresholds import h_divergence
+from domainshift.primitives.sinkhorn import pairwise_divergences
 
 _PAIR_METRICS: dict[str, Any] = {"proxy_a_distance": proxy_a_distance, "h_divergence": h_divergence}
 
@@ -28,7 +29,8 @@ def domain_distances(
     """The distance between each pair of domains.
 
     With `"mmd"`, each pair of rows is visited once, and all domains share one bandwidth so that
-    the entries can be compared.
+    the entries can be compared. With `"sinkhorn_divergence"` they share one `epsilon`, which is a
+    share of the mean squared distance among all rows.
 
     Parameters
     ----------
@@ -36,10 +38,10 @@ def domain_distances(
         The rows of all domains.
     domains : array of shape (n,)
         The domain of each row. Each needs two rows or more.
-    metric : {"mmd", "proxy_a_distance", "h_divergence"}, default="mmd"
+    metric : {"mmd", "sinkhorn_divergence", "proxy_a_distance", "h_divergence"}, default="mmd"
         The function that measures a pair.
     **options : dict
-        Passed to that function, such as `kernel` or `classifier`.
+        Passed to that function, such as `kernel`, `epsilon` or `classifier`.
 
     Returns
     -------
@@ -56,7 +58,7 @@ def domain_distances(
     source2     0.20     0.00    0.51
     target      0.37     0.51    0.00
     """
-    check_choice("metric", metric, ("mmd", *_PAIR_METRICS))
+    check_choice("metric", metric, ("mmd", "sinkhorn_divergence", *_PAIR_METRICS))
     require_same_order(X=X, domains=domains)
     X = check_matrix(X) if options.get("classifier") is None else as_rows(X)
     found = check_domains(domains, count_rows(X))
@@ -70,6 +72,9 @@ def domain_distances(
         )
     if metric == "mmd":
         distances = _mmd_matrix(X, found, **options)
+    elif metric == "sinkhorn_divergence":
+        parts = [take_rows(X, rows) for rows in found.groups()]
+        distances = pairwise_divergences(X, parts, **options)
     else:
         parts = [take_rows(X, rows) for rows in found.groups()]
         distances = np.zeros((len(parts), len(parts)))

@@ -1,0 +1,293 @@
+"""Moving one domain onto another by entropic optimal transport."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import Tags
+
+from domainshift._compute.algebra import IN_BATCHES, copy_dense
+from domainshift._compute.batches import row_batches
+from domainshift._compute.kernels import nearest_rows
+from domainshift._compute.memory import allocate
+from domainshift._compute.progress import progress
+from domainshift._compute.sinkhorn import (
+    Limits,
+    Solution,
+    carried_to_y,
+    check_limits,
+    check_rho,
+    soft_averages,
+    solve,
+)
+from domainshift._compute.transport_cost import (
+    Cloud,
+    Cost,
+    join_columns,
+    make_cloud,
+    squared_distances,
+    subtract_centre,
+)
+from domainshift._inputs.domains import check_domains, find_target, fitted_groups
+from domainshift._inputs.frames import require_same_order
+from domainshift._inputs.labels import check_classes, check_weights
+from domainshift._inputs.matrices import (
+    check_fit_matrix,
+    check_new_matrix,
+    to_dense,
+    with_common_dtype,
+)
+from domainshift._inputs.names import name_array
+from domainshift._inputs.parameters import check_choice, check_flag, check_number
+from domainshift._inputs.rows import take_rows
+from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
+from domainshift._stored.records import from_plain, to_plain
+from domainshift.base import DomainTransformer, serial_fit
+
+# The class penalty is linearised so many times. Its slope is kept finite by adding to each share.
+_CLASS_ROUNDS, _ADDED_SHARE = 10, 2e-3
+
+
+class EntropicMap(NamedTuple):
+    """A row goes to the mean of the anchors, the other side's rows, under a softmax."""
+
+    centre: Floats
+    anchors: Matrix
+    anchor_centre: Floats
+    terms: Floats
+    epsilon: float
+    # With a class penalty, the fitted rows, and the columns by which the penalty extends them.
+    fitted: Matrix = None
+    penalty_columns: Floats | None = None
+
+    def __call__(self, X: Matrix) -> Floats:
+        X, anchors = with_common_dtype(X, self.anchors)
+        rows = subtract_centre(X, self.centre)
+        if self.penalty_columns is not None:
+            rows = join_columns(
+                rows, self.penalty_columns[nearest_rows(rows, self.fitted, 1)[:, 0]]
+            )
+        moved = soft_averages(rows, anchors, self.terms, self.epsilon, anchors)[:, : X.shape[1]]
+        moved += self.anchor_centre.astype(moved.dtype)
+        return moved
+
+
+class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
+    """Move each row to where entropic optimal transport takes it (Courty et al. 2017).
+
+    A row becomes a weighted mean of the other domain's rows. The weights come from the potentials
+    of `sinkhorn`, so the map applies to any row, not only to those in `fit` (Pooladian and
+    Niles-Weed 2021). Features count by their scale, so standardise those in different units first.
+    The output is dense, and the fitted step holds the rows that it averages.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.1
+        The weight of the entropy, as a share of the mean squared distance between the domains.
+        That mean counts as at most twice what it would be if their centres coincided, so that a
+        large shift does not blur the map. A larger `epsilon` draws rows towards the centre.
+    direction : {"to_target", "to_source"}, default="to_target"
+        Move each source onto the target, or move the target onto the pooled sources. The other rows
+        stay as they are, so `"to_source"` can stand before a `FrozenEstimator`.
+    rho : float, default=None
+        For a changed mix of classes: lets source rows send more or less than their mass, at this
+        weight on the KL divergence, in the units of `epsilon`. Try 0.1. By default all is sent.
+    class_penalty : float, default=0.0
+        The weight, in the units of `epsilon`, on the summed square roots of the classes' shares in
+        each target row. It keeps classes apart, and needs `y`. A row in `transform` pays the
+        penalty of the nearest one in `fit`.
+    relative : bool, default=True
+        If False, `epsilon`, `rho` and `class_penalty` are in the units of a squared distance.
+    tol : float, default=1e-3
+        The summed error of the marginals at which to stop.
+    max_iter : int, default=1000
+        The most iterations for each plan.
+    cache_size : float, default=500
+        The megabytes in which to store the kernel, as in `sinkhorn`.
+    target_domain : str or int, default="target"
+        The name of the target among `domains`.
+
+    Attributes
+    ----------
+    domains_ : ndarray of shape (n_domains,)
+        The sorted names of the domains.
+    epsilon_ : dict
+        For each domain that moves, `epsilon` in the units of a squared distance.
+    n_iter_ : int
+        The most iterations that a plan took.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, only if `X` was a frame whose column names are all text.
+
+    References
+    ----------
+    .. [1] N. Courty, R. Flamary, D. Tuia and A. Rakotomamonjy. "Optimal Transport for Domain
+       Adaptation." IEEE TPAMI, 2017.
+    .. [2] A.-A. Pooladian and J. Niles-Weed. "Entropic Estimation of Optimal Transport Maps."
+       arXiv:2109.12004, 2021.
+
+    Examples
+    --------
+    >>> import domainshift as ds
+    >>> X, domains = [[0.0], [1.0], [100.0], [102.0]], ["lab", "lab", "target", "target"]
+    >>> step = ds.OptimalTransport().fit(X, domains=domains)
+    >>> step.transform([[0.0], [0.5], [1.0]], domains="lab").round(1).ravel()
+    array([100., 101., 102.])
+    """
+
+    takes_unlabelled_rows = True
+
+    def __init__(
+        self,
+        epsilon: float = 0.1,
+        *,
+        direction: str = "to_target",
+        rho: float | None = None,
+        class_penalty: float = 0.0,
+        relative: bool = True,
+        tol: float = 1e-3,
+        max_iter: int = 1000,
+        cache_size: float = 500,
+        target_domain: Name = "target",
+    ) -> None:
+        self.epsilon = epsilon
+        self.direction = direction
+        self.rho = rho
+        self.class_penalty = class_penalty
+        self.relative = relative
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.target_domain = target_domain
+
+    @property
+    def serves_frozen_models(self) -> bool:  # type: ignore[override]
+        """Whether the sources' rows, which a frozen model knows, stay as they are."""
+        return self.direction == "to_source"
+
+    @serial_fit
+    def fit(
+        self, X: Data, y: Column = None, *, domains: Column = None, sample_weight: Column = None
+    ) -> Self:
+        """Learn a map for each domain that moves.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The stacked rows of all domains.
+        y : array of shape (n_samples,), default=None
+            The classes, missing where a row has none. Only `class_penalty` uses them, and only
+            those of source rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row. Some must be `target_domain`, and some not.
+        sample_weight : array of shape (n_samples,), default=None
+            The mass of each row within its domain; 0 leaves it out. By default they are equal.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        check_choice("direction", self.direction, ("to_target", "to_source"))
+        X = check_fit_matrix(self, X, domains, y=y, min_rows=2)
+        require_same_order(y=y, domains=domains, sample_weight=sample_weight)
+        names, codes = check_domains(domains, n_rows := X.shape[0])
+        target = find_target(names, self.target_domain)
+        weights = np.ones(n_rows)
+        if sample_weight is not None:
+            weights = check_weights(sample_weight, n_rows, n_rows)
+        if not (totals := np.bincount(codes, weights)).all():
+            raise ValueError(f"sample_weight is zero for all rows of {names[totals.argmin()]!r}.")
+        labels = np.zeros(n_rows, np.int64)
+        if check_number("class_penalty", self.class_penalty, at_least=0):
+            labels = check_classes(y, n_rows).codes
+
+        if self.direction == "to_source":
+            sources = {target: codes != target}
+        else:
+            sources = {code: codes == code for code in range(len(names)) if code != target}
+        in_target = (codes == target) & (weights > 0)
+        target_cloud = make_cloud(take_rows(X, in_target), weights[in_target])
+        self._maps, self.epsilon_, self.n_iter_ = {}, {}, 0
+        for code, chosen in progress(sources.items(), "Transport"):
+            rows = np.flatnonzero(chosen & (weights > 0))
+            # Of equal rows with different classes, the first is then the same in any order.
+            rows = rows[np.argsort(labels[rows], kind="stable")]
+            source = make_cloud(take_rows(X, rows), weights[rows])
+            found = self._fit_map(source, target_cloud, labels[rows])
+            self._maps[code], self.epsilon_[names[code]] = to_plain(found), found.epsilon
+        self.domains_ = name_array(names)
+        return self
+
+    def transform(self, X: Data, *, domains: Column = None) -> Floats:
+        """Move each row by the map of its domain, which must be one seen in `fit`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_samples, n_features)
+            The rows.
+        domains : array of shape (n_samples,) or one name, default=None
+            The domain of each row, which is required.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_features)
+            The moved rows, and copies of those whose domain stays.
+        """
+        X = check_new_matrix(self, X, domains=domains)
+        groups = fitted_groups(self, domains, X.shape[0])
+        out = allocate(X.shape, X.dtype, "The output", IN_BATCHES)
+        for code, rows in groups:
+            if code not in self._maps:
+                copy_dense(X, out, rows)
+                continue
+            move = from_plain(EntropicMap, self._maps[code])
+            rows = np.arange(X.shape[0]) if rows is None else rows
+            for batch in row_batches(len(rows), X.shape[1]):
+                out[rows[batch]] = move(take_rows(X, rows[batch]))
+        return out
+
+    def _fit_map(self, source: Cloud, target: Cloud, labels: Integers) -> EntropicMap:
+        limits = check_limits(self.tol, self.max_iter, self.cache_size)
+        cost = squared_distances(source, target)
+        unit = cost.capped_unit if check_flag("relative", self.relative) else 1.0
+        epsilon = check_number("epsilon", self.epsilon, above=0) * unit
+        cost = cost.relaxed(check_rho(self.rho) * unit, np.inf)
+        found = solve(cost, epsilon, limits)
+        self.n_iter_ = max(self.n_iter_, found.n_iter)
+        if self.class_penalty:
+            weight = self.class_penalty * unit
+            cost, found = _keep_classes_apart(cost, found, labels, weight, epsilon, limits)
+        if self.direction == "to_target":
+            moving, staying, own, other = source, target, cost.x, cost.y
+            terms = other.terms(found.y_potentials, epsilon)
+        else:
+            moving, staying, own, other = target, source, cost.y, cost.x
+            terms = other.terms(found.x_potentials, epsilon)
+        move = EntropicMap(moving.centre, other.rows, staying.centre, terms, epsilon)
+        if not self.class_penalty:
+            return move
+        columns = to_dense(own.rows[:, len(moving.centre) :]).copy()
+        return move._replace(fitted=moving.rows, penalty_columns=columns)
+
+    def _dense_output_width(self, n_features: int) -> int:
+        return n_features
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.class_penalty != 0
+        return tags
+
+
+def _keep_classes_apart(
+    plain: Cost, found: Solution, labels: Integers, weight: float, epsilon: float, limits: Limits
+) -> tuple[Cost, Solution]:
+    """Solve again and again, with the penalty's slope at the last plan added to the cost."""
+    members = 1.0 * (labels[:, None] == np.unique(labels[labels >= 0]))
+    cost = plain
+    for _ in progress(range(1, _CLASS_ROUNDS), "Class penalty"):
+        shares = carried_to_y(cost, found, epsilon, members)
+        cost = plain.plus(members, weight / (2 * np.sqrt(shares + _ADDED_SHARE)))
+        found = solve(cost, epsilon, limits, found.y_potentials)
+    return cost, found
