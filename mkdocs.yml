@@ -26,6 +26,7 @@ nav:
       - msda-and-coral.md
       - scl.md
       - subspaces.md
+      - transport.md
       - weighting.md
       - feature-sharing.md
       - constrained-bayes.md

@@ -68,9 +68,10 @@ public:
   };
 
   // Calls body(rows, lane, maker) for each strip, and in order within a lane.
-  template <class Body> void run(double work, Body body) const {
+  template <class Body> void run(double work, Body body, bool last_lane_first = false) const {
     parallel_with_state(most_lanes, work, [&] {
-      return [&, maker = Maker(*this)](Index lane, Worker &worker) mutable {
+      return [&, maker = Maker(*this)](Index task, Worker &worker) mutable {
+        const Index lane = last_lane_first ? most_lanes - 1 - task : task;
         const Index end = std::min(count_, (lane + 1) * count_ / lanes_);
         for (Index s = lane * count_ / lanes_; s < end && !worker.cancelled(); ++s)
           body(Range{s * height_, std::min(problem_.x.rows, (s + 1) * height_)}, lane, maker);

@@ -46,7 +46,7 @@ public:
     std::fill(lanes_.begin(), lanes_.end(), Lane{});
     const bool only_reads = !is_stale && stored_.rows == x_.rows.rows;
     const double work = only_reads ? work_per_value * stored_.rows * padded_ : strips_.work();
-    strips_.run(work, [&](Range rows, Index lane, auto &maker) {
+    const auto sweep_strip = [&](Range rows, Index lane, auto &maker) {
       const bool is_kept = rows.end <= stored_.rows, is_made = is_stale || !is_kept;
       const View<T> strip = is_kept ? stored_.take_rows(rows) : maker.scratch(rows);
       if (is_made)
@@ -57,7 +57,10 @@ public:
           to_kernel(some, rows.begin + i);
         add_rows(some, rows.begin + i, lane, minima);
       }
-    });
+    };
+    // Each sweep starts among the rows that the last one left in cache.
+    strips_.run(work, sweep_strip, goes_back_);
+    goes_back_ = !goes_back_;
     const double log_mass = add_lanes(shares);
     take_logarithms(terms, minima, log_mass, shares, log_shares);
     return log_mass;
@@ -66,10 +69,10 @@ public:
 private:
   static constexpr bool is_single = sizeof(T) == 4;
   // Added to every entry, so that none is subnormal, which is slow.
-  static constexpr T floor = is_single ? T(1e-30) : T(1e-200);
+  static constexpr T floor = is_single ? T(1e-35) : T(1e-200);
   // While the scalings span less than exp(this), the floor is far below the next constant.
-  static constexpr double widest_drift = is_single ? 16 : 150;
-  static constexpr double least_share = is_single ? 1e-16 : 1e-118;
+  static constexpr double widest_drift = is_single ? 36 : 150;
+  static constexpr double least_share = is_single ? 1e-15 : 1e-118;
   // The rows that are read together.
   static constexpr Index group = 4;
 
@@ -85,7 +88,7 @@ private:
   const Index padded_;
   const ProductStrips<T> strips_;
   ColumnTerms<T> absorbed_;
-  bool is_built_ = false;
+  bool is_built_ = false, goes_back_ = false;
   double least_drift_ = 0;
   std::vector<double> log_masses_, least_, drifts_;
   std::vector<Lane> lanes_;

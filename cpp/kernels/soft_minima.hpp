@@ -3,24 +3,35 @@
 #pragma once
 #include "kernels/product_strips.hpp"
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace domainshift {
 
 template <class T> T largest_of(const T *values, Index count) {
-  // Many maxima side by side, so that none waits for the one before.
-  constexpr Index ways = 128 / sizeof(T);
-  T best[ways];
-  std::fill_n(best, ways, values[0]);
+  // Vectors that every processor has, and so many that no maximum waits for the one before.
+  typedef T Vector __attribute__((vector_size(16)));
+  constexpr Index lanes = 16 / sizeof(T), ways = 8;
+  Vector best[ways];
+  std::fill_n(best, ways, Vector{} + values[0]);
   Index j = 0;
-  for (; j + ways <= count; j += ways) {
-#pragma GCC unroll 32
-    for (Index k = 0; k < ways; ++k)
-      best[k] = best[k] > values[j + k] ? best[k] : values[j + k];
+  for (; j + ways * lanes <= count; j += ways * lanes) {
+#pragma GCC unroll 8
+    for (Index k = 0; k < ways; ++k) {
+      Vector next;
+      std::memcpy(&next, values + j + k * lanes, sizeof next);
+      best[k] = best[k] > next ? best[k] : next;
+    }
   }
+#pragma GCC unroll 8
+  for (Index k = 1; k < ways; ++k)
+    best[0] = best[0] > best[k] ? best[0] : best[k];
+  T largest = values[0];
+  for (Index k = 0; k < lanes; ++k)
+    largest = std::max<T>(largest, +best[0][k]);
   for (; j < count; ++j)
-    best[0] = std::max(best[0], values[j]);
-  return *std::max_element(best, best + ways);
+    largest = std::max(largest, values[j]);
+  return largest;
 }
 
 // The columns' terms, rounded to T once their least is taken out. A term may be infinite.

@@ -289,7 +289,7 @@ def test_a_large_job_takes_little_memory_and_stops_on_ctrl_c():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X = rng.normal(size=(300_000, 2))
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             ds.sinkhorn(X, X)
         except KeyboardInterrupt:

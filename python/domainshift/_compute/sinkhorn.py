@@ -72,7 +72,7 @@ def solve(
     if not 1e-300 < epsilon < 1e300:
         raise ValueError(f"epsilon comes to {epsilon:g} in the cost's units; choose a milder one.")
     x_kept, y_kept = cost.x.masses > 0, cost.y.masses > 0
-    kept = cost._replace(x=cost.x.take(x_kept), y=cost.y.take(y_kept))
+    kept = cost._replace(x=cost.x.take(x_kept), y=cost.y.take(y_kept), guess=cost.guess[y_kept])
     found = _solve(kept, epsilon, limits, None if start is None else start[y_kept], symmetric)
     if not found.error <= limits.tol:
         warnings.warn(
@@ -98,8 +98,7 @@ def _solve(
 ) -> Solution:
     n, m = len(cost.x.masses), len(cost.y.masses)
     kernel = _kernel_space(n, m, cost.x.rows.dtype, limits.cache_size)
-    potentials = cost.independent_potentials() if start is None else start
-    state = potentials, np.empty(n), np.empty(m)
+    state = cost.guess if start is None else start, np.empty(n), np.empty(m)
     x, y = ((native(side.rows), side.masses, side.offsets, side.rho) for side in (cost.x, cost.y))
     n_iter = 0
 

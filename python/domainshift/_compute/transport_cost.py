@@ -101,6 +101,8 @@ class Cost(NamedTuple):
     # The mean squared distance has two parts: the sides' variances, and that between their means.
     spread: float
     gap: float
+    # A first guess at the potentials of `y`, less its offsets.
+    guess: Floats
 
     @property
     def unit(self) -> float:
@@ -120,19 +122,18 @@ class Cost(NamedTuple):
         x_rows, y_rows = join_columns(self.x.rows, of_x), join_columns(self.y.rows, -of_y / 2)
         return self._replace(x=self.x._replace(rows=x_rows), y=self.y._replace(rows=y_rows))
 
-    def independent_potentials(self) -> Floats:
-        """Those of `y`, less its offsets, for a balanced plan and an infinite epsilon."""
-        return _project(self.y.rows, -2 * _mean(self.x.rows, self.x.masses))
-
 
 def squared_distances(x: Cloud, y: Cloud) -> Cost:
     shift = x.centre - y.centre
     gap = shift + (x.mean - y.mean)
+    # The guess is exact, as epsilon falls, if `x` is a shifted and scaled copy of `y`.
+    scale = np.sqrt(x.variance) / np.sqrt(y.variance) if y.variance else 0.0
     return Cost(
         Side(x.rows, x.masses, x.norms + _project(x.rows, 2 * shift) + shift @ shift),
         Side(y.rows, y.masses, y.norms - _project(y.rows, 2 * shift)),
         x.variance + y.variance,
         float(gap @ gap),
+        _project(y.rows, 2 * (scale * y.mean - x.mean)) - scale * y.norms,
     )
 
 

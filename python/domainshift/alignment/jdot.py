@@ -33,7 +33,7 @@ class _JDOT(WeightedFit, MetaEstimatorMixin):
         estimator: Any,
         *,
         alpha: float = 0.1,
-        epsilon: float = 0.01,
+        epsilon: float = 0.03,
         rho: float | None = None,
         n_rounds: int = 5,
         tol: float = 1e-3,
@@ -134,7 +134,7 @@ class JDOTClassifier(_JDOT, TargetClassifier):
     alpha : float in [0, 1), default=0.1
         The cost is `alpha` times the loss, plus `1 - alpha` times the squared distance as a share
         of its mean. That mean is limited as in `OptimalTransport`.
-    epsilon : float, default=0.01
+    epsilon : float, default=0.03
         The weight of the plan's entropy against that cost.
     rho : float, default=None
         For a changed mix of classes: lets source rows send more or less than their mass, at this
@@ -226,7 +226,7 @@ class JDOTRegressor(_JDOT, TargetRegressor):
         The cost is `alpha` times the squared error, as a share of its mean between two source rows,
         plus `1 - alpha` times the squared distance as a share of its mean. That mean is limited as
         in `OptimalTransport`.
-    epsilon : float, default=0.01
+    epsilon : float, default=0.03
         The weight of the plan's entropy against that cost. A larger one draws the responses towards
         their mean.
     rho : float, default=None

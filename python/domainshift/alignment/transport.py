@@ -30,7 +30,7 @@ from domainshift._compute.transport_cost import (
 )
 from domainshift._inputs.domains import check_domains, find_target, fitted_groups
 from domainshift._inputs.frames import require_same_order
-from domainshift._inputs.labels import check_classes, check_weights
+from domainshift._inputs.labels import UNLABELLED, check_classes, check_weights
 from domainshift._inputs.matrices import (
     check_fit_matrix,
     check_new_matrix,
@@ -202,6 +202,8 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         labels = np.zeros(n_rows, np.int64)
         if check_number("class_penalty", self.class_penalty, at_least=0):
             labels = check_classes(y, n_rows).codes
+            if labels[codes != target].max() == UNLABELLED:
+                raise ValueError("class_penalty needs source rows with a class, but y gives none.")
 
         if self.direction == "to_source":
             sources = {target: codes != target}
@@ -256,7 +258,8 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         cost = cost.relaxed(check_rho(self.rho) * unit, np.inf)
         found = solve(cost, epsilon, limits)
         self.n_iter_ = max(self.n_iter_, found.n_iter)
-        if self.class_penalty:
+        is_penalised = self.class_penalty > 0 and labels.max() != UNLABELLED
+        if is_penalised:
             weight = self.class_penalty * unit
             cost, found = _keep_classes_apart(cost, found, labels, weight, epsilon, limits)
         if self.direction == "to_target":
@@ -266,7 +269,7 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
             moving, staying, own, other = target, source, cost.y, cost.x
             terms = other.terms(found.x_potentials, epsilon)
         move = EntropicMap(moving.centre, other.rows, staying.centre, terms, epsilon)
-        if not self.class_penalty:
+        if not is_penalised:
             return move
         columns = to_dense(own.rows[:, len(moving.centre) :]).copy()
         return move._replace(fitted=moving.rows, penalty_columns=columns)
@@ -284,7 +287,7 @@ def _keep_classes_apart(
     plain: Cost, found: Solution, labels: Integers, weight: float, epsilon: float, limits: Limits
 ) -> tuple[Cost, Solution]:
     """Solve again and again, with the penalty's slope at the last plan added to the cost."""
-    members = 1.0 * (labels[:, None] == np.unique(labels[labels >= 0]))
+    members = 1.0 * (labels[:, None] == np.unique(labels[labels != UNLABELLED]))
     cost = plain
     for _ in progress(range(1, _CLASS_ROUNDS), "Class penalty"):
         shares = carried_to_y(cost, found, epsilon, members)
