@@ -66,13 +66,25 @@ def test_each_source_has_the_entropic_map_to_the_target(rho, rng):
 @pytest.mark.parametrize("rho", [None, 0.3])
 def test_the_target_has_the_entropic_map_to_the_pooled_sources(rho, rng):
     X, _, domains = site_data()
-    step = ds.OptimalTransport(direction="to_source", rho=rho, tol=1e-11).fit(X, domains=domains)
+    step = ds.OptimalTransport(direction="to_source", keep_spread=False, rho=rho, tol=1e-11)
+    step.fit(X, domains=domains)
     new, sources = rng.normal(size=(70, 6)), X[domains != "target"]
     C = cdist(sources, X[domains == "target"], "sqeuclidean")
     f = oracle.sinkhorn(C, 0.1 * C.mean(), rho=(rho and rho * C.mean(), None)).f
     want = oracle.entropic_map(new, sources, f, 0.1 * C.mean())
     assert_close(step.transform(new, domains="target"), want)
     assert np.array_equal(step.transform(new, domains="b"), new)
+
+
+@pytest.mark.parametrize("settings", [{"keep_spread": True}, {"direction": "to_source"}])
+def test_moved_rows_can_keep_the_spread_of_the_other_side(settings, rng):
+    X, Y = rng.normal(size=(40, 4)), rng.exponential(size=(40, 4))
+    sides = ["source", "target"][:: 1 if "keep_spread" in settings else -1]
+    step, domains = ds.OptimalTransport(2, **settings, **EXACT), np.repeat(sides, 40)
+    plain = oracle.barycentres(oracle.sinkhorn(cdist(X, Y, "sqeuclidean"), 2).plan, Y) - Y.mean(0)
+    want = Y.mean(0) + plain * np.sqrt(Y.var(0).sum() / plain.var(0).sum())
+    assert_close(step.fit_transform(np.vstack([X, Y]), domains=domains)[:40], want)
+    assert_close(step.fit_transform(np.vstack([0 * X, Y]), domains=domains)[0], Y.mean(0))
 
 
 @each_direction
@@ -85,7 +97,9 @@ def test_the_class_penalty_matches_its_formula(direction, container):
     for _ in range(10):
         plan = oracle.sinkhorn(cost, 4).plan
         cost = C + members @ (0.5 / (2 * np.sqrt(oracle.barycentres(plan.T, members) + 2e-3))).T
-    step = ds.OptimalTransport(4, direction=direction, class_penalty=0.5, **EXACT)
+    step = ds.OptimalTransport(
+        4, direction=direction, keep_spread=False, class_penalty=0.5, **EXACT
+    )
     moved = step.fit_transform(container(X), y, domains=np.where(source, "source", "target"))
     if direction == "to_target":
         assert_close(moved[source], oracle.barycentres(plan, X[~source]))
@@ -159,6 +173,7 @@ def test_only_the_map_to_the_source_serves_a_frozen_model(rng):
     ("settings", "arguments", "cause"),
     [
         ({"epsilon": 0}, {}, "epsilon must be"),
+        ({"keep_spread": "yes"}, {}, "keep_spread must be"),
         ({"rho": -1}, {}, "rho must be"),
         ({"direction": "back"}, {}, "direction must be"),
         ({"class_penalty": -1}, {}, "class_penalty must be"),

@@ -49,12 +49,13 @@ def check_rho(rho: object) -> float:
 
 
 class Solution(NamedTuple):
-    """The potentials leave out their side's offsets."""
+    """The potentials leave out their side's offsets. The marginals are `mass` times the shares."""
 
     x_potentials: Floats
     y_potentials: Floats
-    x_marginal: Floats
-    y_marginal: Floats
+    x_shares: Floats
+    y_shares: Floats
+    mass: float
     objective: float
     error: float
     n_iter: int
@@ -85,12 +86,12 @@ def solve(
     if x_kept.all() and y_kept.all():
         return found
     # Rows without mass change nothing, and have the potentials of any new row.
-    x_marginal, y_marginal = np.zeros(len(x_kept)), np.zeros(len(y_kept))
-    x_marginal[x_kept], y_marginal[y_kept] = found.x_marginal, found.y_marginal
+    x_shares, y_shares = np.zeros(len(x_kept)), np.zeros(len(y_kept))
+    x_shares[x_kept], y_shares[y_kept] = found.x_shares, found.y_shares
     x_potentials = _reply(cost.x, kept.y, found.y_potentials, epsilon)
     y_potentials = _reply(cost.y, kept.x, found.x_potentials, epsilon)
     x_potentials[x_kept], y_potentials[y_kept] = found.x_potentials, found.y_potentials
-    return Solution(x_potentials, y_potentials, x_marginal, y_marginal, *found[4:])
+    return Solution(x_potentials, y_potentials, x_shares, y_shares, *found[4:])
 
 
 def _solve(
@@ -131,7 +132,7 @@ def _kernel_space(n: int, m: int, dtype: np.dtype[Any], megabytes: float) -> Flo
 
 def _restore_mass(
     cost: Cost, epsilon: float, potentials: Floats, minima: Floats, y_shares: Floats
-) -> tuple[Floats, Floats, Floats, Floats, float]:
+) -> tuple[Floats, Floats, Floats, Floats, float, float]:
     """The kernel scales the plan to a mass of 1. Find the true mass, and potentials to match."""
     x, y = cost.x, cost.y
     x_rho, x_values = x.rho + epsilon, minima + x.offsets
@@ -140,12 +141,14 @@ def _restore_mass(
     total, rho = of_x + of_y, x_rho + y.rho
     if math.isinf(x.rho):
         shift = 0.0 if math.isinf(y.rho) else -of_y
-        return minima - shift, potentials + shift, x.masses, y_shares, total
+        return minima - shift, potentials + shift, x.masses, y_shares, 1.0, total
+    if not math.isinf(rho):  # The mass is at most 1, which an unfinished solution may not show.
+        total = max(total, 0.0)
     mass, shift = math.exp(-total / rho), of_x - total * x_rho / rho
     x_shares = softmax(np.log(x.masses) - x_values / x_rho)
     objective = total if math.isinf(rho) else -rho * math.expm1(-total / rho)
     x_potentials = (x_values - shift) * x.rho / x_rho - x.offsets
-    return x_potentials, potentials + shift, mass * x_shares, mass * y_shares, objective
+    return x_potentials, potentials + shift, x_shares, y_shares, mass, objective
 
 
 def _soft_mean(values: Floats, masses: Floats, rho: float) -> float:

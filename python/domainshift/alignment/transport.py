@@ -1,10 +1,12 @@
 """Moving one domain onto another by entropic optimal transport."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
+from sklearn.utils.extmath import row_norms
 
 from domainshift._compute.algebra import IN_BATCHES, copy_dense
 from domainshift._compute.batches import row_batches
@@ -38,7 +40,7 @@ from domainshift._inputs.matrices import (
     with_common_dtype,
 )
 from domainshift._inputs.names import name_array
-from domainshift._inputs.parameters import check_choice, check_flag, check_number
+from domainshift._inputs.parameters import check_choice, check_flag, check_number, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift._stored.records import from_plain, to_plain
@@ -46,6 +48,7 @@ from domainshift.base import DomainTransformer, serial_fit
 
 # The class penalty is linearised so many times. Its slope is kept finite by adding to each share.
 _CLASS_ROUNDS, _ADDED_SHARE = 10, 2e-3
+_LEAST_SPREAD = 1e-6
 
 
 class EntropicMap(NamedTuple):
@@ -53,9 +56,11 @@ class EntropicMap(NamedTuple):
 
     centre: Floats
     anchors: Matrix
-    anchor_centre: Floats
     terms: Floats
     epsilon: float
+    # The mean is multiplied by the first, and the second is added.
+    stretch: float
+    offset: Floats
     # With a class penalty, the fitted rows, and the columns by which the penalty extends them.
     fitted: Matrix = None
     penalty_columns: Floats | None = None
@@ -68,7 +73,8 @@ class EntropicMap(NamedTuple):
                 rows, self.penalty_columns[nearest_rows(rows, self.fitted, 1)[:, 0]]
             )
         moved = soft_averages(rows, anchors, self.terms, self.epsilon, anchors)[:, : X.shape[1]]
-        moved += self.anchor_centre.astype(moved.dtype)
+        moved *= self.stretch
+        moved += self.offset.astype(moved.dtype)
         return moved
 
 
@@ -89,6 +95,9 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
     direction : {"to_target", "to_source"}, default="to_target"
         Move each source onto the target, or move the target onto the pooled sources. The other rows
         stay as they are, so `"to_source"` can stand before a `FrozenEstimator`.
+    keep_spread : "auto" or bool, default="auto"
+        Stretches the moved rows about their mean, by one factor, to the total variance of the rows
+        that they average. `"auto"` does so towards the source, whose model expects that spread.
     rho : float, default=None
         For a changed mix of classes: lets source rows send more or less than their mass, at this
         weight on the KL divergence, in the units of `epsilon`. Try 0.1. By default all is sent.
@@ -143,6 +152,7 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         epsilon: float = 0.1,
         *,
         direction: str = "to_target",
+        keep_spread: bool | str = "auto",
         rho: float | None = None,
         class_penalty: float = 0.0,
         relative: bool = True,
@@ -153,6 +163,7 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
     ) -> None:
         self.epsilon = epsilon
         self.direction = direction
+        self.keep_spread = keep_spread
         self.rho = rho
         self.class_penalty = class_penalty
         self.relative = relative
@@ -190,6 +201,8 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
             The fitted estimator.
         """
         check_choice("direction", self.direction, ("to_target", "to_source"))
+        if not is_option(self.keep_spread, "auto"):
+            check_flag("keep_spread", self.keep_spread)
         X = check_fit_matrix(self, X, domains, y=y, min_rows=2)
         require_same_order(y=y, domains=domains, sample_weight=sample_weight)
         names, codes = check_domains(domains, n_rows := X.shape[0])
@@ -262,17 +275,21 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         if is_penalised:
             weight = self.class_penalty * unit
             cost, found = _keep_classes_apart(cost, found, labels, weight, epsilon, limits)
-        if self.direction == "to_target":
+        if is_forward := self.direction == "to_target":
             moving, staying, own, other = source, target, cost.x, cost.y
             terms = other.terms(found.y_potentials, epsilon)
         else:
             moving, staying, own, other = target, source, cost.y, cost.x
             terms = other.terms(found.x_potentials, epsilon)
-        move = EntropicMap(moving.centre, other.rows, staying.centre, terms, epsilon)
-        if not is_penalised:
-            return move
-        columns = to_dense(own.rows[:, len(moving.centre) :]).copy()
-        return move._replace(fitted=moving.rows, penalty_columns=columns)
+        move = EntropicMap(moving.centre, other.rows, terms, epsilon, 1.0, staying.centre)
+        if is_penalised:
+            columns = to_dense(own.rows[:, len(moving.centre) :]).copy()
+            move = move._replace(fitted=moving.rows, penalty_columns=columns)
+        keeps_spread = not is_forward if is_option(self.keep_spread, "auto") else self.keep_spread
+        if keeps_spread:
+            shares = [found.x_shares, found.y_shares][:: 1 if is_forward else -1]
+            move = _with_spread_kept(move, own.rows, staying, *shares)
+        return move
 
     def _dense_output_width(self, n_features: int) -> int:
         return n_features
@@ -281,6 +298,21 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.class_penalty != 0
         return tags
+
+
+def _with_spread_kept(
+    move: EntropicMap, rows: Matrix, anchors: Cloud, shares: Floats, anchor_shares: Floats
+) -> EntropicMap:
+    """Compare the two variances with each row weighed by its share of the plan."""
+    width = len(anchors.centre)
+    mean = anchor_shares @ anchors.rows
+    wanted, found = anchor_shares @ anchors.norms - mean @ mean, 0.0
+    for batch in row_batches(len(shares), width):
+        moved = soft_averages(rows[batch], move.anchors, move.terms, move.epsilon, anchors.rows)
+        found += shares[batch] @ row_norms(moved - mean, squared=True)
+    # Rows that all go to one point differ only by the error of the marginals, or by rounding.
+    stretch = math.sqrt(wanted / found) if wanted > found > _LEAST_SPREAD * wanted else 1.0
+    return move._replace(stretch=stretch, offset=move.offset + (1 - stretch) * mean)
 
 
 def _keep_classes_apart(

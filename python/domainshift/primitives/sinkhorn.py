@@ -162,11 +162,11 @@ def sinkhorn(
             found.objective,
             epsilon,
             (found.x_potentials + x.offsets, found.y_potentials + y.offsets),
-            (found.x_marginal, found.y_marginal),
+            (found.mass * found.x_shares, found.mass * found.y_shares),
             found.error,
             found.n_iter,
             (x.rows, y.rows, terms),
-            float(found.x_marginal @ x.offsets + found.y_marginal @ beyond_terms),
+            found.mass * float(found.x_shares @ x.offsets + found.y_shares @ beyond_terms),
         )
 
 
