@@ -3,17 +3,21 @@
 from importlib import import_module
 from types import ModuleType
 
-from domainshift import bounds, datasets
+from domainshift import bounds, datasets, learners
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
+from domainshift.alignment.columns import ColumnAligner
 from domainshift.alignment.coral import CORAL
+from domainshift.alignment.harmony import Harmony
 from domainshift.alignment.jda import JDA
 from domainshift.alignment.jdot import JDOTClassifier, JDOTRegressor
+from domainshift.alignment.linear_monge import LinearMonge
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
 from domainshift.alignment.transport import OptimalTransport
 from domainshift.auto.classifier import AutoAdaptClassifier
+from domainshift.auto.estimators import AutoAdaptClassifier, AutoAdaptRegressor
 from domainshift.base import (
     DomainEstimator,
     DomainTransformer,
@@ -21,6 +25,7 @@ from domainshift.base import (
     TargetClassifier,
     TargetRegressor,
 )
+from domainshift.distances.lisi import lisi
 from domainshift.distances.mmd import mmd
 from domainshift.distances.pairwise import domain_distances
 from domainshift.distances.permutation import MMDTestResult, mmd_test
@@ -58,11 +63,13 @@ from domainshift.robust.group_dro import GroupDROClassifier, GroupDRORegressor
 from domainshift.robust.irm import IRMClassifier, IRMRegressor
 from domainshift.robust.scaled_posterior import ScaledPosteriorClassifier, ScaledPosteriorRegressor
 from domainshift.self_training.pseudo_label import PseudoLabelClassifier
+from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
 from domainshift.sharing.co_regularized import CoRegularizedClassifier, CoRegularizedRegressor
 from domainshift.sharing.easy_adapt import EasyAdapt, easy_adapt_gram
 from domainshift.sharing.prior import PriorClassifier, PriorRegressor
 from domainshift.weighting.importance import ImportanceWeights
 from domainshift.weighting.label_shift import LabelShiftClassifier
+from domainshift.weighting.tradaboost import TrAdaBoostClassifier, TrAdaBoostRegressor
 
 __version__ = "0.1.0"
 
@@ -74,8 +81,10 @@ __all__ = [
     "SCL",
     "TCA",
     "AutoAdaptClassifier",
+    "AutoAdaptRegressor",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
+    "ColumnAligner",
     "Comparison",
     "ConstrainedBayesClassifier",
     "ConstrainedBayesRegressor",
@@ -89,6 +98,7 @@ __all__ = [
     "EasyAdapt",
     "GroupDROClassifier",
     "GroupDRORegressor",
+    "Harmony",
     "IRMClassifier",
     "IRMRegressor",
     "ImportanceWeights",
@@ -96,6 +106,7 @@ __all__ = [
     "JDOTRegressor",
     "LabelShiftClassifier",
     "LabelledOnly",
+    "LinearMonge",
     "MDAClassifier",
     "MMDTestResult",
     "Moments",
@@ -106,6 +117,7 @@ __all__ = [
     "ScaledPosteriorClassifier",
     "ScaledPosteriorRegressor",
     "ScatterMatrices",
+    "SelfTrainedRidgeClassifier",
     "Sensitivity",
     "ShiftReport",
     "SinkhornResult",
@@ -113,6 +125,8 @@ __all__ = [
     "SubspaceAlignment",
     "TargetClassifier",
     "TargetRegressor",
+    "TrAdaBoostClassifier",
+    "TrAdaBoostRegressor",
     "TraceSimilarity",
     "bounds",
     "compare",
@@ -125,6 +139,8 @@ __all__ = [
     "gram_dot",
     "h_divergence",
     "importance_weighted_score",
+    "learners",
+    "lisi",
     "make_pipeline",
     "marginalized_denoiser",
     "mmd",

@@ -59,10 +59,11 @@ def test_standard_scaling_ignores_each_columns_unit_and_origin(rng):
     results = [
         ds.PseudoLabelClassifier(scaling="standard")
         .fit(rows[:60], y[:60], X_target=rows[60:])
-        .predict_proba(rows)
+        .decision_function(rows)
         for rows in (X, moved)
     ]
-    assert_close(*results, 1e-5)
+    # The calibrating factor comes from folds that depend on the values.
+    assert_close(*(scores / scores.std() for scores in results), 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -79,3 +80,10 @@ def test_classes_without_any_spread(rng):
     model = ds.PseudoLabelClassifier().fit(X, ["a", "b"], X_target=X[:1])
     assert model.predict(X, domains="source").tolist() == ["a", "b"]
     assert model.target_mix_[0] > 0.5
+
+
+class TestSelfTrainedRidgeClassifier(Conventions):
+    estimator = ds.SelfTrainedRidgeClassifier()
+    target = "unlabelled"
+    tolerance = 2e-2  # sparse columns are weighed before each domain is centred
+    float32_tolerance = 5e-3

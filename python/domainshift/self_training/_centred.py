@@ -67,6 +67,12 @@ class Centred(NamedTuple):
     def take(self, rows: Array | slice) -> "Centred":
         return Centred(self.base[rows], self.left[rows], self.right)
 
+    def averaged(self, averages: sp.csr_array) -> "Centred":
+        averages = averages.astype(self.base.dtype)
+        base = averages @ self.base
+        base = base.sorted_indices() if sp.issparse(base) else base
+        return Centred(base, averages @ self.left, self.right)
+
     def minus(self, centres: Floats, groups: Integers) -> "Centred":
         moved = Centred.of(self.base, centres, None, groups)
         return Centred(
@@ -95,6 +101,10 @@ class Centred(NamedTuple):
         twice_cross = 2 * algebra.affine(self.base, self.right.T)
         extra = algebra.multiply(self.left, algebra.outer_product(self.right)) - twice_cross
         return np.maximum(squares + np.einsum("ij,ij->i", self.left, extra), 0)
+
+    def outermost_first(self) -> Integers:
+        """Return an order of the rows that does not depend on the units that they came in."""
+        return np.argsort(-self.squares().round(4), kind="stable")
 
     def means(self, groups: Integers | None = None, n_groups: int = 1) -> Floats:
         means = group_means(self.base, groups, n_groups)

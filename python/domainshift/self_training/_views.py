@@ -9,6 +9,7 @@ from domainshift._compute.algebra import multiply, rescale
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
 from domainshift._features.landmarks import feature_blocks
+from domainshift._features.row_groups import N_OFFERED, group_averages
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.moments import group_means, means_and_variances
@@ -59,12 +60,18 @@ class ViewMap(NamedTuple):
     kernel_centres: Floats
 
     def __call__(self, X: Matrix, domains: Integers) -> Views:
-        X = (sp.csr_array(X) if self.sparse else to_dense(X)).astype(self.landmarks.base.dtype)
-        wide, metric = _normalise(
-            self.units, self.units.apply(X), domains, self.centres, self.scales, self.floor
-        )
+        wide, metric = self._normalised(X, domains)
         kernel = _kernel_components(metric, self.landmarks, self.gamma, self.nystroem)
         return self.finish(wide, metric, kernel, domains)
+
+    def wide(self, X: Matrix, domains: Integers) -> Centred:
+        """Return that view alone."""
+        return self._normalised(X, domains)[0].minus(self.wide_centres, domains)
+
+    def _normalised(self, X: Matrix, domains: Integers) -> tuple[Centred, Centred]:
+        X = (sp.csr_array(X) if self.sparse else to_dense(X)).astype(self.landmarks.base.dtype)
+        base = self.units.apply(X)
+        return _normalise(self.units, base, domains, self.centres, self.scales, self.floor)
 
     def finish(self, wide: Centred, metric: Centred, kernel: Floats, domains: Integers) -> Views:
         wide = wide.minus(self.wide_centres, domains)
@@ -73,7 +80,7 @@ class ViewMap(NamedTuple):
 
 
 def fit_views(
-    sample: Sample, units: Units, n_components: int = N_COMPONENTS, mix: Floats | None = None
+    sample: Sample, units: Units, n_components: int, mix: Floats | None
 ) -> tuple[ViewMap, Views, Floats]:
     """The map, the sample's views, and the target's class mix, at which sources are centred."""
     _require_memory(sample.X, n_components)
@@ -92,7 +99,10 @@ def fit_views(
     evened = wide.minus(wide_centres, sample.domains).times_rows(np.repeat(sizes**-0.5, sizes))
     axes = principal_axes(evened, n_components)
 
-    landmarks = metric.take(evenly(len(sample.labels), N_LANDMARKS))
+    n_rows = len(sample.labels)
+    seeds = metric.take(evenly(n_rows, N_LANDMARKS))
+    near = seeds.nearest(min(N_OFFERED, n_rows), metric)[seeds.outermost_first()]
+    landmarks = metric.averaged(group_averages(near, n_rows))
     gamma = 1 / float(metric.squares().mean() + TINY)
     gram = landmarks.by_distances(landmarks, lambda distances, _: _rbf(distances, gamma))
     nystroem = inverse_root(gram, 1e-5)[:, -n_components:]

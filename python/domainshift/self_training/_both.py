@@ -1,0 +1,21 @@
+"""Both self-trained classifiers from one set of views, which cost most of either's fit."""
+
+from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Floats, Name
+from domainshift.self_training._base import SelfTrainer
+from domainshift.self_training.pseudo_label import PseudoLabelClassifier
+from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
+
+
+def fit_both(
+    rows: Stack, target: Name, scaling: str, mix: Floats | None
+) -> tuple[list[SelfTrainer], list[float]]:
+    """Return the two, and the weight that each deserves. Without `mix`, they estimate it."""
+    clusters = PseudoLabelClassifier(scaling=scaling, target_domain=target)
+    ridge = SelfTrainedRidgeClassifier(scaling=scaling, target_domain=target)
+    sample, views, check = clusters._fit_views(clusters.n_components, *rows[:3], mix=mix)
+    settings = clusters.get_params()
+    ridge.__dict__.update({k: value for k, value in vars(clusters).items() if k not in settings})
+    for model in (clusters, ridge):
+        model._train(sample, views, check)
+    return [clusters, ridge], [check.cluster_share, 1 - check.cluster_share]
