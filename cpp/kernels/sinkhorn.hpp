@@ -63,8 +63,8 @@ std::pair<Index, double> sinkhorn(const TransportSide<T> &x, const TransportSide
   const SerialBlas scope(work_per_value * n * m);
   SinkhornSweep<T> sweep(x, y.rows, epsilon, stored);
   WantedShares<T> wanted(y);
-  Anderson anderson(y.masses, m);
-  std::vector<double> terms(m), log_shares(m), step(m);
+  Anderson anderson(y.masses, m, epsilon);
+  std::vector<double> terms(m), log_shares(m), step(m), gradient(m);
   double least_accepted = 0;
   bool extrapolated = false;
   for (Index done = 1;; ++done) {
@@ -75,9 +75,9 @@ std::pair<Index, double> sinkhorn(const TransportSide<T> &x, const TransportSide
     const double of_y = wanted.update(potentials);
     const double of_x = std::isinf(x.rho) ? std::transform_reduce(minima, minima + n, x.masses, 0.0)
                                           : -(x.rho + epsilon) * log_mass;
-    const double error =
-        std::transform_reduce(shares, shares + m, wanted.shares.begin(), 0.0, std::plus(),
-                              [](double a, double b) { return std::abs(a - b); });
+    double error = 0;
+    for (Index j = 0; j < m; ++j)
+      error += std::abs(gradient[j] = wanted.shares[j] - shares[j]);
     if (error <= settings.tolerance || done == settings.most_sweeps)
       return {done, error};
     // A plain step never lowers the dual objective.
@@ -97,7 +97,8 @@ std::pair<Index, double> sinkhorn(const TransportSide<T> &x, const TransportSide
     for (Index j = 0; j < m; ++j)
       step[j] = damping * epsilon * (wanted.logs[j] - log_shares[j]);
     // The last sweep could not take a bad guess back.
-    extrapolated = anderson.advance(potentials, step.data(), done + 1 < settings.most_sweeps);
+    extrapolated =
+        anderson.advance(potentials, step.data(), gradient.data(), done + 1 < settings.most_sweeps);
   }
 }
 } // namespace domainshift

@@ -16,7 +16,6 @@ from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
 from domainshift.alignment.transport import OptimalTransport
-from domainshift.auto.classifier import AutoAdaptClassifier
 from domainshift.auto.estimators import AutoAdaptClassifier, AutoAdaptRegressor
 from domainshift.base import (
     DomainEstimator,

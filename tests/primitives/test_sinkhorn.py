@@ -99,6 +99,14 @@ def test_a_small_epsilon_converges(rho, dtype):
     assert distance(plan, np.exp(exponents) / 300**2) < 1e-3 * plan.sum()
 
 
+@pytest.mark.parametrize("epsilon", [0.03, 0.01, 0.003])
+def test_rows_with_few_distinct_values_converge(epsilon, dtype, rng):
+    """Plain steps would take thousands of iterations to carry a little mass between them."""
+    for _ in range(5):
+        for X, Y in (rng.poisson(0.03, (2, 150, 2)), rng.integers(2, size=(2, 140, 3))):
+            assert ds.sinkhorn(X.astype(dtype), Y.astype(dtype), epsilon=epsilon).n_iter < 500
+
+
 @pytest.mark.parametrize("far", [30, 1e4])
 @pytest.mark.parametrize("side", [0, 1])
 def test_an_outlier_gets_its_mass(side, far, dtype):

@@ -58,9 +58,13 @@ class SinkhornResult:
     _softmax: tuple[Matrix, Matrix, Floats] = field(repr=False)
     _remaining_cost: float = field(repr=False)
 
-    @cached_property
+    @property
     def cost(self) -> float:
         """The plan's total squared distance."""
+        return self._cost
+
+    @cached_property
+    def _cost(self) -> float:
         means = np.empty(len(self.marginals[0]))
         soft_minima(*self._softmax, self.epsilon, mean_costs=means)
         return max(float(self.marginals[0] @ means) + self._remaining_cost, 0.0)
