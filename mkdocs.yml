@@ -28,6 +28,7 @@ nav:
       - scl.md
       - harmony.md
       - subspaces.md
+      - transport.md
       - weighting.md
       - feature-sharing.md
       - constrained-bayes.md

@@ -88,6 +88,7 @@ PYBIND11_MODULE(_core, module) {
   bind_row_sums(module);
   bind_sampler(module);
   bind_site_effects(module);
+  bind_transport(module);
   bind_whitening(module);
 }
 } // namespace domainshift::bindings
