@@ -20,7 +20,7 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, choosing.md, comparing.md, plots.md, own-step.md]
+  - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, automatic.md, choosing.md, comparing.md, plots.md, own-step.md]
   - Methods:
       - mda.md
       - msda-and-coral.md
