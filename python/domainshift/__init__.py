@@ -7,13 +7,16 @@ from domainshift import bounds, datasets, learners
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.columns import ColumnAligner
+from domainshift.alignment.combat import ComBat
 from domainshift.alignment.coral import CORAL
 from domainshift.alignment.harmony import Harmony
 from domainshift.alignment.jda import JDA
+from domainshift.alignment.jdot import JDOTClassifier, JDOTRegressor
 from domainshift.alignment.linear_monge import LinearMonge
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.alignment.subspace_alignment import SubspaceAlignment
 from domainshift.alignment.tca import TCA
+from domainshift.alignment.transport import OptimalTransport
 from domainshift.auto.estimators import AutoAdaptClassifier, AutoAdaptRegressor
 from domainshift.base import (
     DomainEstimator,
@@ -46,6 +49,7 @@ from domainshift.primitives.denoiser import marginalized_denoiser
 from domainshift.primitives.gram import gram, gram_dot
 from domainshift.primitives.moments import Moments, moments
 from domainshift.primitives.scatter import ScatterMatrices, scatter_matrices
+from domainshift.primitives.sinkhorn import SinkhornResult, sinkhorn, sinkhorn_divergence
 from domainshift.primitives.whitening import coral, whitening_matrix
 from domainshift.representation.mda import MDA
 from domainshift.representation.mda_classifier import MDAClassifier
@@ -82,6 +86,7 @@ __all__ = [
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
     "ColumnAligner",
+    "ComBat",
     "Comparison",
     "ConformalClassifier",
     "ConformalRegressor",
@@ -101,12 +106,15 @@ __all__ = [
     "IRMClassifier",
     "IRMRegressor",
     "ImportanceWeights",
+    "JDOTClassifier",
+    "JDOTRegressor",
     "LabelShiftClassifier",
     "LabelledOnly",
     "LinearMonge",
     "MDAClassifier",
     "MMDTestResult",
     "Moments",
+    "OptimalTransport",
     "PriorClassifier",
     "PriorRegressor",
     "PseudoLabelClassifier",
@@ -116,6 +124,7 @@ __all__ = [
     "SelfTrainedRidgeClassifier",
     "Sensitivity",
     "ShiftReport",
+    "SinkhornResult",
     "StepRole",
     "SubspaceAlignment",
     "TargetClassifier",
@@ -146,6 +155,8 @@ __all__ = [
     "scatter_matrices",
     "sensitivity_analysis",
     "shift_report",
+    "sinkhorn",
+    "sinkhorn_divergence",
     "step_role",
     "trace_similarity",
     "whitening_matrix",

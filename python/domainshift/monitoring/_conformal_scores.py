@@ -23,9 +23,10 @@ def fewest_rows(confidence: float) -> int:
 
 def ranked(scores: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
     """Return the sorted scores with infinity last, and the weight up to each finite one."""
+    if weights is None:
+        return np.append(np.sort(scores), np.inf), np.arange(1.0, len(scores) + 1)
     order = np.argsort(scores)
-    totals = np.arange(1.0, len(scores) + 1) if weights is None else np.cumsum(weights[order])
-    return np.append(scores[order], np.inf), totals
+    return np.append(scores[order], np.inf), np.cumsum(weights[order])
 
 
 def quantile(scores: Floats, totals: Floats, confidence: float, new_weight: Any = 1.0) -> Any:

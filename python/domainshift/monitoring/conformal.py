@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -107,7 +108,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
             del self.n_features_in_
         self._confidence, self._weighing = float(self.confidence), None
         if is_known.sum() >= fewest_rows(self.confidence):
-            self._calibrate_on_target(part_of(rows, np.flatnonzero(is_known)), labels[is_known])
+            self._calibrate_on_target(rows.take(is_known), labels[is_known])
         elif is_source.any():
             self._calibrate_on_source(rows, labels[is_source], is_source, is_target)
             self.guarantee_ += says.unused_labels(int(is_known.sum()), self.confidence)
@@ -151,7 +152,10 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
                 "No source row has a label, so there is nothing to fit the model on. Add some, or "
                 "pass a fitted model as FrozenEstimator(model)."
             )
-        train = part_of(rows, np.flatnonzero(is_source if is_source.any() else is_target))
+        numbers = np.flatnonzero(is_source if is_source.any() else is_target)
+        # A frozen model reads none of them, so copying them all would only take time.
+        is_bare = isinstance(self.estimator, FrozenEstimator)
+        train = rows.take(numbers) if is_bare else part_of(rows, numbers)
         shown = None if is_frozen else _unlabelled(rows, is_target)
         self.estimator_ = fit_clone(self.estimator, train, shown, self.target_domain)
         if not is_classifier(self):
@@ -167,7 +171,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
         self.guarantee_ = says.target_labels(len(y), self.confidence)
 
     def _calibrate_on_source(self, rows: Stack, y: Array, is_source: Mask, is_target: Mask) -> None:
-        source, rng = part_of(rows, np.flatnonzero(is_source)), check_seed(self.random_state)
+        source, rng = rows.take(is_source), check_seed(self.random_state)
         confidence, n_domains = self.confidence, len(source.domains.names)
         if is_frozen := step_role(self.estimator).is_frozen:
             outputs = self._unseen_outputs(source)
