@@ -38,6 +38,8 @@ from domainshift.evaluation.label_free import (
 )
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
+from domainshift.monitoring.performance import PerformanceEstimator, estimate_performance
+from domainshift.monitoring.performance_result import PerformanceEstimate
 from domainshift.monitoring.report import shift_report
 from domainshift.monitoring.report_result import ShiftReport
 from domainshift.pipeline import DomainPipeline, LabelledOnly, make_pipeline
@@ -104,6 +106,8 @@ __all__ = [
     "MDAClassifier",
     "MMDTestResult",
     "Moments",
+    "PerformanceEstimate",
+    "PerformanceEstimator",
     "PriorClassifier",
     "PriorRegressor",
     "PseudoLabelClassifier",
@@ -127,6 +131,7 @@ __all__ = [
     "datasets",
     "domain_distances",
     "easy_adapt_gram",
+    "estimate_performance",
     "gram",
     "gram_dot",
     "h_divergence",

@@ -1,0 +1,110 @@
+"""Scores of a model against beliefs about the labels, and what each label would add to them.
+
+A belief has one row for each row of data. For a classifier it holds the probability of each class,
+and for a regressor the expected loss. A known label is a belief without doubt.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from domainshift._inputs.types import Array, Floats
+
+
+class Answers(NamedTuple):
+    """A model's predictions, as codes or numbers, and its `class_scores`, if it has classes."""
+
+    predicted: Array
+    scores: Floats
+
+    def take(self, rows: Array) -> "Answers":
+        return Answers(self.predicted[rows], self.scores[rows])
+
+
+class Score(NamedTuple):
+    """A value, and its gradient with respect to the beliefs, times the number of rows."""
+
+    value: float
+    slopes: Floats
+
+
+def _ratio(above: Floats, below: Floats, beliefs: Floats) -> Score:
+    total = float(np.sum(below * beliefs)) / len(beliefs)
+    if total == 0:
+        return Score(np.nan, np.zeros(beliefs.shape))
+    value = float(np.sum(above * beliefs)) / len(beliefs) / total
+    return Score(value, (above - value * below) / total + np.zeros(beliefs.shape))
+
+
+def _hits(answers: Answers) -> Floats:
+    return np.eye(answers.scores.shape[1])[answers.predicted]
+
+
+def _accuracy(answers: Answers, beliefs: Floats) -> Score:
+    return _ratio(_hits(answers), np.ones(1), beliefs)
+
+
+def _of_class(name: str, code: int) -> Callable[[Answers, Floats], Score]:
+    def score(answers: Answers, beliefs: Floats) -> Score:
+        is_true, is_called = 1.0 * (np.arange(beliefs.shape[1]) == code), _hits(answers)[:, [code]]
+        below = {"recall": is_true, "precision": is_called, "f1": (is_true + is_called) / 2}[name]
+        return _ratio(is_true * is_called, below, beliefs)
+
+    return score
+
+
+def _balanced_accuracy(answers: Answers, beliefs: Floats) -> Score:
+    hits, shares = _hits(answers), beliefs.mean(axis=0)
+    inverse = np.divide(1, shares, out=np.zeros(len(shares)), where=shares > 0)
+    recalls, n_present = (hits * beliefs).mean(axis=0) * inverse, np.count_nonzero(shares)
+    return Score(float(recalls.sum() / n_present), (hits - recalls) * inverse / n_present)
+
+
+def _roc_auc(answers: Answers, beliefs: Floats) -> Score:
+    """For more than two classes, the mean of each class that occurs against the rest."""
+    n_rows, n_classes = beliefs.shape
+    odds = answers.scores[:, 1] - answers.scores[:, 0]
+    values, slopes = [], np.zeros(beliefs.shape)
+    for code in range(n_classes) if n_classes > 2 else [1]:
+        ranks = np.unique(answers.scores[:, code] if n_classes > 2 else odds, return_inverse=True)[
+            1
+        ]
+        others = np.arange(n_classes) != code
+        own, rest = (np.bincount(ranks, b) for b in (beliefs[:, code], beliefs[:, others].sum(1)))
+        if own.any() and rest.any():
+            beaten = (np.cumsum(rest) - rest / 2) / rest.sum()
+            beating = 1 - (np.cumsum(own) - own / 2) / own.sum()
+            values.append(value := own @ beaten / own.sum())
+            slopes[:, code] += (beaten[ranks] - value) * n_rows / own.sum()
+            slopes[:, others] += (beating[ranks, None] - value) * n_rows / rest.sum()
+    return Score(float(np.mean(values)), slopes / len(values)) if values else Score(np.nan, slopes)
+
+
+def _mean_loss(answers: Answers, beliefs: Floats) -> Score:
+    return Score(float(beliefs.mean()), np.ones(beliefs.shape))
+
+
+class Metric(NamedTuple):
+    title: str
+    score: Callable[[Answers, Floats], Score]
+    # A regressor's score is this root of the mean of this power of its errors. 0 for a classifier.
+    power: int = 0
+    is_binary: bool = False
+    # Why it may have no value.
+    undefined: str = ""
+
+
+METRICS = {
+    "accuracy": Metric("accuracy", _accuracy),
+    "balanced_accuracy": Metric("balanced accuracy", _balanced_accuracy),
+    "roc_auc": Metric("AUC", _roc_auc, undefined="all rows are of one class"),
+    "sensitivity": Metric("sensitivity", _of_class("recall", 1), 0, True, "no row is positive"),
+    "specificity": Metric("specificity", _of_class("recall", 0), 0, True, "no row is negative"),
+    "precision": Metric(
+        "precision", _of_class("precision", 1), 0, True, "no row is predicted positive"
+    ),
+    "f1": Metric("F1", _of_class("f1", 1), 0, True, "no row is positive, or predicted to be"),
+    "mae": Metric("MAE", _mean_loss, 1),
+    "rmse": Metric("RMSE", _mean_loss, 2),
+}
