@@ -11,6 +11,8 @@ import numpy as np
 
 from domainshift._inputs.types import Array, Floats
 
+_NO_LOSS = 1e-200
+
 
 class Answers(NamedTuple):
     """A model's predictions, as codes or numbers, and its `class_scores`, if it has classes."""
@@ -28,6 +30,11 @@ class Score(NamedTuple):
     value: float
     slopes: Floats
 
+    def influences(self, beliefs: Floats) -> Floats:
+        """What each row adds to the value. Their variance over their number is the value's."""
+        parts = np.einsum("ij,ij->i", self.slopes, beliefs)
+        return parts - parts.mean()
+
 
 def _ratio(above: Floats, below: Floats, beliefs: Floats) -> Score:
     total = float(np.sum(below * beliefs)) / len(beliefs)
@@ -38,7 +45,7 @@ def _ratio(above: Floats, below: Floats, beliefs: Floats) -> Score:
 
 
 def _hits(answers: Answers) -> Floats:
-    return np.eye(answers.scores.shape[1])[answers.predicted]
+    return 1.0 * (answers.predicted[:, None] == np.arange(answers.scores.shape[1]))
 
 
 def _accuracy(answers: Answers, beliefs: Floats) -> Score:
@@ -67,9 +74,8 @@ def _roc_auc(answers: Answers, beliefs: Floats) -> Score:
     odds = answers.scores[:, 1] - answers.scores[:, 0]
     values, slopes = [], np.zeros(beliefs.shape)
     for code in range(n_classes) if n_classes > 2 else [1]:
-        ranks = np.unique(answers.scores[:, code] if n_classes > 2 else odds, return_inverse=True)[
-            1
-        ]
+        ranking = answers.scores[:, code] if n_classes > 2 else odds
+        ranks = np.unique(ranking, return_inverse=True)[1]
         others = np.arange(n_classes) != code
         own, rest = (np.bincount(ranks, b) for b in (beliefs[:, code], beliefs[:, others].sum(1)))
         if own.any() and rest.any():
@@ -93,6 +99,52 @@ class Metric(NamedTuple):
     is_binary: bool = False
     # Why it may have no value.
     undefined: str = ""
+
+    def truth(self, answers: Answers, y: Array) -> Floats:
+        """The beliefs that labels give. A classifier's are codes."""
+        if self.power:
+            return np.abs(y - answers.predicted)[:, None] ** self.power
+        return 1.0 * (y[:, None] == np.arange(answers.scores.shape[1]))
+
+    def stabilised(self, value: float, worth: float = np.inf) -> float:
+        """Map a value to the scale on which its noise does not depend on it, and more is better.
+
+        Given the rows that a rate is worth, it is first moved off 0 and 1 (Anscombe 1948).
+        """
+        if self.power:
+            return float(-np.log(np.maximum(value, _NO_LOSS)) / self.power)
+        rate = (np.clip(value, 0, 1) + 0.375 / worth) / (1 + 0.75 / worth)
+        return float(np.arcsin(np.sqrt(rate)))
+
+    def restored(self, point: float) -> float:
+        """The score, as users know it, at a point of that scale."""
+        if self.power:
+            error = float(np.exp(-point))
+            return error if error**self.power > np.sqrt(_NO_LOSS) else 0.0
+        return float(np.sin(np.clip(point, 0, np.pi / 2)) ** 2)
+
+    def noise(self, worth: float) -> float:
+        """The variance on that scale of a value that is worth so many rows."""
+        return 1 / (worth * (self.power or 2) ** 2)
+
+    def worth(self, answers: Answers, beliefs: Floats) -> float:
+        """The number of coin flips, or of exponential losses, whose mean is as noisy as the value.
+
+        For accuracy these are all rows, and for sensitivity the positive ones.
+        """
+        n_rows, n_classes = beliefs.shape
+        if self.power:
+            # A few more rows with normal errors keep a handful of alike losses from seeming exact.
+            squares = np.sum((beliefs / (beliefs.mean() or 1) - 1) ** 2)
+            normal = 2 if self.power == 2 else np.pi / 2 - 1
+            return float(n_rows * (n_rows + 3) / (squares + 4 * normal))
+        # With one more row's worth of doubt, a perfect value has a variance too.
+        beliefs = (n_rows * beliefs + 1 / n_classes) / (n_rows + 1)
+        value, slopes = self.score(answers, beliefs)
+        if (variance := np.sum(beliefs * slopes**2) / n_rows**2) > 1e-20:
+            return float(value * (1 - value) / variance)
+        # The predictions are all alike, and fix the value whatever the labels are.
+        return float(beliefs.sum(axis=0).min())
 
 
 METRICS = {
