@@ -120,10 +120,10 @@ def _unmatched_error(model: Any, rows: Stack) -> str | None:
         with warnings.catch_warnings(action="ignore"):
             for fold in range(_N_FOLDS):
                 test, train = everything[folds == fold], everything[folds != fold]
-                fitted = fit_clone(_unfrozen(model), part_of(rows, train))
+                fitted = fit_clone(unfrozen(model), part_of(rows, train))
                 full[test] = losses(fitted, test)
                 trained_on.append(losses(fitted, train).mean())
-                quarter[test] = losses(fit_clone(_unfrozen(model), part_of(rows, train[::4])), test)
+                quarter[test] = losses(fit_clone(unfrozen(model), part_of(rows, train[::4])), test)
     except Exception:  # a model that cannot be fitted again on these rows gives no evidence
         return None
     limit, on_own_rows = _least_error(guessing, quarter.mean(), full.mean()), np.mean(trained_on)
@@ -149,10 +149,10 @@ def _least_error(guessing: float, with_a_quarter: float, with_all: float) -> flo
     return min(with_all, 2 * with_all - with_a_quarter, guessing - lead * growth)
 
 
-def _unfrozen(model: Any) -> Any:
+def unfrozen(model: Any) -> Any:
     if isinstance(model, FrozenEstimator):
-        return _unfrozen(model.estimator)
+        return unfrozen(model.estimator)
     if isinstance(model, Pipeline):
         *steps, (name, last) = model.steps
-        return clone(model).set_params(steps=[*steps, (name, _unfrozen(last))])
+        return clone(model).set_params(steps=[*steps, (name, unfrozen(last))])
     return model

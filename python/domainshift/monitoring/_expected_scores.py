@@ -109,10 +109,11 @@ class Metric(NamedTuple):
     def stabilised(self, value: float, worth: float = np.inf) -> float:
         """Map a value to the scale on which its noise does not depend on it, and more is better.
 
-        Given the rows that a rate is worth, it is first moved off 0 and 1 (Anscombe 1948).
+        Given the rows that it is worth, this also removes the map's bias, which moves a rate off 0
+        and 1 (Anscombe 1948).
         """
         if self.power:
-            return float(-np.log(np.maximum(value, _NO_LOSS)) / self.power)
+            return float(-(np.log(np.maximum(value, _NO_LOSS)) + 0.5 / worth) / self.power)
         rate = (np.clip(value, 0, 1) + 0.375 / worth) / (1 + 0.75 / worth)
         return float(np.arcsin(np.sqrt(rate)))
 
@@ -122,6 +123,10 @@ class Metric(NamedTuple):
             error = float(np.exp(-point))
             return error if error**self.power > np.sqrt(_NO_LOSS) else 0.0
         return float(np.sin(np.clip(point, 0, np.pi / 2)) ** 2)
+
+    def rooted(self, value: float) -> float:
+        """The score, as users know it, from a value of `score`."""
+        return float(value ** (1 / (self.power or 1)))
 
     def noise(self, worth: float) -> float:
         """The variance on that scale of a value that is worth so many rows."""

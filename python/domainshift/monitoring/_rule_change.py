@@ -20,13 +20,14 @@ class Prior(NamedTuple):
     lean: float
 
 
-# From ten real tasks, by the likelihood of each one that was left out; see docs/estimating.md.
-OF_RATES, OF_ERRORS = Prior(0.08, -0.5), Prior(0.25, -0.5)
+# Set on ten real tasks, near the best likelihood of a task that was left out.
+OF_RATES, OF_ERRORS = Prior(0.08, -1.0), Prior(0.2, -0.5)
 # The logarithm of a task's spread is normal around the usual one, with this deviation.
 _TASKS_DIFFER = 0.75
 _STEPS = np.linspace(-3, 3, 13)
-# The rule can change although no row moved. Only labels can show that, so only they get this.
-_SURPRISE, _SURPRISE_SPREADS = 0.03, 6
+# The rule can change by several spreads although no row moved. Only labels can show that, so the
+# odds of such a surprise grow with their number, and are even at this many.
+_LABELS_TO_TAKE_OVER, _SURPRISE_SPREADS = 50, 3
 
 
 class Mixture(NamedTuple):
@@ -38,10 +39,19 @@ class Mixture(NamedTuple):
         """The distribution after adding an independent normal term."""
         return Mixture(self.log_weights, self.means + mean, self.variances + variance)
 
-    def with_surprise(self, prior: Prior) -> "Mixture":
+    def given_labels(
+        self, measured: float, variance: float, n_labels: int, prior: Prior
+    ) -> "Mixture":
+        """As `given`, but with a surprise allowed for, if the labels are a deviation or more off."""
+        weights = softmax(self.log_weights)
+        mean = weights @ self.means
+        total = weights @ (self.variances + (self.means - mean) ** 2) + variance
+        odds = (
+            np.clip((measured - mean) ** 2 / total - 1, 1e-12, 1) * n_labels / _LABELS_TO_TAKE_OVER
+        )
         wide = self.plus(0, (_SURPRISE_SPREADS * prior.spread) ** 2)
-        wide = wide._replace(log_weights=self.log_weights + np.log(_SURPRISE))
-        return Mixture(*map(np.append, self, wide))
+        wide = wide._replace(log_weights=self.log_weights + np.log(odds))
+        return Mixture(*map(np.append, self, wide)).given(measured, variance)
 
     def given(self, measured: float, variance: float) -> "Mixture":
         """The distribution after one measurement with normal noise."""

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 from sklearn.linear_model import Ridge
 
+from domainshift._compute.algebra import affine
+from domainshift._compute.native import serial_blas
 from domainshift._compute.sampling import row_keys
 from domainshift._inputs.labels import factorize
 from domainshift._inputs.slips import inner_fit
-from domainshift._inputs.types import Array, Floats, Integers
+from domainshift._inputs.types import Array, Floats, Integers, Matrix
 from domainshift._models.class_mix import Calibration, calibrate
 from domainshift._models.folds import folds_in_turn, stratified_folds
 from domainshift._models.outputs import scores_of_classes
+from domainshift.learners.encoder import WIDE
 from domainshift.learners.landmark_ridge import LandmarkRidgeClassifier, LandmarkRidgeRegressor
 from domainshift.monitoring._expected_scores import Answers, Metric
 
@@ -49,6 +52,12 @@ class Views(NamedTuple):
     beliefs: list[Floats]
 
 
+def commonest_columns(X: Matrix) -> Integers:
+    """The columns of sparse rows that are made dense for the second opinions."""
+    columns, counts = np.unique(X.indices, return_counts=True)
+    return np.sort(columns[np.argsort(-counts, kind="stable")[:WIDE]])
+
+
 def fit_opinions(metric: Metric, rows: Rows, y: Array) -> tuple[Opinions, Views]:
     """Cross-fit the models, and return their views of the rows that they did not learn from."""
     strata = np.zeros(len(y), np.int64) if metric.power else y
@@ -79,7 +88,8 @@ def ask_opinions(metric: Metric, opinions: Opinions, rows: Rows) -> Views:
 
 def _fit_fold(metric: Metric, rows: Rows, y: Array) -> dict[str, Any]:
     X, responses = rows.features, y[:, None] if metric.power else metric.truth(rows.answers, y)
-    ridge = Ridge(alpha=X.shape[1]).fit(X, responses)
+    with serial_blas:
+        ridge = Ridge(alpha=X.shape[1]).fit(X, responses)
     fold = {"coef": ridge.coef_.reshape(-1, X.shape[1]).T, "intercept": ridge.intercept_}
     if metric.power:
         predicted = rows.answers.predicted
@@ -110,7 +120,7 @@ def _outputs(fitted: list[dict[str, Any]], rows: Rows, folds: Integers) -> Float
     for number in np.unique(folds):
         fold, here = fitted[number], np.flatnonzero(folds == number)
         part = rows.take(here)
-        outputs[1, here] = part.features @ fold["coef"] + fold["intercept"]
+        outputs[1, here] = affine(part.features, fold["coef"]) + fold["intercept"]
         if not classifies:
             outputs[2, here, 0] = fold["kernel"].predict(part.features)
             outputs[3, here, 0] = fold["error"].predict(_with_predictions(fold, part))

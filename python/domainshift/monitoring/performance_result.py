@@ -1,11 +1,60 @@
-"""What `estimate_performance` returns."""
+"""What `estimate_performance` returns, and how it reads."""
 
+import math
+import textwrap
 from dataclasses import dataclass
 
+from domainshift._stored.state import VersionedState
+from domainshift.monitoring._expected_scores import METRICS
 
-@dataclass(frozen=True)
-class PerformanceEstimate:
-    """A model's estimated score on target rows, with an interval."""
+_LINE = 88
+# From this shift on, most rows have only their own domain's rows near them.
+_HARDLY_OVERLAP = 0.5
+
+
+@dataclass(frozen=True, repr=False)
+class PerformanceEstimate(VersionedState):
+    """A model's estimated score on target rows, with an interval. Print it to read it in words.
+
+    Attributes
+    ----------
+    value : float
+        The estimate. MAE and RMSE are positive. It is NaN if the metric is undefined.
+    low, high : float
+        The interval, which allows for sampling and for a change of rule that grows with `shift`.
+    reference : float
+        The score on the labelled reference rows.
+    metric : str
+        The metric's name, such as "accuracy" or "rmse".
+    greater_is_better : bool
+        False for MAE and RMSE.
+    confidence : float
+        The chance with which the interval should hold the true score.
+    shift : float
+        How far the target is from the reference, in its features and in what models make of
+        them: 0 where they cannot be told apart, and 1 where they do not overlap.
+    n_rows, n_labels : int
+        The numbers of target rows, and of those that had a label.
+    n_held_out : int
+        The number of source domains on which the estimate was rehearsed.
+    labels_to_halve : int
+        About how many more target rows, labelled at random, would halve the interval. It is at
+        most the number that have no label.
+    reason : str
+        Why `value` is NaN, or why the labels were not used. Otherwise it is empty.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import domainshift as ds
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(900, 3))
+    >>> X, y = X[:, :2], X.sum(axis=1)
+    >>> model = Ridge().fit(X[:300], y[:300])
+    >>> estimate = ds.estimate_performance(model, X[300:600], y[300:600], X[600:])
+    >>> estimate.metric, estimate.low < 1 < estimate.high
+    ('rmse', True)
+    """
 
     value: float
     low: float
@@ -14,5 +63,36 @@ class PerformanceEstimate:
     metric: str
     greater_is_better: bool
     confidence: float
+    shift: float
     n_rows: int
     n_labels: int
+    n_held_out: int
+    labels_to_halve: int
+    reason: str = ""
+
+    def __repr__(self) -> str:
+        return textwrap.fill(in_words(self), _LINE)
+
+
+def in_words(estimate: PerformanceEstimate) -> str:
+    """The estimate as a few sentences on one line."""
+    if math.isnan(estimate.value):
+        return estimate.reason
+    style = ".1%" if estimate.greater_is_better else ".4g"
+    style = ".3f" if estimate.metric in ("roc_auc", "f1") else style
+    kind = "Measured" if estimate.n_labels == estimate.n_rows else "Estimated"
+    sentences = [
+        f"{kind} {METRICS[estimate.metric].title} on the target: {estimate.value:{style}} "
+        f"({100 * estimate.confidence:.10g}% interval {estimate.low:{style}} to "
+        f"{estimate.high:{style}}), against {estimate.reference:{style}} on the reference.",
+        estimate.reason,
+    ]
+    if estimate.shift >= _HARDLY_OVERLAP and not estimate.n_labels:
+        sentences.append("The domains hardly overlap, so only labels can tell for sure.")
+    if 0 < estimate.labels_to_halve < estimate.n_rows - estimate.n_labels:
+        more = " more" * (estimate.n_labels > 0)
+        sentences.append(
+            f"Labels for about {estimate.labels_to_halve:,}{more} random target rows would halve "
+            "the interval."
+        )
+    return " ".join(filter(None, sentences))
