@@ -73,6 +73,30 @@ def centred_ridge_system(
     out: _Array,
     /,
 ) -> None: ...
+def sinkhorn(
+    x: tuple[_Rows, _Array, _Array, float],
+    y: tuple[_Rows, _Array, _Array, float],
+    epsilon: float,
+    tolerance: float,
+    most_sweeps: int,
+    symmetric: bool,
+    stored: _Array,
+    potentials: _Array,
+    minima: _Array,
+    shares: _Array,
+    /,
+) -> tuple[int, float]: ...
+def soft_minima(
+    x: _Rows,
+    y: _Rows,
+    terms: _Array,
+    epsilon: float,
+    minima: _Array,
+    mean_costs: _Array | None,
+    shares: _Array | None,
+    masses: _Array | None,
+    /,
+) -> None: ...
 def moments(
     x: _Rows,
     codes: _Array | None,
@@ -99,6 +123,21 @@ def expand_factor(factor: _Array, noise: float, statistics: _Array, weights: _Ar
 def denoise_by_factor(
     x: _Rows, factor: _Array, noise: float, statistics: _Array, hidden: _Array, /
 ) -> None: ...
+def first_observed(x: _Rows, codes: _Array, out: _Array, /) -> None: ...
+def site_sums(
+    x: _Rows, codes: _Array, origins: _Array, weights: _Array, of: str, out: _Array, /
+) -> None: ...
+def shrink_sites(counts: _Array, mean_only: bool, shifts: _Array, variances: _Array, /) -> None: ...
+def remove_site_effects(
+    x: _Rows,
+    codes: _Array,
+    design: _Array,
+    coefficients: _Array,
+    offsets: _Array,
+    losses: _Array,
+    out: _Array,
+    /,
+) -> bool: ...
 def eigendecompose(matrices: list[Any], values: list[Any], largest_for_lapack: int, /) -> None: ...
 def lanczos_step(basis: _Array, image: _Array, overlaps: _Array, following: _Array, /) -> None: ...
 def power_matrix(
