@@ -43,6 +43,18 @@ def measure(pair, name, model):
     return row
 
 
+def without_a_shift(pair, name, model):
+    """The reference is cut into two sides of 1,000 rows, if it has that many."""
+    if len(pair.y) < 4000:
+        return {}
+    X, y, old, new = pair.X, pair.y, slice(2000, 3000), slice(3000, 4000)
+    found = ds.estimate_performance(
+        model, X[old], y[old], X[new], domains=pair.domains[old], scoring=name
+    )
+    holds = found.low <= get_scorer(name)(model, X[new], y[new]) <= found.high
+    return {"unshifted holds": 100 * holds, "unshifted width": 100 * (found.high - found.low)}
+
+
 def outputs_for_nannyml(pair, model):
     half = len(pair.y) // 2
     return {
@@ -63,6 +75,7 @@ def run(folder, tasks, seeds):
                 for name in sorted({pair.metric, "accuracy" if pair.classifies else "rmse"}):
                     rows.append({"metric": name, "task": task, **measure(pair, name, model)})
                     if name == "accuracy":
+                        rows[-1] |= without_a_shift(pair, name, model)
                         rows[-1]["outputs"] = outputs_for_nannyml(pair, model)
     return pd.DataFrame(rows)
 

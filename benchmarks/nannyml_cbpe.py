@@ -33,5 +33,6 @@ def cbpe(reference, y, target):
 
 
 if __name__ == "__main__":
+    nannyml.disable_usage_logging()  # or it reports each call to its makers
     warnings.simplefilter("ignore")
     json.dump([cbpe(**outputs) for outputs in json.load(sys.stdin)], sys.stdout)

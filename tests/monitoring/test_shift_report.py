@@ -233,7 +233,10 @@ def test_a_regressor_gets_the_rest_of_the_report(rng):
     X = rng.normal(size=(50, 2))
     report = ds.shift_report(X, X + 3, y_source=X[:, 0], model=Ridge())
     assert (report.shifted, report.bound) == (True, None)
-    assert "need a classifier" in str(report)
+    assert "Estimated RMSE" in str(report)
+    gaps = ds.shift_report(X, np.where(X > 1, np.nan, X), y_source=X[:, 0], model=Ridge())
+    assert gaps.estimate is None
+    assert "The model failed on these rows: Input X contains NaN" in str(gaps)
 
 
 def test_nothing_to_compare():

@@ -29,7 +29,7 @@ _N_FOLDS, _MOST_ROWS, _MOST_DOMAINS = 3, 4000, 30
 def held_out_errors(
     metric: Metric, model: Any, source: Stack, rows: Rows, y: Array, classes: Array | None
 ) -> Floats:
-    """Return, for each held-out domain, its shift, the first guess's error and that one's noise.
+    """Return each held-out domain's shift, the first guess's error, its variance, and the rows.
 
     The other domains' rows are halved: one half trains a clone, and the other is its reference.
     """
@@ -61,8 +61,8 @@ def held_out_errors(
             worth = min(metric.worth(answers, truth), guess.worth)
             error = metric.stabilised(metric.score(answers, truth).value, worth) - start
             noise = metric.noise(worth) + metric.noise(reference["worth"])
-            trials.append((guess.shift, error - guess.change, noise))
-    found = np.reshape(trials, (-1, 3))
+            trials.append((guess.shift, error - guess.change, noise, len(part)))
+    found = np.reshape(trials, (-1, 4))
     return found[np.isfinite(found).all(axis=1)]
 
 

@@ -28,6 +28,9 @@ _STEPS = np.linspace(-3, 3, 13)
 # The rule can change by several spreads although no row moved. Only labels can show that, so the
 # odds of such a surprise grow with their number, and are even at this many.
 _LABELS_TO_TAKE_OVER, _SURPRISE_SPREADS = 50, 3
+# A smaller shift is mostly noise, and dividing an error by its root would blow that up.
+_SMALLEST_MEASURED = 0.1
+_UNSEEN_SHIFT, _ROWS_TO_SHOW_A_SHIFT, _STANDARD_ERRORS = 0.02, 100, 3
 
 
 class Mixture(NamedTuple):
@@ -42,14 +45,13 @@ class Mixture(NamedTuple):
     def given_labels(
         self, measured: float, variance: float, n_labels: int, prior: Prior
     ) -> "Mixture":
-        """As `given`, but with a surprise allowed for, if the labels are a deviation or more off."""
+        """As `given`, but allowing for a surprise if the labels are more than a deviation off."""
         weights = softmax(self.log_weights)
         mean = weights @ self.means
         total = weights @ (self.variances + (self.means - mean) ** 2) + variance
-        odds = (
-            np.clip((measured - mean) ** 2 / total - 1, 1e-12, 1) * n_labels / _LABELS_TO_TAKE_OVER
-        )
-        wide = self.plus(0, (_SURPRISE_SPREADS * prior.spread) ** 2)
+        doubt = np.clip((measured - mean) ** 2 / total - 1, 1e-12, 1)
+        odds = doubt * n_labels / _LABELS_TO_TAKE_OVER
+        wide = self.plus(0, max(_SURPRISE_SPREADS * prior.spread, abs(measured - mean)) ** 2)
         wide = wide._replace(log_weights=self.log_weights + np.log(odds))
         return Mixture(*map(np.append, self, wide)).given(measured, variance)
 
@@ -69,7 +71,7 @@ class Mixture(NamedTuple):
 
 
 def rule_change(prior: Prior, trials: Floats, shift: float) -> Mixture:
-    """The error at a shift. `trials` has each held-out domain's shift, error and noise variance.
+    """The error at a shift. `trials` has each held-out domain's shift, error, noise and rows.
 
     Those domains vouch only for shifts as large as theirs. Any further shift gets the prior.
     """
@@ -81,14 +83,23 @@ def rule_change(prior: Prior, trials: Floats, shift: float) -> Mixture:
         np.add.outer(known.log_weights, unknown.log_weights).ravel(),
         np.add.outer(shares[0] * known.means, shares[1] * unknown.means).ravel(),
         np.add.outer(known.variances, unknown.variances).ravel(),
-    )
+    ).plus(0, _hidden_variance(trials))
+
+
+def _hidden_variance(trials: Floats) -> float:
+    """Where domains that look alike follow other rules, so may any target, however it looks."""
+    shifts, errors, noises, n_rows = trials.T
+    looks_alike = (shifts < _UNSEEN_SHIFT) & (n_rows >= _ROWS_TO_SHOW_A_SHIFT)
+    beyond_noise = np.maximum(errors**2 - _STANDARD_ERRORS**2 * noises, 0)
+    return float(beyond_noise[looks_alike].mean()) if looks_alike.any() else 0.0
 
 
 def _learnt(prior: Prior, trials: Floats, shift: float) -> Mixture:
     """One normal distribution for each spread, weighted by how well it explains the trials."""
     spreads = prior.spread * np.exp(_TASKS_DIFFER * _STEPS)
     mean = Mixture(-(_STEPS**2) / 2, prior.lean * spreads, spreads**2)
-    for own, error, noise in trials[trials[:, 0] > 0]:
+    for own, error, noise, _ in trials:
+        own = max(own, _SMALLEST_MEASURED)
         mean = mean.given(error / np.sqrt(own), spreads**2 + noise / own)
     return Mixture(
         mean.log_weights, np.sqrt(shift) * mean.means, shift * (mean.variances + spreads**2)

@@ -8,10 +8,17 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.linear_model import RidgeClassifier
 
+from domainshift._display import visible
 from domainshift._inputs.domains import check_domains, read_domain_column
 from domainshift._inputs.frames import pop_column, require_same_order
 from domainshift._inputs.identifiers import MANY
-from domainshift._inputs.labels import Classes, check_classes, factorize, read_codes
+from domainshift._inputs.labels import (
+    Classes,
+    check_classes,
+    check_responses,
+    factorize,
+    read_codes,
+)
 from domainshift._inputs.parameters import check_count, check_flag, check_seed
 from domainshift._inputs.rows import count_rows
 from domainshift._inputs.slips import looks_like_a_quantity
@@ -27,7 +34,16 @@ from domainshift.distances.permutation import MMDTestResult, mmd_test
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.monitoring._advice import Evidence, advise
 from domainshift.monitoring._compared_rows import ComparedRows, Sides
-from domainshift.monitoring._model_under_shift import cross_fit, mix_explains
+from domainshift.monitoring._expected_scores import Answers
+from domainshift.monitoring._model_in_use import check_metric
+from domainshift.monitoring._model_under_shift import (
+    cross_fit,
+    cross_fit_regressor,
+    estimate_from_answers,
+    mix_explains,
+)
+from domainshift.monitoring._second_opinions import Rows
+from domainshift.monitoring._unlabelled_score import FEWEST_ROWS
 from domainshift.monitoring.report_result import ShiftReport, untested_among
 
 _FEWEST_LABELS = 10
@@ -39,6 +55,7 @@ def shift_report(
     *,
     y_source: Column = None,
     model: Any = None,
+    scoring: str | None = None,
     domains: Column = None,
     groups: Any = None,
     delta: float = 0.05,
@@ -46,7 +63,7 @@ def shift_report(
     assume_held_out: bool = False,
     random_state: Seed = 0,
 ) -> ShiftReport:
-    """Test for a shift, find the features that moved, and say what it does to a classifier.
+    """Test for a shift, find the features that moved, and say what it does to a model.
 
     Parameters
     ----------
@@ -56,11 +73,15 @@ def shift_report(
     y_source : array-like of shape (n,), default=None
         Classes add the target's class mix. Classes or numbers make the advice fit the task.
     model : scikit-learn estimator, default=None
-        With `y_source`, a classifier adds a bound on its error. Clones are fitted in five folds on
-        the rows as they were given, so it need not be fitted and is not changed. One in a
-        `FrozenEstimator` is used as it is, and needs source rows that it was not trained on.
+        With `y_source`, it adds an estimate of its score on the target, and a classifier also a
+        bound on its error. Clones are fitted in five folds on the rows as they were given, so it
+        need not be fitted and is not changed. One in a `FrozenEstimator` is used as it is, and
+        needs source rows that it was not trained on.
+    scoring : str, default=None
+        The metric to estimate, as in `estimate_performance`. By default accuracy, or RMSE.
     domains : array-like of shape (n,), default=None
-        The domains of the source rows, for a model that takes them and to test the class mix on.
+        The domains of the source rows, for a model that takes them, and to rehearse the class mix
+        and the estimate on.
     groups : name of a column, or pair of arrays of shapes (n,) and (m,), default=None
         Rows that belong together, such as the visits of one patient, in the source and in the
         target. Each group then counts once. By default a column named like `patient_id` or
@@ -69,8 +90,9 @@ def shift_report(
         The chance of a false alarm, of which the overall test and the features' tests each get
         half. It is also the chance that the bound fails.
     max_rows : int or None, default=5000
-        The most rows of each domain for the overall test, the distance and the bound, and the most
-        groups for the features. Features are compared, and the model is fitted, on all rows.
+        The most rows of each domain for the overall test, the distance, the estimate and the
+        bound, and the most groups for the features. Features are compared, and the model is
+        fitted, on all rows.
     assume_held_out : bool, default=False
         State that a frozen model was not trained on the source rows, even if they look so.
     random_state : int, generator or None, default=0
@@ -110,6 +132,10 @@ def shift_report(
         rows = (given := given.take(kept)).compared()
     _require_enough_groups(rows, delta)
     task, classes = _task(model, given.source)
+    if model is None and scoring is not None:
+        raise ValueError(f"scoring={scoring!r} needs a model; pass one, with y_source.")
+    names = None if classes is None else classes.names
+    metric = "" if model is None else check_metric(scoring, model, names)
     orders = rows.orders(rng, None if classes is None else classes.codes)
     sampled = rows.sample(orders, max_rows)
     test, distance = _distances(rows, sampled, rng)
@@ -123,12 +149,22 @@ def shift_report(
     of_model: dict[str, Any] = {}
     is_label_shift = False
     if classes is not None:
-        part = _ClassifierReport(given, rows, classes, test, delta, assume_held_out, rng)
+        part = _ClassifierReport(given, rows, classes, metric, test, delta, assume_held_out, rng)
         of_model, is_label_shift = part.run(model, orders, max_rows)
         if is_shifted and not is_label_shift:
             notes.append("More than the class mix changed, so its estimate may be far off.")
-    if task is not None and "bound" not in of_model:
-        notes.append("The error and its bound need a classifier as model.")
+    elif model is not None:
+        try:
+            of_model = _of_regressor(given, rows, model, metric, orders, max_rows, assume_held_out)
+        except ValueError as error:
+            if step_role(model).is_frozen:
+                raise
+            # The rest of the report does not need the regressor to take these rows.
+            notes.append(f"The model failed on these rows: {visible(str(error)):.200}")
+    if task is not None and model is None:
+        notes.append("An estimate of the score needs a model, and a bound a classifier.")
+    elif of_model.get("estimate", True) is None:
+        notes.append(f"An estimate of the score needs {FEWEST_ROWS} labels and a usable column.")
     untested = untested_among(rows.left_out)
     evidence = Evidence(
         features, untested, is_shifted, distance, is_label_shift, rows.is_text, task
@@ -253,12 +289,38 @@ def _distances(
     )
 
 
+def _of_regressor(
+    given: _ReportRows,
+    rows: ComparedRows,
+    model: Any,
+    metric: str,
+    orders: Sides,
+    max_rows: int | None,
+    assume_held_out: bool,
+) -> dict[str, Any]:
+    y = check_responses(given.source.y, None, "y_source")
+    orders = orders[0][~np.isnan(y[orders[0]])], orders[1]
+    if len(orders[0]) < FEWEST_ROWS:
+        return {"estimate": None}
+    source, target = part_of(given.source, orders[0]), part_of(given.target, orders[1] - len(y))
+    groups = None if rows.groups is None else rows.groups[orders[0]]
+    answers = cross_fit_regressor(model, source, target, groups, assume_held_out)
+    known, _ = sampled = rows.sample(orders, max_rows)
+    positions = pd.Index(np.concatenate(orders)).get_indexer(np.concatenate(sampled))
+    groups = None if rows.groups is None else rows.groups[np.concatenate(sampled)]
+    answered = Rows(rows.matrix(sampled), answers.take(positions), groups)
+    source, n_target = given.source.take(known), len(orders[1])
+    estimate = estimate_from_answers(metric, model, source, y[known], None, answered, n_target)
+    return {"estimate": estimate}
+
+
 class _ClassifierReport(NamedTuple):
     """The part of a report that needs the source's classes."""
 
     given: _ReportRows
     rows: ComparedRows
     classes: Classes
+    metric: str
     test: MMDTestResult
     delta: float
     assume_held_out: bool
@@ -293,6 +355,11 @@ class _ClassifierReport(NamedTuple):
         if model is not None:
             groups = None if rows.groups is None else rows.groups[np.concatenate(sampled)]
             outputs = fit.outputs(features, positions)
+            metric = check_metric(self.metric, model, fit.names)
+            answered = Rows(features, Answers(fit.predicted, fit.scores).take(positions), groups)
+            fields["estimate"] = estimate_from_answers(
+                metric, model, source.take(own), labels[own], fit.names, answered, len(orders[1])
+            )
             fields["source_error"] = float(fit.wrong.mean())
             fields["bound"] = disagreement_of(
                 outputs, labels[own], fit.wrong[own], groups, self.delta, self.rng, fit.mix.shares

@@ -12,6 +12,7 @@ from domainshift._display import visible, without_mathematics
 from domainshift._inputs.names import abridged
 from domainshift._inputs.types import Name
 from domainshift.bounds import Bound
+from domainshift.monitoring.performance_result import PerformanceEstimate, in_words
 
 _MOST_SHOWN = 10
 _LONGEST_NAME, _LINE = 32, 88
@@ -69,9 +70,11 @@ class ShiftReport:
     n_source, n_target : int
         The numbers of rows given.
     subsampled : bool
-        Whether the overall test, the distance and the bound used only some of the rows.
+        Whether the overall test, the distance, the estimate and the bound used only some rows.
     notes : tuple of str
         Remarks on how the report was made, and on its limits.
+    estimate : PerformanceEstimate or None
+        The model's estimated score on the target, with a 90% interval.
     source_error : float or None
         The classifier's out-of-fold error rate.
     class_mix : DataFrame or None
@@ -104,6 +107,7 @@ class ShiftReport:
     class_mix: pd.DataFrame | None = None
     bound: Bound | None = None
     grouped_by: Name = None
+    estimate: PerformanceEstimate | None = None
 
     @property
     def untested(self) -> list[Name]:
@@ -136,6 +140,8 @@ class ShiftReport:
         return " ".join(parts)
 
     def _blocks(self) -> Iterator[str | _Table]:
+        if self.estimate is not None:
+            yield in_words(self.estimate)
         yield self._overview()
         if self.features["moved"].any():
             moved = self.features[self.features["moved"]].head(_MOST_SHOWN)
