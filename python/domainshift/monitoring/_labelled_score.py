@@ -44,12 +44,12 @@ def prediction_powered(metric: Metric, rows: Rows, beliefs: Floats, labels: Labe
     found, foreseen = measured.influences(truth), expected.influences(own)
     if not (found.any() and foreseen.any()):
         return Measured(measured.value, worth, n_labels)
-    weight = np.clip(found @ foreseen / (foreseen @ foreseen), 0, 1)
+    weight = float(np.clip(found @ foreseen / (foreseen @ foreseen), 0, 1))
     # Tuning the weight on these same labels flatters it by one of them.
     left = np.sum((found - weight * foreseen) ** 2) / (found @ found) * worth / (worth - 1)
     gap = metric.score(rows.answers, beliefs).value - expected.value
     unlabelled = 1 - n_labels / len(beliefs)
     # An estimated correction is trusted to halve the value, and to quarter its variance, at most.
     value = max(measured.value + weight * gap, measured.value / 2)
-    worth /= 1 - unlabelled * (1 - np.clip(left, 0.25, 1))
+    worth /= 1 - unlabelled * (1 - float(np.clip(left, 0.25, 1)))
     return Measured(float(value), worth, n_labels)

@@ -21,7 +21,7 @@ class Prior(NamedTuple):
 
 
 # Set on ten real tasks, near the best likelihood of a task that was left out.
-OF_RATES, OF_ERRORS = Prior(0.08, -1.0), Prior(0.2, -0.5)
+OF_RATES, OF_ERRORS = Prior(0.12, -1.0), Prior(0.2, -0.5)
 # The logarithm of a task's spread is normal around the usual one, with this deviation.
 _TASKS_DIFFER = 0.75
 _STEPS = np.linspace(-3, 3, 13)
