@@ -1,5 +1,7 @@
 """Source and target rows of any kind, as a shift report needs them."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -12,12 +14,16 @@ from domainshift._inputs.rows import count_rows, join_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix, Name
 from domainshift._models.folds import shuffled_order, value_keys
 from domainshift._models.repeats import first_of_each, independent_rows, within_sides
+from domainshift.distances.thresholds import tallies
+from domainshift.monitoring._distributions import Distribution, of_feature, of_numbers
 from domainshift.monitoring._moved_features import (
     compare_features,
     compare_sparse,
     feature_table,
     holm,
+    most_moved,
     with_new_values,
+    with_pvalues,
 )
 from domainshift.monitoring._moved_in_groups import feature_scores, group_means, pvalues_by_groups
 
@@ -40,6 +46,7 @@ class ComparedRows:
             self._table = read_table(source, target)
             self._keys = _row_hashes(self._table.features, len(self.sides))
         self.left_out = self._table.left_out
+        self.distributions: tuple[Distribution, ...] = ()
         self.groups, self.grouped_by = groups, None
         if groups is None and (subjects := self._table.subjects):
             self.grouped_by = min(subjects, key=lambda name: len(np.unique(subjects[name])))
@@ -49,6 +56,14 @@ class ComparedRows:
     def is_text(self) -> bool:
         """Whether the rows are sparse counts or nothing but prose."""
         return all(feature.kind == "text" for feature in self._table.features)
+
+    def too_few_groups(self, level: float) -> tuple[int, int] | None:
+        """The numbers of groups on the two sides, if no test of them can reach the level."""
+        if self.groups is None:
+            return None
+        m, n = (len(np.unique(self.groups[self.sides == side])) for side in (0, 1))
+        n_splits = math.comb(m + n, min(m, n, 20)) / (2 if m == n else 1)
+        return (m, n) if min(m, n) < 2 or n_splits < 1 / level else None
 
     def without_copies(self) -> Integers | None:
         """Rows that are no copies of each other, or None if that is all of them."""
@@ -78,7 +93,10 @@ class ComparedRows:
     def feature_table(
         self, orders: Sides, max_groups: int | None, level: float, rng: np.random.Generator
     ) -> pd.DataFrame:
-        """Compare each column, and note those of sparse rows that do not vary as left out."""
+        """Compare each column, and keep the `distributions` of those that head the table.
+
+        Columns of sparse rows that do not vary are noted as left out.
+        """
         features, columns = self._table.features, []
         if self._sparse is None:
             names: list[Name] = [feature.name for feature in features]
@@ -91,13 +109,25 @@ class ComparedRows:
         if self.groups is None or not findings:
             pvalues = holm(np.array([finding.pvalue for finding in findings]))
         else:
-            pvalues = self._pvalues_by_groups(columns, orders, max_groups, rng)
-        corrected = [one._replace(pvalue=p) for one, p in zip(findings, pvalues, strict=True)]
+            pvalues = self._pvalues_by_groups(columns, orders, max_groups, level, rng)
         independent = first_of_each(orders[0], self.groups), first_of_each(orders[1], self.groups)
-        return feature_table(names, with_new_values(features, corrected, independent), level)
+        findings = with_new_values(features, with_pvalues(findings, pvalues), independent)
+        drawn = most_moved(findings, level)
+        if self._sparse is None:
+            self.distributions = tuple(of_feature(features[j], self.n_source) for j in drawn)
+        elif drawn:
+            values = self._sparse[:, [columns[j] for j in drawn]]
+            sides = tallies(values[: self.n_source]), tallies(values[self.n_source :])
+            self.distributions = tuple(map(of_numbers, *sides))
+        return feature_table(names, findings, level)
 
     def _pvalues_by_groups(
-        self, columns: list[int], orders: Sides, max_groups: int | None, rng: np.random.Generator
+        self,
+        columns: list[int],
+        orders: Sides,
+        max_groups: int | None,
+        level: float,
+        rng: np.random.Generator,
     ) -> Floats:
         all_groups, order = np.asarray(self.groups), np.concatenate(orders)
         firsts = np.concatenate([first_of_each(side, all_groups)[:max_groups] for side in orders])
@@ -111,7 +141,8 @@ class ComparedRows:
             parts = [group_means(scores, groups) for scores in (values, 1.0 * (values != 0))]
             owners = np.tile(np.arange(len(columns)), 2)
         pvalues, means = np.ones(owners.max() + 1), sp.hstack(parts, format="csc")
-        np.minimum.at(pvalues, owners, pvalues_by_groups(means, self.sides[firsts] == 1, rng))
+        is_target = self.sides[firsts] == 1
+        np.minimum.at(pvalues, owners, pvalues_by_groups(means, is_target, level, rng))
         return pvalues
 
 

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, kolmogorov, rel_entr
 
 from domainshift._inputs.mixed_tables import RARE, Feature
 from domainshift._inputs.types import Array, Floats, Integers, Matrix, Name
-from domainshift.distances.thresholds import Tally, largest_gap, tallies, tally
+from domainshift.distances.thresholds import Tally, tallies, tally
 
 # One value in this share of the rows, such as a 0 that stands for "unknown", gets its own test.
 _COMMON = 0.05
@@ -18,6 +18,7 @@ _COMMON = 0.05
 _CERTAIN = 1e-4
 # The share of the chance of a false alarm that goes to each of the two tests which need little.
 _SMALL_SHARE = 0.02
+_MOST_DRAWN = 8
 MISSING, INFINITE, NEW_VALUE = "is missing", "is infinite", "is a new value"
 
 
@@ -35,19 +36,33 @@ def compare_sparse(source: Matrix, target: Matrix) -> dict[int, Finding]:
     """The finding for each column that varies, by its position."""
     pairs = enumerate(zip(tallies(source), tallies(target), strict=True))
     return {
-        j: _compare_numbers(first, second, "number")
+        j: compare_numbers(first, second, "number")
         for j, (first, second) in pairs
         if len(first.values) > 1 or not np.array_equal(first.values, second.values)
     }
 
 
-def feature_table(names: Iterable[Name], findings: Iterable[Finding], level: float) -> pd.DataFrame:
+def feature_table(names: Iterable[Name], findings: list[Finding], level: float) -> pd.DataFrame:
     """Findings with corrected p-values: those that moved first, and each group by effect."""
     index = pd.Index(list(names), name="feature", tupleize_cols=False)
-    table = pd.DataFrame(list(findings), index, Finding._fields)
+    table = pd.DataFrame(findings, index, Finding._fields)
     table = table.astype({"effect": float, "pvalue": float})
     table.insert(2, "moved", table["pvalue"] <= level)
-    return table.iloc[np.lexsort((-table["effect"].to_numpy(), ~table["moved"].to_numpy()))]
+    return table.iloc[_ranking(findings, level)]
+
+
+def most_moved(findings: list[Finding], level: float) -> list[int]:
+    """The positions of the findings that head their `feature_table`, as far as they moved."""
+    return [j for j in _ranking(findings, level)[:_MOST_DRAWN] if findings[j].pvalue <= level]
+
+
+def _ranking(findings: list[Finding], level: float) -> list[int]:
+    ranks = [(not finding.pvalue <= level, -finding.effect) for finding in findings]
+    return sorted(range(len(findings)), key=ranks.__getitem__)
+
+
+def with_pvalues(findings: list[Finding], pvalues: Floats) -> list[Finding]:
+    return [one._replace(pvalue=p) for one, p in zip(findings, pvalues, strict=True)]
 
 
 def with_new_values(
@@ -98,8 +113,7 @@ def share_pvalues(counts: Array, sizes: Array) -> Floats:
 def _compare(feature: Feature, n_source: int) -> Finding:
     parts = feature.values[:n_source], feature.values[n_source:]
     if not feature.events:
-        stray = "" if feature.stray is None else f" or text like {feature.stray[:20]!r}"
-        return _compare_numbers(tally(parts[0]), tally(parts[1]), feature.kind, MISSING + stray)
+        return compare_numbers(tally(parts[0]), tally(parts[1]), feature.kind, feature.stray)
     counts = np.array([part.sum(axis=0) for part in parts])
     sizes = np.array([part.shape[0] for part in parts])
     findings = _compare_shares(feature.events, counts, sizes)
@@ -121,59 +135,98 @@ def _compare_shares(events: Iterable[str], counts: Array, sizes: Array) -> list[
     ]
 
 
-def _compare_numbers(first: Tally, second: Tally, kind: str, absent: str = MISSING) -> Finding:
+def compare_numbers(first: Tally, second: Tally, kind: str, stray: str | None = None) -> Finding:
     """Test the distribution, its ends, and the shares of gaps, infinity and the commonest value."""
     all_sizes = np.array([part.counts.sum() for part in (first, second)])
-    first, second = _known(first), _known(second)
-    sizes = np.array([part.counts.sum() for part in (first, second)])
+    known = _Ranked.of(first), _Ranked.of(second)
+    sizes = np.array([part.size for part in known])
     findings = []
     if (sizes < all_sizes).any():
+        absent = MISSING if stray is None else f"{MISSING} or text like {stray[:20]!r}"
         findings += _compare_shares([absent], (all_sizes - sizes)[:, None], all_sizes)
-    infinite = np.array([[part.counts[np.isinf(part.values)].sum()] for part in (first, second)])
+    infinite = np.array([[part.count(-np.inf) + part.count(np.inf)] for part in known])
     if infinite.any():
         findings += _compare_shares([INFINITE], infinite, all_sizes)
     if sizes.all():
-        values, codes = np.unique(np.append(first.values, second.values), return_inverse=True)
-        pooled = np.bincount(codes, np.append(first.counts, second.counts))
-        if len(values) != 2:
-            gap = largest_gap(first, second)
-            pvalue = float(kolmogorov(gap / math.sqrt((1 / sizes).sum())))
-            findings.append(Finding(gap, pvalue, _quartile_change(first, second, kind)))
-        if len(values) == 2 or (len(values) > 2 and pooled.max() > max(_COMMON * sizes.sum(), 1)):
-            value = values[-1 if len(values) == 2 else pooled.argmax()]
-            counts = np.array(
-                [[part.counts[part.values == value].sum()] for part in (first, second)]
-            )
-            findings.insert(0, *_compare_shares([f"is {_shown(value, kind)}"], counts, sizes))
-        if len(values) > 2:
-            ends = _compare_ends(first, second, kind)
+        pooled = _pool(*known)
+        if pooled.n_values != 2:
+            pvalue = float(kolmogorov(pooled.gap / math.sqrt((1 / sizes).sum())))
+            findings.append(Finding(pooled.gap, pvalue, _quartile_change(*known, kind)))
+        value = max(part.values[-1] for part in known) if pooled.n_values == 2 else pooled.commonest
+        counts = np.array([[part.count(value)] for part in known])
+        is_common = counts.sum() > max(_COMMON * sizes.sum(), 1)
+        if pooled.n_values == 2 or (pooled.n_values > 2 and is_common):
+            findings.insert(0, *_compare_shares([f"is {shown(value, kind)}"], counts, sizes))
+        if pooled.n_values > 2:
+            ends = _compare_ends(*known, kind)
             return _with_minor_test(_summary(findings, len(findings)), ends, 4)
     return _summary(findings, len(findings))
 
 
-def _compare_ends(first: Tally, second: Tally, kind: str) -> Finding:
+class _Ranked(NamedTuple):
+    """A tally without its gaps. `below` has the rows below each value, and then all rows."""
+
+    values: Floats
+    counts: Integers
+    below: Integers
+
+    @classmethod
+    def of(cls, part: Tally) -> "_Ranked":
+        known = slice(np.searchsorted(part.values, part.values.dtype.type(np.nan)))
+        below = np.zeros(known.stop + 1, np.int64)
+        np.cumsum(part.counts[known], out=below[1:])
+        return cls(part.values[known], part.counts[known], below)
+
+    @property
+    def size(self) -> int:
+        return int(self.below[-1])
+
+    def n_below(self, value: float) -> int:
+        return int(self.below[np.searchsorted(self.values, value)])
+
+    def n_above(self, value: float) -> int:
+        return self.size - int(self.below[np.searchsorted(self.values, value, "right")])
+
+    def count(self, value: float) -> int:
+        return self.size - self.n_below(value) - self.n_above(value)
+
+
+class _Pooled(NamedTuple):
+    n_values: int
+    commonest: float
+    # The Kolmogorov-Smirnov statistic.
+    gap: float
+
+
+def _pool(first: _Ranked, second: _Ranked) -> _Pooled:
+    """Only the shorter tally's values are looked up, as a monitor's reference can be very long."""
+    short, long = sorted((first, second), key=lambda part: len(part.values))
+    places = np.searchsorted(long.values, short.values)
+    is_shared = long.values.take(places, mode="clip") == short.values
+    below, up_to, own = long.below[places], long.below[places + is_shared], short.below / short.size
+    gap = max(np.abs(below / long.size - own[:-1]).max(), np.abs(up_to / long.size - own[1:]).max())
+    peaks = short.values[np.argmax(short.counts + up_to - below)], long.values[long.counts.argmax()]
+    commonest = max(sorted(peaks), key=lambda value: first.count(value) + second.count(value))
+    return _Pooled(len(long.values) + int(np.sum(~is_shared)), commonest, float(gap))
+
+
+def _compare_ends(first: _Ranked, second: _Ranked, kind: str) -> Finding:
     """The least likely of the four runs of rows beyond the other sample's range, as of -999s.
 
     That the k most extreme rows are all of one sample has a known chance, which ties only raise.
     """
-    found, total = [], int(first.counts.sum() + second.counts.sum())
+    found, total = [], first.size + second.size
     for own, other in ((first, second), (second, first)):
-        size, lowest, highest = int(own.counts.sum()), other.values[0], other.values[-1]
-        for word, limit, beyond in (
-            ("below", lowest, own.values < lowest),
-            ("above", highest, own.values > highest),
+        size, lowest, highest = own.size, other.values[0], other.values[-1]
+        for word, limit, k in (
+            ("below", lowest, own.n_below(lowest)),
+            ("above", highest, own.n_above(highest)),
         ):
-            k = int(own.counts[beyond].sum())
             logs = [math.lgamma(n + 1) - math.lgamma(n - k + 1) for n in (size, total)]
             found.append((math.exp(logs[0] - logs[1]), k / size, word, limit, own is second))
     pvalue, share, word, limit, in_target = min(found)
     shares = f"0.0% -> {share:.1%}" if in_target else f"{share:.1%} -> 0.0%"
-    return Finding(share, pvalue, f"is {word} {_shown(limit, kind)} in {shares}")
-
-
-def _known(part: Tally) -> Tally:
-    is_known = ~np.isnan(part.values)
-    return Tally(part.values[is_known], part.counts[is_known])
+    return Finding(share, pvalue, f"is {word} {shown(limit, kind)} in {shares}")
 
 
 def _summary(findings: list[Finding], n_tests: int) -> Finding:
@@ -181,22 +234,22 @@ def _summary(findings: list[Finding], n_tests: int) -> Finding:
     return best._replace(pvalue=min(1.0, n_tests * min(found.pvalue for found in findings)))
 
 
-def _quartile_change(first: Tally, second: Tally, kind: str) -> str:
-    def quartiles(part: Tally) -> Floats:
-        running = np.cumsum(part.counts)
-        return part.values[np.searchsorted(running, running[-1] * np.array([0.25, 0.5, 0.75]))]
+def _quartile_change(first: _Ranked, second: _Ranked, kind: str) -> str:
+    def quartiles(part: _Ranked) -> Floats:
+        ranks = np.ceil(part.size * np.array([0.25, 0.5, 0.75])).astype(np.int64)
+        return part.values[np.searchsorted(part.below[1:], ranks)]
 
     before, after = quartiles(first), quartiles(second)
     with np.errstate(invalid="ignore"):
         lower, middle, upper = after - before
         is_spread = abs(upper - lower) > abs(middle)
     if not is_spread:
-        return f"median {_shown(before[1], kind)} -> {_shown(after[1], kind)}"
-    spans = (f"[{_shown(low, kind)}, {_shown(high, kind)}]" for low, _, high in (before, after))
+        return f"median {shown(before[1], kind)} -> {shown(after[1], kind)}"
+    spans = (f"[{shown(low, kind)}, {shown(high, kind)}]" for low, _, high in (before, after))
     return "quartiles " + " -> ".join(spans)
 
 
-def _shown(value: float, kind: str) -> str:
+def shown(value: float, kind: str) -> str:
     if kind == "date":
         return str(np.datetime64(int(value), "s").astype("datetime64[D]"))
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"

@@ -4,16 +4,24 @@ Each group is summed up by its means of a few scores for each feature, and whole
 at random. The largest statistic of each split sets the level for all (Westfall and Young 1993).
 """
 
+import math
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.stats import rankdata
 
-from domainshift._compute.batches import row_batches
+from domainshift._compute.batches import BATCH_VALUES, row_batches
 from domainshift._inputs.mixed_tables import Feature
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 from domainshift.distances.permutation import random_splits
 
-_N_SPLITS = 2000
+_FEWEST_SPLITS = 2000
+# A test has nearly its full power if this many splits are expected beyond its level.
+_SPLITS_BEYOND = 5
+
+
+def splits_to_reach(level: float) -> int:
+    return math.ceil(_SPLITS_BEYOND / level)
 
 
 def feature_scores(feature: Feature, rows: Integers) -> Matrix:
@@ -35,17 +43,23 @@ def group_means(scores: Matrix, groups: Integers) -> Matrix:
     return sp.csc_array(sp.csr_array((shares, (groups, np.arange(len(groups))))) @ scores)
 
 
-def pvalues_by_groups(means: Matrix, is_target: Mask, rng: np.random.Generator) -> Floats:
+def pvalues_by_groups(
+    means: Matrix, is_target: Mask, level: float, rng: np.random.Generator
+) -> Floats:
     """For each column of the groups' mean scores, a p-value that allows for all the others."""
-    splits = random_splits(_N_SPLITS, len(is_target), int(is_target.sum()), rng)
-    splits[0] = is_target
-    members, largest, real = splits.astype(float), np.zeros(_N_SPLITS), []
-    for columns in row_batches(means.shape[1], sum(members.shape)):
-        statistics = _squared_t(members, means[:, columns].toarray())
-        largest = np.maximum(largest, statistics.max(axis=1))
-        real.append(statistics[0])
+    n_splits, n_groups = max(_FEWEST_SPLITS, splits_to_reach(level)), len(is_target)
+    largest, real = np.zeros(n_splits), []
+    for some in row_batches(n_splits, n_groups, values=8 * BATCH_VALUES):
+        members = random_splits(some.stop - some.start, n_groups, int(is_target.sum()), rng) * 1.0
+        if some.start == 0:
+            members[0] = is_target
+        for columns in row_batches(means.shape[1], sum(members.shape)):
+            statistics = _squared_t(members, means[:, columns].toarray())
+            largest[some] = np.maximum(largest[some], statistics.max(axis=1))
+            if some.start == 0:
+                real.append(statistics[0])
     ties = np.concatenate(real) * (1 - 1e-9)
-    return 1 - np.searchsorted(np.sort(largest), ties) / _N_SPLITS
+    return 1 - np.searchsorted(np.sort(largest), ties) / n_splits
 
 
 def _squared_t(members: Floats, values: Floats) -> Floats:
