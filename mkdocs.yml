@@ -21,6 +21,7 @@ validation:
 nav:
   - index.md
   - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, choosing.md, comparing.md, plots.md, own-step.md]
+  - In use: [monitoring.md]
   - Methods:
       - mda.md
       - msda-and-coral.md

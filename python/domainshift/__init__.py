@@ -38,6 +38,8 @@ from domainshift.evaluation.label_free import (
 )
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
+from domainshift.monitoring.batch_report import BatchReport
+from domainshift.monitoring.monitor import ShiftMonitor
 from domainshift.monitoring.performance import PerformanceEstimator, estimate_performance
 from domainshift.monitoring.performance_result import PerformanceEstimate
 from domainshift.monitoring.report import shift_report
@@ -80,6 +82,7 @@ __all__ = [
     "TCA",
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
+    "BatchReport",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
     "ColumnAligner",
@@ -116,6 +119,7 @@ __all__ = [
     "ScatterMatrices",
     "SelfTrainedRidgeClassifier",
     "Sensitivity",
+    "ShiftMonitor",
     "ShiftReport",
     "StepRole",
     "SubspaceAlignment",

@@ -129,7 +129,7 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
     if all(part.dtype.kind == "M" for part in parts):
         return Feature(name, "date", np.concatenate([to_seconds(part) for part in parts]))
     is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)
-    are_numbers = [holds_numbers(part) for part in parts]
+    are_numbers = [not _starts_with_text(part) and holds_numbers(part) for part in parts]
     if all(are_numbers):
         stored = [to_floats(part) for part in parts]
         values = np.concatenate(to_common_precision(*stored))
@@ -140,8 +140,9 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
         codes, levels = pd.factorize(values)
         return _read_levels(name, [f"{level:.15g}" for level in levels], codes, n_source)
     objects = np.concatenate([part.astype(object).to_numpy() for part in parts])
-    known = ~pd.isna(objects)
-    inferred = pd.api.types.infer_dtype(objects[known])
+    if (inferred := pd.api.types.infer_dtype(objects)) != "string":  # which needs no second look
+        known = ~pd.isna(objects)
+        inferred = pd.api.types.infer_dtype(objects[known])
     if inferred in ("mixed", "mixed-integer", "unknown-array"):  # which may have no hash
         refuse_vectors(objects, name)
         objects[known] = [str(value) for value in objects[known]]
@@ -161,6 +162,10 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
                 values = np.concatenate(to_common_precision(*np.split(values, [n_source])))
             return Feature(name, kind, values, stray=stray)
     return _read_levels(name, [str(level) for level in levels], codes, n_source)
+
+
+def _starts_with_text(column: pd.Series) -> bool:
+    return column.dtype.kind == "O" and len(column) > 0 and isinstance(column.iloc[0], str)
 
 
 def to_floats(column: pd.Series) -> Floats:

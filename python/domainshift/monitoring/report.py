@@ -1,6 +1,5 @@
 """Whether the target differs, where, and how bad a model can get there, in one call."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,6 +145,7 @@ def shift_report(
         subsampled=subsampled,
         notes=tuple(notes),
         grouped_by=groups if isinstance(groups, str) else rows.grouped_by,
+        _distributions=rows.distributions,
         **of_model,
     )
 
@@ -203,15 +203,12 @@ def _read(
 
 def _require_enough_groups(rows: ComparedRows, delta: float) -> None:
     """A test that cannot reject would pass for one that found nothing."""
-    if rows.groups is not None:
-        m, n = (len(np.unique(rows.groups[rows.sides == side])) for side in (0, 1))
-        n_splits = math.comb(m + n, min(m, n, 20)) / (2 if m == n else 1)
-        if min(m, n) < 2 or n_splits < 2 / delta:
-            raise ValueError(
-                f"The source has {m} group(s) and the target {n}, too few for any test to reach "
-                f"delta={delta:g}. Add groups, or pass groups=numpy.arange({len(rows.sides)}) to "
-                "ask only whether these particular ones differ."
-            )
+    if few := rows.too_few_groups(delta / 2):
+        raise ValueError(
+            f"The source has {few[0]} group(s) and the target {few[1]}, too few for any test to "
+            f"reach delta={delta:g}. Add groups, or pass groups=numpy.arange({len(rows.sides)}) to "
+            "ask only whether these particular ones differ."
+        )
 
 
 def _task(model: Any, source: Stack) -> tuple[str | None, Classes | None]:

@@ -1,5 +1,6 @@
 """What `shift_report` returns, and how it is shown in a terminal and in a notebook."""
 
+import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from domainshift._display import visible, without_mathematics
 from domainshift._inputs.names import abridged
 from domainshift._inputs.types import Name
 from domainshift.bounds import Bound
+from domainshift.monitoring._distributions import Distribution
+from domainshift.monitoring._html import deliver
+from domainshift.monitoring._report_page import report_page
 
 _MOST_SHOWN = 10
 _LONGEST_NAME, _LINE = 32, 88
@@ -104,11 +108,32 @@ class ShiftReport:
     class_mix: pd.DataFrame | None = None
     bound: Bound | None = None
     grouped_by: Name = None
+    # Those of the first rows of `features`.
+    _distributions: tuple[Distribution, ...] = ()
 
     @property
     def untested(self) -> list[Name]:
         """The columns that were left out, and may have changed."""
         return untested_among(self.left_out)
+
+    def to_html(
+        self, path: str | os.PathLike[str] | None = None, *, title: str = "Shift report"
+    ) -> str | None:
+        """Write one self-contained page with the verdict and the moved columns' distributions.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            The file to write. By default the page is returned.
+        title : str, default="Shift report"
+            The page's title.
+
+        Returns
+        -------
+        str or None
+            The page, if there is no `path`.
+        """
+        return deliver(report_page(title, self), path)
 
     def __repr__(self) -> str:
         blocks = (

@@ -10,6 +10,7 @@ from domainshift.plot._curves import cumulative_curves, densities, roc_curves
 from domainshift.plot._matrices import distances, heat_map
 from domainshift.plot._points import before_after, decision_regions, embedding
 from domainshift.plot._scores import boxes, scores
+from domainshift.plot._timeline import timeline
 
 __all__ = [
     "before_after",
@@ -23,4 +24,5 @@ __all__ = [
     "heat_map",
     "roc_curves",
     "scores",
+    "timeline",
 ]

@@ -1,0 +1,46 @@
+"""One update of a monitor against the drift reports of other packages, each with its defaults."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ks_2samp
+
+import domainshift as ds
+from benchmarks.case import Case
+
+
+def frames(n_categories=0):
+    """A reference of 100,000 rows × 50, and a batch of 10,000 in which one column has moved."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(110_000, 50))).add_prefix("x")
+    rows.iloc[100_000:, -1] += 0.2
+    for name in rows.columns[:n_categories]:
+        rows[name] = rng.choice(list("abcdefghij"), len(rows))
+    return rows[:100_000].copy(), rows[100_000:].copy()
+
+
+def evidently(reference, batch):
+    from evidently import Report
+    from evidently.presets import DataDriftPreset
+
+    return Report([DataDriftPreset()]).run(batch, reference)
+
+
+def column_tests(reference, batch):
+    """What Frouros's `KSTest` calls for each column."""
+    return [ks_2samp(reference[name], batch[name]) for name in reference]
+
+
+def update(peer, n_categories):
+    reference, batch = frames(n_categories)
+    yield partial(ds.ShiftMonitor().fit(reference).update, batch)
+    yield partial(peer, reference, batch)
+
+
+WORK = "`ShiftMonitor.update`, 10,000 against 100,000 × 50"
+CASES = [
+    Case(WORK, "Evidently", partial(update, evidently, 0), aim=5),
+    Case(WORK, "`ks_2samp` on each column", partial(update, column_tests, 0), aim=None),
+    Case(f"{WORK}, 10 of them categories", "Evidently", partial(update, evidently, 10), aim=5),
+]
