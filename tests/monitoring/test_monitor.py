@@ -74,7 +74,7 @@ def test_columns_are_judged_as_in_the_shift_report(convert, rng):
 @pytest.mark.parametrize("sizes", [(3000, 200), (200, 3000)])
 def test_the_effect_is_scipys_statistic_on_all_rows(decimals, sizes, rng):
     reference, batch = (
-        rng.normal(mean, 1, (n, 2)).round(decimals) for mean, n in zip((0, 1), sizes, strict=True)
+        rng.normal(mean, 1, (n, 6)).round(decimals) for mean, n in zip((0, 1), sizes, strict=True)
     )
     found = ds.ShiftMonitor(max_rows=50).fit(reference).update(batch).features.sort_index()
     np.testing.assert_allclose(found["effect"], ks_2samp(reference, batch).statistic)

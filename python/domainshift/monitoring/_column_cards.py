@@ -1,5 +1,6 @@
 """The columns that moved, each drawn before and after, for a page."""
 
+import re
 from collections.abc import Sequence
 
 import pandas as pd
@@ -32,7 +33,11 @@ def column_cards(
 def _card(name: str, change: str, distribution: Distribution) -> Markup:
     change = " → ".join(change.rsplit(" -> ", 1))
     if change.startswith("quartiles "):
-        change = f"middle half of the rows {change.removeprefix('quartiles ')}"
+        change = re.sub(
+            r"\[(.*?), (.*?)\]", r"\1 to \2", change.replace("quartiles", "middle half:")
+        )
+    elif change.endswith("%"):
+        change += " of rows"
     parts = [tag("h3", name), tag("p.note", change[:1].upper() + change[1:])]
     if distribution["bins"]:
         ticks = [tag("span", tick) for tick in distribution["ticks"]]

@@ -27,7 +27,7 @@ h2{margin:2rem 0 .5rem;font-size:1.25rem}h3{margin:0;font-size:1rem}p{margin:.4r
 .verdict{padding:1rem 1.25rem;border-left:6px solid var(--state);border-radius:6px;
 background:var(--tint)}.verdict h2{margin:0;font-size:1.45rem;line-height:1.25}
 .tiles,.cards{display:grid;gap:.75rem;margin-top:.75rem}
-.tiles{grid-template-columns:repeat(auto-fit,minmax(9rem,1fr))}
+.tiles{display:flex;flex-wrap:wrap}.tiles>div{flex:1 1 13rem}
 .cards{grid-template-columns:repeat(auto-fill,minmax(min(19rem,100%),1fr))}
 .tiles>div,.card{padding:.75rem 1rem;border:1px solid var(--line);border-radius:6px;
 break-inside:avoid}.tiles b{display:block;font-size:1.6rem;line-height:1.3}
@@ -37,7 +37,7 @@ svg text{font-size:12px;fill:var(--soft)}
 .key i{display:inline-block;width:.75em;height:.75em;margin-right:.35em;background:var(--state)}
 .before{--state:var(--before)}.after{--state:var(--after)}
 .key .steady{border-radius:50%}.key .moved{clip-path:polygon(50% 0,100% 100%,0 100%)}
-.mark{fill:var(--state)}
+.mark{fill:var(--state)}.mark.open{fill:#fff;stroke:var(--state);stroke-width:2}
 .ends{display:flex;justify-content:space-between;gap:1rem}
 .bar{margin-top:.45rem}.bar .ends{font-size:.875rem}.bar .ends span+span{white-space:nowrap}
 .bar i{display:block;height:6px;margin-top:1px;background:var(--state)}
@@ -47,10 +47,12 @@ svg text{font-size:12px;fill:var(--soft)}
 .scroll{overflow-x:auto}table{border-collapse:collapse;font-size:.875rem}
 .scroll>table{width:100%}
 th,td{padding:.35rem .6rem .35rem 0;border-bottom:1px solid var(--line);text-align:left;
-vertical-align:top;overflow-wrap:break-word}.scroll td:first-child{max-width:9rem}
-.batches td:last-child{overflow-wrap:anywhere}.batches .key{margin:0;white-space:nowrap}
+vertical-align:top;overflow-wrap:break-word}.batches td:first-child{min-width:6.5rem}
+.batches td:is(:first-child,:last-child){overflow-wrap:anywhere}
+.batches .key{margin:0;white-space:nowrap}
 details{margin-top:1.5rem}summary{cursor:pointer;font-weight:600}
-@media(max-width:34rem){.verdict h2{font-size:1.2rem}.batches :is(td,th):nth-child(2){display:none}}
+@media(max-width:34rem){.verdict h2{font-size:1.2rem}
+.batches :is(td,th):is(:nth-child(2),:last-child){display:none}}
 """
 
 

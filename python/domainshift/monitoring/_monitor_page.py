@@ -17,7 +17,7 @@ from domainshift.monitoring._score_words import (
     score_sentence,
     score_text,
 )
-from domainshift.monitoring._timeline import STATES, state_of, timeline
+from domainshift.monitoring._timeline import STATES, batch_name, state_of, timeline
 from domainshift.monitoring.batch_report import BatchReport
 
 _MOST_BATCHES, _MOST_LISTED = 60, 10
@@ -43,7 +43,7 @@ def monitor_page(
     body += timeline(shown, tolerance)
     if latest_moved is not None:
         report = reports[latest_moved[0]]
-        body.append(tag("h2", f"What moved in {_batch(report)}"))
+        body.append(tag("h2", f"What moved in {batch_name(report)}"))
         if report is not reports[-1]:
             body.append(tag("p.note", "This is the last batch in which a column moved."))
         body += column_cards(report.features, latest_moved[1], ("Reference", "This batch"))
@@ -54,31 +54,34 @@ def monitor_page(
     return html.page(title, [*body, tag("h2", "How to read this"), [tag("p", n) for n in notes]])
 
 
-def _batch(report: BatchReport) -> str:
-    return f"batch {report.name}" if isinstance(report.name, int) else short_name(report.name)
+def _leading(reports: Sequence[BatchReport]) -> BatchReport:
+    """The latest batch, unless the latest labels, which come late, show harm in an earlier one."""
+    labelled = (r for r in reversed(reports) if r.estimate is not None and r.estimate.n_labels)
+    checked = next(labelled, reports[-1])
+    return checked if checked.harmful else reports[-1]
 
 
 def _verdict(reports: Sequence[BatchReport], tolerance: float) -> Markup:
-    latest, state = reports[-1], state_of(reports[-1])
+    latest, leading = reports[-1], _leading(reports)
     found = "shows no clear difference from the reference."
     if latest.moved:
         found = f"differs from the reference in {column_list(latest.moved)}."
     elif latest.alarm:
         found = "differs from the reference as a whole, though no single column stands out."
-    lines: list[Any] = [f"The latest batch ({short_name(latest.name)}) {found}"]
-    if latest.estimate is not None:
-        lines.append(score_sentence(latest.estimate))
+    drift = f"The latest batch ({short_name(latest.name)}) {found}"
+    score = "" if leading.estimate is None else score_sentence(leading.estimate)
+    lines, (headline, step) = [drift, score], _headline(latest, tolerance)
+    if leading is not latest:
+        headline = "The latest labels show that the model has got worse"
+        lines = [
+            f"Labels came in for {batch_name(leading)}. {score}",
+            f"{drift} It has no labels yet.",
+        ]
+        step = "Label rows of the latest batch. If the fall persists, retrain or adapt the model."
     if latest.untested:
         lines.append(f"Not tested: {column_list(latest.untested, _MOST_LISTED)}.")
-    headline, step = _headline(latest, tolerance)
-    # Labels come late, so the news may be about an earlier batch.
-    labelled = (r for r in reports[::-1] if r.estimate is not None and r.estimate.n_labels)
-    if not latest.harmful and (checked := next(labelled, latest)).harmful:
-        state, headline = "harmful", "The latest labels show that the model has got worse"
-        assert checked.estimate is not None
-        lines.insert(0, f"Labels came in for {_batch(checked)}. {score_sentence(checked.estimate)}")
-        step = "Label rows of the latest batch. If the fall persists, retrain or adapt the model."
-    return html.verdict(state, headline, [*lines, [tag("b", "Next step: "), step]])
+    paragraphs = [*filter(None, lines), [tag("b", "Next step: "), step]]
+    return html.verdict(state_of(leading), headline, paragraphs)
 
 
 def _headline(report: BatchReport, tolerance: float) -> tuple[str, str]:
@@ -109,14 +112,15 @@ def _headline(report: BatchReport, tolerance: float) -> tuple[str, str]:
 def _tiles(reports: Sequence[BatchReport]) -> Markup:
     latest, n_alarms = reports[-1], sum(report.alarm for report in reports)
     first = next((report for report in reports if report.alarm), None)
-    since = "none so far" if first is None else f"first in {_batch(first)}"
+    since = "none so far" if first is None else f"first in {batch_name(first)}"
     entries = [
         ("Columns that moved", f"{len(latest.moved):,}", f"in the latest {latest.n_rows:,} rows"),
         ("Batches with an alarm", f"{n_alarms:,} of {len(reports):,}", since),
     ]
-    return html.tiles(
-        entries if latest.estimate is None else [score_tile(latest.estimate), *entries]
-    )
+    if (leading := _leading(reports)).estimate is not None:
+        label, figure, spread = score_tile(leading.estimate)
+        entries.insert(0, (f"{label}, {batch_name(leading)}", figure, spread))
+    return html.tiles(entries)
 
 
 def _table(reports: Sequence[BatchReport]) -> Markup:

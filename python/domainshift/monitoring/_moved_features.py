@@ -91,7 +91,8 @@ def _with_minor_test(main: Finding, minor: Finding, n_tests: int) -> Finding:
     minor = minor._replace(pvalue=min(minor.pvalue * n_tests / _SMALL_SHARE, 1))
     if minor.pvalue < main.pvalue and main.pvalue > _CERTAIN:
         return minor
-    leads = minor.pvalue <= _CERTAIN and minor.effect > main.effect
+    is_larger = minor.effect > main.effect and not main.change.startswith(INFINITE)
+    leads = minor.pvalue <= _CERTAIN and is_larger
     return (minor if leads else main)._replace(pvalue=min(main.pvalue, minor.pvalue))
 
 

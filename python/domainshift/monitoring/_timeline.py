@@ -15,7 +15,9 @@ from domainshift.monitoring._score_words import harm_limit, metric_title, range_
 from domainshift.monitoring.batch_report import BatchReport
 
 STATES = {"steady": "No alarm", "moved": "Data moved", "harmful": "Harmful"}
-_HEIGHT, _STRIP, _MOST_STRIPS, _MOST_NAMED = 150, 14, 8, 6
+_HEIGHT, _STRIP, _MOST_STRIPS = 150, 14, 8
+# What an axis has room for on a phone.
+_LETTERS_ACROSS = 36
 _SHAPES = {
     "steady": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
     "moved": "M0-6 6 5H-6z",
@@ -25,6 +27,10 @@ _SHAPES = {
 
 def state_of(report: BatchReport) -> str:
     return "harmful" if report.harmful else "moved" if report.alarm else "steady"
+
+
+def batch_name(report: BatchReport) -> str:
+    return f"batch {report.name}" if isinstance(report.name, int) else short_name(report.name)
 
 
 def timeline(reports: Sequence[BatchReport], tolerance: float) -> list[Markup]:
@@ -52,10 +58,11 @@ def _scores(reports: Sequence[BatchReport], tolerance: float) -> Markup:
     ]
     layers += [scale.span(j, e.low, e.high) for j, e in enumerate(estimates) if e.low <= e.high]
     notes = [f"{score_text(one.value, one)} ({range_text(one)})" for one in estimates]
-    layers += scale.series(reports, [one.value for one in estimates], notes)
+    layers += scale.series(reports, [one.value for one in estimates], notes, are_scores=True)
     caption = (
-        f"{'Higher' if first.greater_is_better else 'Lower'} is better. Bars show the "
-        f"{100 * first.confidence:.4g}% range, which labels narrow. The solid line is the "
+        f"{'Higher' if first.greater_is_better else 'Lower'} is better. Filled marks rest on "
+        "labels, and open ones are only estimates. "
+        f"Bars show the {100 * first.confidence:.4g}% range. The solid line is the "
         f"reference ({score_text(first.reference, first)}), and the dashed line is the limit "
         f"({score_text(limit, first)})."
     )
@@ -71,7 +78,7 @@ def _scores(reports: Sequence[BatchReport], tolerance: float) -> Markup:
 def _distances(reports: Sequence[BatchReport]) -> Markup:
     scale, title = _Scale([0, 0.5, 1], len(reports)), "How different the data is"
     values = [report.proxy_a_distance / 2 for report in reports]
-    layers = scale.series(reports, values, [f"{value:.0%}" for value in values])
+    layers = scale.series(reports, values, [f"{value:.0%}" for value in values], are_scores=False)
     caption = (
         "At 0% a simple classifier cannot tell a batch's rows from the reference's, and at 100% it "
         "always can."
@@ -108,11 +115,12 @@ def _strips(reports: Sequence[BatchReport]) -> Markup:
 
 def _chart(title: str, caption: str, drawing: Any, reports: Sequence[BatchReport]) -> Markup:
     names = [short_name(report.name) for report in reports]
-    if len(names) <= _MOST_NAMED:
-        style = "flex:1 1 0;text-align:center"
+    if len(names) * (1 + max(map(len, names))) <= _LETTERS_ACROSS:
+        style = "flex:1 1 0;text-align:center;white-space:nowrap"
         axis = tag("div.ends.note", [tag("span", n, style=style) for n in names], style="gap:0")
     else:
-        axis = tag("div.ends.note", tag("span", names[0]), tag("span", names[-1]))
+        ends = reports[:1] if len(reports) == 1 else (reports[0], reports[-1])
+        axis = tag("div.ends.note", [tag("span", batch_name(report)) for report in ends])
     return tag(
         "div.chart", tag("h3", title), tag("p.note", caption), tag("div.plot", drawing, axis)
     )
@@ -150,7 +158,11 @@ class _Scale:
         return tag("line", **ends, stroke="#0072b2", stroke_width=width, opacity=0.25)
 
     def series(
-        self, reports: Sequence[BatchReport], values: list[float], notes: list[str]
+        self,
+        reports: Sequence[BatchReport],
+        values: list[float],
+        notes: list[str],
+        are_scores: bool,
     ) -> list[Markup]:
         known = [j for j, value in enumerate(values) if not math.isnan(value)]
         points = " ".join(f"{self.x(j)},{self.y(values[j])}" for j in known)
@@ -174,7 +186,10 @@ class _Scale:
         for j in known:
             state = state_of(reports[j])
             note = tag("title", f"{short_name(reports[j].name)}: {notes[j]}. {STATES[state]}.")
-            shape = tag(f"path.mark.{state}", note, d=_SHAPES[state], transform=size)
+            is_open = are_scores and not getattr(reports[j].estimate, "n_labels", 0)
+            shape = tag(
+                f"path.mark.{state}{'.open' * is_open}", note, d=_SHAPES[state], transform=size
+            )
             layers.append(tag("svg", shape, x=f"{self.x(j)}%", y=self.y(values[j])))
         return layers
 
