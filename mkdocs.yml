@@ -20,14 +20,16 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, choosing.md, comparing.md, plots.md, own-step.md]
+  - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, automatic.md, choosing.md, comparing.md, plots.md, own-step.md]
   - In use: [monitoring.md]
   - Methods:
       - mda.md
       - msda-and-coral.md
+      - harmonising.md
       - scl.md
       - harmony.md
       - subspaces.md
+      - transport.md
       - weighting.md
       - feature-sharing.md
       - constrained-bayes.md

@@ -51,6 +51,13 @@ class TestShiftMonitor(Conventions):
     estimator = ds.ShiftMonitor()
     takes_gaps = True
     tolerance = 1e-5
+    expected_failures = {  # noqa: RUF012
+        "check_fit1d": "one column may come as a vector, as in the shift report",
+        "check_n_features_in_after_fitting": "its 15 rows are too few",
+        "check_complex_data": "its 10 rows are too few",
+        "check_estimators_empty_data_messages": "its 12 rows are too few",
+        "check_fit2d_1feature": "its 10 rows are too few",
+    }
     # Its one answer is about a whole batch, and infinity is a finding and no fault.
     test_a_row_does_not_depend_on_its_batch = test_float32_stays_float32 = None
     test_bad_input_is_refused_and_loses_nothing = None
@@ -292,6 +299,7 @@ def test_a_refusal_leaves_the_monitor_as_it_was(monitor, rng):
         (lambda: monitor.update(X[:1]), "1 sample.*at least 4"),
         (lambda: monitor.update(X[:, :2]), "2 features.*3"),
         (lambda: monitor.update(gap), "NaN"),
+        (lambda: monitor.update(X + 1j), "Complex"),
         (lambda: monitor.update(X, y[1:]), "y has 99 values for 100"),
         (lambda: monitor.update(X, name="first"), "already"),
         (lambda: monitor.update(X, name=[1]), "name must be"),

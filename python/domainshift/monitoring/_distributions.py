@@ -41,7 +41,9 @@ def of_numbers(first: Tally, second: Tally, kind: str = "number") -> Distributio
     sides = first, second
     others = [("missing", *shares(np.isnan)), ("infinite", *shares(np.isinf))]
     others = [bar for bar in others if any(bar[1:])]
-    finite = [Tally(*(array[np.isfinite(p.values)] for array in p)) for p in sides]
+    finite = [
+        Tally(p.values[np.isfinite(p.values)], p.counts[np.isfinite(p.values)]) for p in sides
+    ]
     few = np.union1d(*(part.values[: _MOST_BARS + 1] for part in finite))
     if len(few) <= _MOST_BARS:
         labels = _distinct_labels(few, kind)

@@ -102,9 +102,9 @@ def _headline(report: BatchReport, tolerance: float) -> tuple[str, str]:
         return "The data has changed", f"{check}, and check any model that relies on it."
     worst = estimate.low if estimate.greater_is_better else estimate.high
     if math.isnan(worst) or is_worse(worst, harm_limit(estimate, tolerance), estimate):
-        more = (
-            "watch the next batches" if estimate.n_labels == estimate.n_rows else "label more rows"
-        )
+        more = "watch the next batches"
+        if estimate.labels_to_halve:
+            more = f"label about {counted(estimate.labels_to_halve, 'random row')} of this batch"
         return "The data has changed, and harm cannot be ruled out", f"{check}, and {more}."
     return "The data has changed, but the model seems to hold up", f"{check}."
 

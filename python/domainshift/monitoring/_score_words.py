@@ -17,7 +17,7 @@ def score_text(value: float, estimate: PerformanceEstimate) -> str:
         return "undefined"
     if not estimate.greater_is_better:
         return shown(value, "number")
-    return f"{value:.2f}" if estimate.metric in ("roc_auc", "f1") else f"{value:.1%}"
+    return f"{value:.3f}" if estimate.metric in ("roc_auc", "f1") else f"{value:.1%}"
 
 
 def range_text(estimate: PerformanceEstimate) -> str:
@@ -27,7 +27,7 @@ def range_text(estimate: PerformanceEstimate) -> str:
 def score_sentence(estimate: PerformanceEstimate) -> str:
     title = metric_title(estimate)
     if math.isnan(estimate.value):
-        return f"The model's {title} is undefined on these rows."
+        return estimate.reason
     how = "" if estimate.n_labels == estimate.n_rows else "an estimated "
     value, reference = (score_text(v, estimate) for v in (estimate.value, estimate.reference))
     return (

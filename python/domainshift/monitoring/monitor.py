@@ -80,6 +80,8 @@ class ShiftMonitor(DomainEstimator):
         Columns are compared, and the score is estimated, on all rows.
     keep_batches : int, default=20
         With a model, the rows of so many of the latest batches are kept for `add_labels`.
+    assume_held_out : bool, default=False
+        State that the model was not trained on the reference, even if it looks so.
     random_state : int, generator or None, default=0
         The seed of the samples and permutations.
 
@@ -139,6 +141,7 @@ class ShiftMonitor(DomainEstimator):
         ignore: list[Name] | None = None,
         max_rows: int | None = 1000,
         keep_batches: int = 20,
+        assume_held_out: bool = False,
         random_state: Seed = 0,
     ) -> None:
         self.model = model
@@ -151,17 +154,11 @@ class ShiftMonitor(DomainEstimator):
         self.ignore = ignore
         self.max_rows = max_rows
         self.keep_batches = keep_batches
+        self.assume_held_out = assume_held_out
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(
-        self,
-        X_reference: Data,
-        y: Column = None,
-        *,
-        domains: Column = None,
-        assume_held_out: bool = False,
-    ) -> Self:
+    def fit(self, X_reference: Data, y: Column = None, *, domains: Column = None) -> Self:
         """Keep the reference, and start an empty history. Settings take effect here.
 
         Parameters
@@ -173,8 +170,6 @@ class ShiftMonitor(DomainEstimator):
             Their labels, which a model needs. Without a model they are ignored.
         domains : array-like of shape (n,), default=None
             Their sites or periods, from which the estimate of the score learns how far it can err.
-        assume_held_out : bool, default=False
-            State that the model was not trained on these rows, even if they look so.
 
         Returns
         -------
@@ -195,7 +190,7 @@ class ShiftMonitor(DomainEstimator):
         self._stored = store_rows(take_rows(rows, order), names)
         self._stored["groups"] = None if groups is None else groups[order]
         self._seed, self.n_reference_ = int(rng.integers(2**63)), len(order)
-        self.estimator_ = self._fit_estimator(given, y, domains, assume_held_out)
+        self.estimator_ = self._fit_estimator(given, y, domains)
         self.reports_: list[BatchReport] = []
         # A batch's place in `reports_` by its name and by a digest of its rows, and the rows kept.
         self._by_name: dict[Name, int] = {}
@@ -396,9 +391,7 @@ class ShiftMonitor(DomainEstimator):
             table = table[:, self._positions] if is_sparse else table.iloc[:, self._positions]
         return table, groups
 
-    def _fit_estimator(
-        self, X: Data, y: Column, domains: Column, assume_held_out: bool
-    ) -> PerformanceEstimator | None:
+    def _fit_estimator(self, X: Data, y: Column, domains: Column) -> PerformanceEstimator | None:
         self._unknown_to_model: list[Name] = []
         if self.model is None:
             if self.scoring is not None:
@@ -406,12 +399,14 @@ class ShiftMonitor(DomainEstimator):
             return None
         if y is None:
             raise ValueError("A model needs y, the reference's labels, to estimate its score.")
-        require_same_order(X_reference=X, y=y, domains=domains)
         if (known := getattr(self.model, "feature_names_in_", None)) is not None:
             extra = [j for j in range(len(self._names)) if j not in self._positions]
             self._unknown_to_model = [self._names[j] for j in extra if self._names[j] not in known]
         estimator = PerformanceEstimator(
-            self.model, scoring=self.scoring, confidence=self.confidence
+            self.model,
+            scoring=self.scoring,
+            confidence=self.confidence,
+            assume_held_out=self.assume_held_out,
         )
         return estimator.fit(self._for_model(X), y, domains=domains)
 
@@ -439,7 +434,7 @@ class ShiftMonitor(DomainEstimator):
         if "csr" in self._stored:
             table = sp.csr_array(check_matrix(X, "batch"))
         else:
-            table = as_frame(to_dense(X), "batch")
+            table = _as_table(to_dense(X), "batch")
         require_fitted_width(self, table.shape[1], "batch")
         return X, *self._watched(table if sp.issparse(table) else with_names(table, self._names))
 
@@ -521,7 +516,12 @@ def _enough_rows(X: Data, name: str, fewest: int) -> Data:
 
 
 def _as_table(X: Data, name: str) -> Data:
-    return sp.csr_array(check_matrix(X, name)) if sp.issparse(X) else as_frame(X, name)
+    if sp.issparse(X):
+        return sp.csr_array(check_matrix(X, name))
+    frame = as_frame(X, name)
+    if any(dtype.kind == "c" for dtype in frame.dtypes):
+        raise ValueError(f"Complex data not supported; give {name} real and imaginary columns.")
+    return frame
 
 
 def _identifiers(frame: pd.DataFrame) -> list[Name]:
