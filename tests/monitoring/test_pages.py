@@ -107,10 +107,10 @@ def test_the_verdict_follows_the_history(rng, tmp_path):
     steps = [
         (lambda: None, "No batch has come in yet"),
         (lambda: monitor.update(X[2]), "No clear change in the latest batch"),
-        (lambda: monitor.update(X[3] * [2, 1], y[3]), "the model seems to hold up"),
+        (lambda: monitor.update(X[3] * [2, 1], X[3, :, 0] > 0), "the model seems to hold up"),
         (lambda: monitor.update(X[3] * [0.1, 1]), "The model has probably got worse"),
         (lambda: monitor.update(X[4]), "What moved in batch 3"),
-        (lambda: monitor.add_labels(3, ~y[3]), "The latest labels show that the model has got"),
+        (lambda: monitor.add_labels(3, ~y[3]), "has got worse, by the latest labels"),
         (lambda: monitor.add_labels(4, ~y[4]), "The model has got worse"),
     ]
     for step, verdict in steps:

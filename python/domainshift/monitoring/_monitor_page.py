@@ -13,12 +13,14 @@ from domainshift.monitoring._report_page import score_tile
 from domainshift.monitoring._score_words import (
     harm_limit,
     is_worse,
+    metric_meaning,
     metric_title,
     score_sentence,
     score_text,
 )
 from domainshift.monitoring._timeline import STATES, batch_name, state_of, timeline
 from domainshift.monitoring.batch_report import BatchReport
+from domainshift.monitoring.performance_result import PerformanceEstimate
 
 _MOST_BATCHES, _MOST_LISTED = 60, 10
 
@@ -72,7 +74,7 @@ def _verdict(reports: Sequence[BatchReport], tolerance: float) -> Markup:
     score = "" if leading.estimate is None else score_sentence(leading.estimate)
     lines, (headline, step) = [drift, score], _headline(latest, tolerance)
     if leading is not latest:
-        headline = "The latest labels show that the model has got worse"
+        headline = f"{_headline(leading, tolerance)[0]}, by the latest labels"
         lines = [
             f"Labels came in for {batch_name(leading)}. {score}",
             f"{drift} It has no labels yet.",
@@ -88,10 +90,11 @@ def _headline(report: BatchReport, tolerance: float) -> tuple[str, str]:
     """The verdict on a batch, and what to do."""
     estimate, check = report.estimate, "Find out why the data changed"
     if estimate is not None and report.harmful:
-        if estimate.n_labels == estimate.n_rows:
+        best = estimate.high if estimate.greater_is_better else estimate.low
+        if estimate.n_labels and is_worse(best, estimate.reference, estimate):
             return "The model has got worse", "Look for a fault in the data, then retrain or adapt."
         return "The model has probably got worse", (
-            "Label a random sample of this batch to confirm it, then retrain or adapt the model."
+            f"{_what_settles(estimate).capitalize()} to confirm it, then retrain or adapt."
         )
     if not report.alarm:
         headline = "No clear change in the latest batch" + ", where tested" * bool(report.untested)
@@ -102,11 +105,15 @@ def _headline(report: BatchReport, tolerance: float) -> tuple[str, str]:
         return "The data has changed", f"{check}, and check any model that relies on it."
     worst = estimate.low if estimate.greater_is_better else estimate.high
     if math.isnan(worst) or is_worse(worst, harm_limit(estimate, tolerance), estimate):
-        more = "watch the next batches"
-        if estimate.labels_to_halve:
-            more = f"label about {counted(estimate.labels_to_halve, 'random row')} of this batch"
-        return "The data has changed, and harm cannot be ruled out", f"{check}, and {more}."
+        step = f"{check}, and {_what_settles(estimate)}."
+        return "The data has changed, and harm cannot be ruled out", step
     return "The data has changed, but the model seems to hold up", f"{check}."
+
+
+def _what_settles(estimate: PerformanceEstimate) -> str:
+    if not estimate.labels_to_halve:
+        return "watch the next batches"
+    return f"label about {counted(estimate.labels_to_halve, 'random row')} of this batch"
 
 
 def _tiles(reports: Sequence[BatchReport]) -> Markup:
@@ -148,6 +155,7 @@ def _notes(
         f"{100 * settings['false_alarm_rate']:.4g}%."
     ]
     if latest.estimate is not None:
+        notes.append(metric_meaning(latest.estimate))
         notes.append(
             f"Harmful means that the model's {metric_title(latest.estimate)} is worse than on the "
             f"reference by more than {100 * settings['tolerance']:.4g}% of its value there. "

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 from domainshift.monitoring import _html as html
 from domainshift.monitoring._column_cards import column_cards
 from domainshift.monitoring._html import Markup, column_list, counted, tag
-from domainshift.monitoring._score_words import metric_title, range_text, score_sentence, score_text
+from domainshift.monitoring._score_words import (
+    metric_meaning,
+    metric_title,
+    range_text,
+    score_sentence,
+    score_text,
+)
 from domainshift.monitoring.performance_result import PerformanceEstimate
 
 if TYPE_CHECKING:
@@ -27,6 +33,8 @@ def report_page(title: str, report: "ShiftReport") -> str:
     if report.untested:
         lines.append(f"Not tested: {column_list(report.untested, _MOST_LISTED)}.")
     body = [html.verdict(state, headline, lines), html.tiles(figures)]
+    if estimate is not None:
+        body.append(tag("p.note", metric_meaning(estimate)))
     if len(moved):
         sides = "Original data (source)", "New data (target)"
         body += [tag("h2", "What moved"), *column_cards(moved, report._distributions, sides)]

@@ -6,6 +6,22 @@ from domainshift.monitoring._expected_scores import METRICS
 from domainshift.monitoring._moved_features import shown
 from domainshift.monitoring.performance_result import PerformanceEstimate
 
+_MEANINGS = {
+    "accuracy": "the share of predictions that are right",
+    "balanced_accuracy": "the share of right predictions, with each class counting the same",
+    "roc_auc": "how well the model ranks the cases: 0.5 is guessing, and 1 is perfect",
+    "sensitivity": "the share of positive cases that the model finds",
+    "specificity": "the share of negative cases that the model clears",
+    "precision": "the share of the model's positive calls that are right",
+    "f1": "a balance, from 0 to 1, of finding the positive cases and making few false calls",
+    "mae": "the average size of the model's errors",
+    "rmse": "the typical size of the model's errors, with large ones counting more",
+}
+
+
+def metric_meaning(estimate: PerformanceEstimate) -> str:
+    return f"The score, {metric_title(estimate)}, is {_MEANINGS[estimate.metric]}."
+
 
 def metric_title(estimate: PerformanceEstimate) -> str:
     return METRICS[estimate.metric].title
