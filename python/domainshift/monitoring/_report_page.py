@@ -21,7 +21,7 @@ _MOST_LISTED = 10
 
 
 def report_page(title: str, report: "ShiftReport") -> str:
-    moved, estimate = report.features[report.features["moved"]], getattr(report, "estimate", None)
+    moved, estimate = report.features[report.features["moved"]], report.estimate
     distance = f"{report.proxy_a_distance / 2:.0%}"
     figures = [
         *([] if estimate is None else [score_tile(estimate)]),

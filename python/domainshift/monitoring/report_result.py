@@ -16,6 +16,7 @@ from domainshift.bounds import Bound
 from domainshift.monitoring._distributions import Distribution
 from domainshift.monitoring._html import deliver
 from domainshift.monitoring._report_page import report_page
+from domainshift.monitoring.performance_result import PerformanceEstimate, in_words
 
 _MOST_SHOWN = 10
 _LONGEST_NAME, _LINE = 32, 88
@@ -73,9 +74,11 @@ class ShiftReport:
     n_source, n_target : int
         The numbers of rows given.
     subsampled : bool
-        Whether the overall test, the distance and the bound used only some of the rows.
+        Whether the overall test, the distance, the estimate and the bound used only some rows.
     notes : tuple of str
         Remarks on how the report was made, and on its limits.
+    estimate : PerformanceEstimate or None
+        The model's estimated score on the target, with a 90% interval.
     source_error : float or None
         The classifier's out-of-fold error rate.
     class_mix : DataFrame or None
@@ -108,6 +111,7 @@ class ShiftReport:
     class_mix: pd.DataFrame | None = None
     bound: Bound | None = None
     grouped_by: Name = None
+    estimate: PerformanceEstimate | None = None
     # Those of the first rows of `features`.
     _distributions: tuple[Distribution, ...] = ()
 
@@ -161,6 +165,8 @@ class ShiftReport:
         return " ".join(parts)
 
     def _blocks(self) -> Iterator[str | _Table]:
+        if self.estimate is not None:
+            yield in_words(self.estimate)
         yield self._overview()
         if self.features["moved"].any():
             moved = self.features[self.features["moved"]].head(_MOST_SHOWN)
