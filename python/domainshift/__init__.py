@@ -42,6 +42,8 @@ from domainshift.evaluation.label_free import (
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
 from domainshift.monitoring.conformal import ConformalClassifier, ConformalRegressor
+from domainshift.monitoring.batch_report import BatchReport
+from domainshift.monitoring.monitor import ShiftMonitor
 from domainshift.monitoring.performance import PerformanceEstimator, estimate_performance
 from domainshift.monitoring.performance_result import PerformanceEstimate
 from domainshift.monitoring.report import shift_report
@@ -85,6 +87,7 @@ __all__ = [
     "TCA",
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
+    "BatchReport",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
     "ColumnAligner",
@@ -127,6 +130,7 @@ __all__ = [
     "ScatterMatrices",
     "SelfTrainedRidgeClassifier",
     "Sensitivity",
+    "ShiftMonitor",
     "ShiftReport",
     "SinkhornResult",
     "StepRole",

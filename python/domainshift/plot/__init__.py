@@ -11,6 +11,7 @@ from domainshift.plot._matrices import distances, heat_map
 from domainshift.plot._points import before_after, decision_regions, embedding
 from domainshift.plot._reliability import reliability
 from domainshift.plot._scores import boxes, scores
+from domainshift.plot._timeline import timeline
 
 __all__ = [
     "before_after",
@@ -25,4 +26,5 @@ __all__ = [
     "reliability",
     "roc_curves",
     "scores",
+    "timeline",
 ]
