@@ -41,8 +41,8 @@ from domainshift.evaluation.label_free import (
 )
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
-from domainshift.monitoring.conformal import ConformalClassifier, ConformalRegressor
 from domainshift.monitoring.batch_report import BatchReport
+from domainshift.monitoring.conformal import ConformalClassifier, ConformalRegressor
 from domainshift.monitoring.monitor import ShiftMonitor
 from domainshift.monitoring.performance import PerformanceEstimator, estimate_performance
 from domainshift.monitoring.performance_result import PerformanceEstimate
