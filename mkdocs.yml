@@ -21,7 +21,6 @@ validation:
 nav:
   - index.md
   - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, automatic.md, choosing.md, comparing.md, conformal.md, plots.md, own-step.md]
-  - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, automatic.md, choosing.md, comparing.md, plots.md, own-step.md]
   - In use: [monitoring.md]
   - Methods:
       - mda.md
