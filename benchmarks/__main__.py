@@ -1,4 +1,4 @@
-"""Print the tables of docs/performance.md: `python -m benchmarks [--list] [pattern ...]`."""
+"""Time our calls against their peers: `python -m benchmarks [--list] [pattern ...]`."""
 
 import argparse
 import re

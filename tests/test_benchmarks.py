@@ -26,7 +26,7 @@ def test_each_line_of_the_manual_has_its_case():
     page = (Path(__file__).parents[1] / "docs" / "performance.md").read_text("utf-8")
     tables = re.findall(r"^\| Work .*Against.*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)
     works = {line.split("|")[1].strip(" †") for table in tables for line in table.splitlines()}
-    assert len(tables) == 2
+    assert len(tables) == 1
     assert works <= {case.work for case in CASES.values()}
 
 

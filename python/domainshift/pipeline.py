@@ -91,6 +91,16 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
     columns_ : list or None
         The column labels of a fitted frame, by which later frames are matched.
 
+    Notes
+    -----
+    When a target frame is stacked below a source, each column keeps the source's type: categories
+    are united, and a gap makes Booleans and integers nullable.
+
+    A feature selector counts as a step that needs labels, and so does a composite that holds such a
+    step. If the last step is a search over a scikit-learn pipeline, the weights reach its fits but
+    not the scores of its folds. A step that sees target rows needs a per-row fit parameter for them
+    too, except for `step__sample_weight`.
+
     Examples
     --------
     >>> import domainshift as ds

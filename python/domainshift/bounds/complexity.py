@@ -161,6 +161,15 @@ def rademacher_complexity(
     Complexity
         Its `lower` and `upper` bounds, and with `X` an `estimate`.
 
+    Notes
+    -----
+    Unlike in Kumar et al. (2010), the definition has the factor 2/n, and the lower constant is
+    2^(-1/2), which two equal rows attain, not 2^(-1/4). PRIOR's default radius always holds the
+    fitted model.
+
+    EasyAdapt's target class is never smaller than PRIOR's at equal penalties, so these complexities
+    do not show that it generalises better.
+
     References
     ----------
     Kumar, Saha and Daumé III (2010). Co-regularization based semi-supervised domain adaptation.

@@ -78,6 +78,18 @@ def disagreement(
     Bound
         With a model, `details` has how often the critic contradicts it in each domain.
 
+    Notes
+    -----
+    Critics are fitted on one half of the rows and scored on the other, both ways round, and the
+    sampling term counts one half. Copies of a row count once.
+
+    Critics follow the model's scores, so they miss a class that it hardly ever predicts. The second
+    limit covers that: the most that the error can be under any mix of classes that fits the
+    target's scores. Any excess is shown as the term "class mix".
+
+    In `shift_report` the model's outputs are pooled over five folds, and the bound is never below
+    the error that the report's own class mix implies.
+
     References
     ----------
     Rosenfeld and Garg (2023). (Almost) provable error bounds under distribution shift via

@@ -128,6 +128,11 @@ def mda_excess_risk(
     Bound
         `details["trace"]` is the squared norm of the projection.
 
+    Notes
+    -----
+    A model's trace is taken at the scale of `MDA.transform`; `unit_variance=False` gives the
+    paper's.
+
     References
     ----------
     Hu, Zhang, Chen and Chan (2019). Domain generalization via multidomain discriminant analysis.
@@ -205,6 +210,11 @@ def mda_generalization(
     -------
     Bound
         `details["trace"]` is the squared norm of the projection.
+
+    Notes
+    -----
+    A model's trace is taken at the scale of `MDA.transform`; `unit_variance=False` gives the
+    paper's.
 
     References
     ----------

@@ -50,6 +50,12 @@ def fetch_amazon_reviews(*, split: str = "all", data_home: DataHome = None) -> B
         ``X``, a float64 CSR array with 5,000 columns; ``y``, 1 for positive and 0 for negative;
         ``domains``, books, dvd, electronics or kitchen; ``split``, train or test for each row.
 
+    Notes
+    -----
+    The usual protocol fits on the source's training rows and the target's unlabelled training rows,
+    and scores on the target's test rows. The training rows are balanced, and there is no
+    vocabulary.
+
     References
     ----------
     Blitzer, Dredze and Pereira (2007). Biographies, Bollywood, boom-boxes and blenders: domain

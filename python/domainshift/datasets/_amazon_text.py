@@ -45,6 +45,13 @@ def fetch_amazon_text(*, unlabelled: bool = True, data_home: DataHome = None) ->
         for positive, 0 for negative and NaN for unlabelled (integers without those rows);
         ``domains``, books, dvd, electronics or kitchen.
 
+    Notes
+    -----
+    The labelled reviews are sorted by label. The unlabelled ones are drawn after dropping repeats
+    and matches with those (the same last 80 letters and digits). Their layout differs: ``Title.
+    Body`` on one line, against a title, a newline and the body. The draw is the same on every
+    machine, but an ``amazon_text.jsonl.gz`` made by other means may hold another.
+
     References
     ----------
     Blitzer, Dredze and Pereira (2007). Biographies, Bollywood, boom-boxes and blenders: domain

@@ -70,6 +70,12 @@ def fetch_heart_disease(
         ``X`` of shape (920, 13) or (740, 10); ``y``, 1 for disease and 0 for none; ``domains``,
         cleveland, hungarian, switzerland or va; ``feature_names``.
 
+    Notes
+    -----
+    The hospitals have 303, 294, 123 and 200 rows, and 46, 36, 93 and 74% of their patients have the
+    disease. Switzerland has no ``chol``; ``slope``, ``ca`` and ``thal`` are largely missing outside
+    Cleveland.
+
     References
     ----------
     Detrano et al. (1989). International application of a new probability algorithm for the

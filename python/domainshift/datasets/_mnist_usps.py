@@ -35,6 +35,10 @@ def fetch_mnist_usps(*, data_home: DataHome = None) -> Bunch:
         ``X`` of shape (3800, 256), from 0 to 1; ``y``, the digits; ``domains``, mnist or usps;
         ``image_shape``.
 
+    Notes
+    -----
+    The usual protocol scales each row to unit length.
+
     References
     ----------
     Long, Wang, Ding, Sun and Yu (2013). Transfer feature learning with joint distribution

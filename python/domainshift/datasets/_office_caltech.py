@@ -50,6 +50,11 @@ def fetch_office_caltech(*, data_home: DataHome = None) -> Bunch:
         ``X`` of shape (2533, 800), raw counts as float64; ``y``, 0 to 9, sorted within each
         domain; ``domains``, amazon, caltech, dslr or webcam; ``class_names``.
 
+    Notes
+    -----
+    The domains have 958, 1,123, 157 and 295 rows, and 26 rows are repeats. The usual protocol
+    divides each row by its sum and then standardises each domain.
+
     References
     ----------
     Gong, Shi, Sha and Grauman (2012). Geodesic flow kernel for unsupervised domain adaptation.

@@ -38,6 +38,10 @@ def fetch_part_of_speech(*, corpus: str = "all", data_home: DataHome = None) -> 
         ``X``, an object array of words in reading order; ``y``, their tags; ``domains``, ewt or
         craft; ``sentence``, the number of each word's sentence, counted from 0 through the result.
 
+    Notes
+    -----
+    The first call downloads 640 files. Of CRAFT's words, 24% never occur in EWT.
+
     References
     ----------
     Silveira et al. (2014). A gold standard dependency corpus for English. LREC.

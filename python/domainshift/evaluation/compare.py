@@ -134,6 +134,29 @@ def compare(
     Comparison
         The scores. Print it for a table and a verdict on each model.
 
+    Notes
+    -----
+    Random draws are not stratified, since that would reveal the domain's class mix. An estimator
+    that knows nothing of domains gets just the labelled rows that the protocol allows. If a part
+    that adapts gets no target rows, its verdict says so. Averages over classes, such as
+    `"f1_macro"`, are over those that the domain has.
+
+    A model's baseline keeps its preprocessing and any scikit-learn predictor, and differs in this:
+
+    - `DomainScaler` becomes one scaling for all rows, and our other steps are left out.
+    - Our wrapper around an `estimator` becomes that estimator.
+    - `AutoAdaptClassifier` and `AutoAdaptRegressor` become `learners.PlainClassifier` and
+      `learners.PlainRegressor`.
+    - Our other predictors become logistic or ridge regression, standardised if the rows are dense.
+    - `DomainSearchCV` searches the settings that remain.
+
+    If no model adapts, the first is the baseline. A frozen baseline learns from no label, so it has
+    no "target only" or "pooled".
+
+    The interval over domains is Student's, widened as in [1]_, and never narrower than the sampling
+    of rows allows. That for one target joins a jackknife over 20 blocks of its rows with the spread
+    between repeats.
+
     References
     ----------
     .. [1] C. Nadeau and Y. Bengio, "Inference for the generalization error", Machine Learning,

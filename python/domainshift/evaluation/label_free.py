@@ -160,6 +160,10 @@ def reverse_validation_score(
     float
         The reverse model's accuracy or R².
 
+    Notes
+    -----
+    Unlike in [1]_, a share of each side is held out once.
+
     References
     ----------
     .. [1] E. Zhong, W. Fan, Q. Yang, O. Verscheure and J. Ren, "Cross validation framework to
@@ -252,6 +256,11 @@ def confidence_score(
     -------
     float
         The estimated accuracy on the target.
+
+    Notes
+    -----
+    Unlike in [1]_, confidence is the lead of the best class over the next, and the estimate is
+    averaged over the folds.
 
     References
     ----------

@@ -114,6 +114,23 @@ class DANNClassifier(TargetClassifier):
     --------
     SDA : Learns features without any labels.
 
+    Notes
+    -----
+    The candidate strengths train side by side as one wide network. The gap in class mix is part of
+    their loss because a network that gives nearly all target rows one class can be reversed
+    perfectly. A fit leaves torch's random state and thread count as they were, and ignores a
+    surrounding `no_grad`, `inference_mode` or `autocast`. Only one batch at a time goes to the
+    device.
+
+    These differ from [1]_:
+
+    - Adam runs for a fixed number of steps, in place of SGD that is stopped early.
+    - λ always rises, as λ (2 / (1 + exp(-10 p)) - 1) at progress p, also in a shallow network.
+    - The domain head has an L2 penalty on its last layer and five times the rate, which keeps the
+      game from circling.
+    - Reverse validation has five strengths, not nine, and the Brier score, not the error rate. The
+      reverse network starts afresh.
+
     References
     ----------
     .. [1] Ganin, Y. et al. (2016). "Domain-adversarial training of neural networks." Journal of

@@ -82,6 +82,12 @@ class SDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
     --------
     domainshift.MSDA : A linear relative with a closed form, which is much quicker.
 
+    Notes
+    -----
+    Unlike in [1]_, it trains with Adam and tied weights, and real values get a squared loss. Values
+    that survive the noise are scaled up, so that clean rows need no correction. With the
+    cross-entropy, rescaling divides each column by its largest value.
+
     References
     ----------
     .. [1] Glorot, X., Bordes, A. and Bengio, Y. (2011). "Domain adaptation for large-scale

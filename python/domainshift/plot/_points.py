@@ -82,6 +82,11 @@ def embedding(
     Axes
         The axes that were drawn on.
 
+    Notes
+    -----
+    For two classes MDA has one axis, and the other is what it leaves of the first principal
+    component.
+
     Examples
     --------
     >>> import domainshift as ds
