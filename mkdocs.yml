@@ -1,5 +1,19 @@
 site_name: domainshift
-theme: readthedocs
+theme:
+  name: material
+  font: false # the site loads nothing from other hosts
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.top]
+  palette:
+    primary: indigo
+extra_css: [site.css]
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
+markdown_extensions:
+  - pymdownx.highlight: { pygments_lang_class: true }
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
 plugins:
   - search
   - mkdocstrings:
@@ -19,9 +33,26 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - index.md
-  - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, automatic.md, choosing.md, comparing.md, conformal.md, plots.md, own-step.md]
-  - In use: [monitoring.md]
+  - Home: index.md
+  - Jobs:
+      - jobs/new-hospital.md
+      - jobs/deployed-model.md
+      - jobs/multi-site-scans.md
+      - jobs/text-and-embeddings.md
+      - jobs/regression.md
+      - jobs/millions-of-rows.md
+  - Guides:
+      - conventions.md
+      - measuring.md
+      - estimating.md
+      - monitoring.md
+      - automatic.md
+      - choosing.md
+      - comparing.md
+      - conformal.md
+      - plots.md
+      - large-data.md
+      - own-step.md
   - Methods:
       - mda.md
       - msda-and-coral.md
@@ -34,5 +65,4 @@ nav:
       - feature-sharing.md
       - constrained-bayes.md
       - neural.md
-  - Scale: [large-data.md, performance.md]
-  - Reference: [api.md, primitives.md, datasets.md, migrating.md]
+  - Reference: [api.md, performance.md, bounds.md, primitives.md, datasets.md, migrating.md]

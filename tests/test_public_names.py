@@ -19,7 +19,8 @@ ESTIMATORS = sorted({name for name in ds.__all__ if hasattr(getattr(ds, name), "
 
 def test_the_reference_lists_every_name():
     reference = (TESTS.parent / "docs" / "api.md").read_text("utf-8")
-    assert set(ds.__all__) <= set(re.findall(r"^::: domainshift\.(\w+)$", reference, re.MULTILINE))
+    entries = "".join(re.findall(r"^- (`[^:]+): \S", reference, re.MULTILINE))
+    assert set(ds.__all__) <= set(re.findall(r"`(\w+)`", entries))
 
 
 @pytest.mark.parametrize("name", [*ESTIMATORS, "DANNClassifier", "SDA"])
