@@ -58,6 +58,7 @@ def test_examples_run(page, run):
     run("\n".join(code for code, _ in BLOCK.findall(page.read_text("utf-8"))))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")  # a reader would see it, and the page would not
 @pytest.mark.parametrize("page", JOBS, ids=lambda page: page.name)
 def test_jobs_show_their_own_output(page, run):
     update = os.environ.get("UPDATE_DOCS") == "1"
