@@ -22,6 +22,7 @@ plugins:
           paths: [python]
           options:
             docstring_style: numpy
+            docstring_section_style: list
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false

@@ -14,3 +14,8 @@ def on_page_markdown(markdown, page, **_):
     linked = ENTRY.sub(lambda entry: NAME.sub(r"[`\1`][domainshift.\1]", entry[0]), markdown)
     docstrings = (f"::: domainshift.{name}" for name in sorted(names, key=str.lower))
     return "\n\n".join([linked, "## All names", *docstrings])
+
+
+def on_page_content(html, **_):
+    """Drop the marks of numpydoc's citations, which Markdown does not know."""
+    return re.sub(r"\.\. (?=\[\d+\])|(?<=\[\d\])_", "", html)
