@@ -21,7 +21,7 @@ validation:
 nav:
   - index.md
   - Using it: [first-steps.md, conventions.md, measuring.md, bounds.md, automatic.md, choosing.md, comparing.md, conformal.md, plots.md, own-step.md]
-  - In use: [monitoring.md]
+  - In use: [estimating.md, monitoring.md]
   - Methods:
       - mda.md
       - msda-and-coral.md

@@ -1,6 +1,6 @@
 """`estimate_performance` on fifteen real tables and signals, against the usual estimates.
 
-Usage: python -m benchmarks.estimates FOLDER [--seeds 0 1 2] [--tasks NAME ...] [--nannyml PYTHON]
+Usage: python -m benchmarks.estimates FOLDER [--seeds 0 1] [--tasks NAME ...] [--nannyml PYTHON]
 FOLDER holds `shifts/`. NannyML needs an environment of its own, whose interpreter is PYTHON.
 """
 
@@ -108,7 +108,7 @@ def summarise(table):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--tasks", nargs="+")
     parser.add_argument("--nannyml", metavar="PYTHON")
     given = parser.parse_args()

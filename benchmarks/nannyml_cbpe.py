@@ -25,7 +25,9 @@ def cbpe(reference, y, target):
         problem_type=f"classification_{'binary' if n_classes == 2 else 'multiclass'}",
         chunk_number=1,
     )
-    estimator.fit(frame(reference).assign(y=y).query("y >= 0"))
+    known = frame(reference).assign(y=y).query("y >= 0")
+    # It refuses a class of one row, so that row is given twice.
+    estimator.fit(pd.concat([known, known.drop_duplicates("y", keep=False)], ignore_index=True))
     found = estimator.estimate(frame(target)).filter(period="analysis").to_df()["accuracy"].iloc[0]
     return [
         found[key] for key in ("value", "lower_confidence_boundary", "upper_confidence_boundary")

@@ -29,7 +29,7 @@ for target in targets:
 
     # The report saw no target labels. Here they show how near it came.
     model.fit(data.X[old], data.y[old])
-    error = 1 - model.score(data.X[new], data.y[new])
-    print(f"\nTrue error {error:.1%}; true share of class 1 {data.y[new].mean():.1%}.\n")
+    accuracy = model.score(data.X[new], data.y[new])
+    print(f"\nTrue accuracy {accuracy:.1%}; true share of class 1 {data.y[new].mean():.1%}.\n")
     labelled = data.X[new].sample(50, random_state=0)
     print(ds.bounds.binomial(model, labelled, data.y[labelled.index]), end="\n\n")

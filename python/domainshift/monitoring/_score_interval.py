@@ -10,7 +10,7 @@ from domainshift.monitoring._expected_scores import METRICS, Metric
 from domainshift.monitoring._labelled_score import Labels, Measured, prediction_powered
 from domainshift.monitoring._rule_change import OF_ERRORS, OF_RATES, Prior, rule_change
 from domainshift.monitoring._second_opinions import Rows
-from domainshift.monitoring._unlabelled_score import Guess, Reference, first_guess
+from domainshift.monitoring._unlabelled_score import MOST_COMPARED, Guess, Reference, first_guess
 from domainshift.monitoring.performance_result import PerformanceEstimate
 
 NO_LABELS = Labels(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -90,6 +90,8 @@ def _posterior(
     start = known + np.nan_to_num(guess.change)
     prior = _prior(metric, rows, guess.beliefs, start)
     noise = metric.noise(reference["worth"]) + metric.noise(guess.worth)
+    # The shift is measured on a sample, and one that is too small to show there can cost this much.
+    noise = max(noise, metric.noise(MOST_COMPARED))
     centre = around = rule_change(prior, trials, guess.shift).plus(start, noise)
     if not metric.power:  # a rate of 0 or 1 is less sure than its place on this scale suggests
         around = centre.plus(metric.stabilised(metric.restored(start), 0.25 / noise) - start, 0)

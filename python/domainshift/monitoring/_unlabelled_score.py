@@ -12,7 +12,7 @@ from domainshift.monitoring._expected_scores import Metric
 from domainshift.monitoring._second_opinions import Opinions, Rows, ask_opinions, fit_opinions
 
 FEWEST_ROWS = 20
-_MOST_COMPARED, _N_NEIGHBOURS = 500, 3
+MOST_COMPARED, _N_NEIGHBOURS = 500, 3
 
 
 class Reference(TypedDict):
@@ -91,7 +91,7 @@ def first_guess(metric: Metric, reference: Reference, rows: Rows) -> Guess:
 
 def _sample(rows: Rows) -> Integers:
     order = shuffled_order(rows.features, np.random.default_rng(0))
-    return first_of_each(order, rows.groups)[:_MOST_COMPARED]
+    return first_of_each(order, rows.groups)[:MOST_COMPARED]
 
 
 def separation(first: Floats, second: Floats) -> float:
