@@ -185,7 +185,8 @@ def test_held_out_domains_teach_whether_the_rule_changes(rng, wrap):
         assert found[-1].n_held_out == 6
         if not rule_changes:
             assert width(found[0]) < 0.7 * width(ds.estimate_performance(model, X, y, T))
-    assert width(found[1]) > width(found[0])
+    # Each site's new rule costs about the same, so the lesson shows in the level, not in the width.
+    assert found[0].high > found[0].reference
     assert found[1].high < found[1].reference - 0.1
 
 
