@@ -40,6 +40,22 @@ class CORAL(CovarianceStep):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, only if `X` was a frame whose column names are all text.
 
+    Notes
+    -----
+    `ridge="auto"` uses only counts, means and covariances, so rows, batches and moments agree. A
+    source column is first rescaled where its variance differs from the target's by more than
+    chance explains, alone or together with all columns. Then, in units of the columns' pooled
+    standard deviations, each source gets the ridge::
+
+        tau * min(1, 4 N / D) / sqrt(min(1 - 4 / z**2, (n_S + n_T) / d))
+
+    Here n is a domain's rows less one, C its covariance, and d the number of features. tau is the
+    spectral norm of the sampling error in `C_T - C_S`, `2 sqrt(sum(tr(C) |C| / n))` over both
+    domains. D is `tr(A⁻¹ B) + tr(B⁻¹ A) - 2 d`, for the two covariances with tau added to their
+    diagonals. N is what D would be for two Gaussian samples of one domain, and z is `D - N` in
+    standard errors. At a z of 2 or less the ridge is infinite. So the ridge is at the level of the
+    noise, falls as a difference becomes well measured, and rises if the rows span few directions.
+
     References
     ----------
     .. [1] B. Sun, J. Feng and K. Saenko. "Return of Frustratingly Easy Domain Adaptation." AAAI,
