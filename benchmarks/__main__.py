@@ -27,14 +27,25 @@ def print_header(*titles):
 
 
 def seconds(case, *budget):
-    ours, peer = case.calls()
-    return best_seconds(ours, *budget), peer_seconds(peer, *budget)
+    """Our time and the peer's, or None if the case needs a package that is not installed."""
+    try:
+        ours, peer = case.calls()
+        theirs = peer_seconds(peer, *budget)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] in ("domainshift", "benchmarks"):
+            raise
+        name = ", ".join(filter(None, (case.work, case.scene)))
+        print(f"Skipped {name} against {case.against}: {error}", file=sys.stderr)
+        return None
+    return best_seconds(ours, *budget), theirs
 
 
 def print_times(cases):
     print_header("Work", "Ours", "BLAS limit", "Against", "Theirs", "Ratio", "Aim")
     for case in cases:
-        ours, peer = seconds(case)
+        if (times := seconds(case)) is None:
+            continue
+        ours, peer = times
         limit = duration(case.flops / blas_flops(case.dtype)) if case.flops else ""
         aim = f"{case.aim:.3g}×" + " (short)" * (peer / ours < case.aim) if case.aim else ""
         ratio = f"{peer / ours:.3g}×"
@@ -47,13 +58,16 @@ def print_survey(cases):
     for (work, against, aim), line in groupby(cases, lambda c: (c.work, c.against, c.aim)):
         cells = dict.fromkeys(SCENES, "")
         for case in line:
-            ours, peer = seconds(case, SURVEY_SECONDS)
+            if (times := seconds(case, SURVEY_SECONDS)) is None:
+                continue
+            ours, peer = times
             print(
                 f"{work}, {case.scene}: {duration(ours)} against {duration(peer)}", file=sys.stderr
             )
             ratio = float(f"{peer / ours:.2g}")
             cells[case.scene] = f"**{ratio:g}**" if aim and ratio < aim else f"{ratio:g}"
-        print_row(work, against if aim else f"*{against}*", *cells.values())
+        if any(cells.values()):
+            print_row(work, against if aim else f"*{against}*", *cells.values())
 
 
 def main(arguments=None):

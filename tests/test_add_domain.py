@@ -135,3 +135,20 @@ def test_a_pipeline_has_it_only_if_all_adapting_steps_do(steps):
 def test_the_error_of_a_step_without_it_does_not_offer_it():
     with pytest.raises(ValueError, match="Fit it again with rows from there"):
         ds.CORAL().fit(X, domains=SITES).transform(X, domains="d")
+
+
+def test_the_role_tells_which_steps_add_domains():
+    steps = [ds.Harmony(), ds.make_pipeline(ds.ComBat(), PCA()), ds.CORAL(), PCA(), "passthrough"]
+    assert [ds.step_role(step).adds_domains for step in steps] == [True, True, False, False, False]
+
+
+def test_forgetting_the_name_of_an_added_domain_is_explained():
+    model = ds.make_pipeline(ds.ComBat(), LogisticRegression()).fit(X, y, domains="old")
+    with pytest.raises(ValueError, match="without domains= count as 'target'"):
+        model.add_domain(NEW, "new").predict(NEW)
+
+
+def test_a_frozen_model_is_offered_the_steps_that_can_serve_it():
+    frozen = FrozenEstimator(LogisticRegression().fit(ROWS, y))
+    with pytest.raises(ValueError, match=r"AutoAdaptRegressor.*align_sources=False.*to_source"):
+        ds.make_pipeline(ds.ComBat(), frozen).fit(ROWS, y, domains=SITES)

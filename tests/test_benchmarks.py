@@ -1,13 +1,14 @@
 """The benchmark cases run, and they are the ones that the manual reports. No time is asserted."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from benchmarks import timing, tracked
 from benchmarks.__main__ import main
-from benchmarks.case import all_cases
+from benchmarks.case import Case, all_cases
 
 CASES = all_cases()
 
@@ -48,3 +49,20 @@ def test_asv_has_a_benchmark_for_each_piece_of_work():
     benchmark = tracked.survey_moments()
     benchmark.setup("small")
     assert benchmark.call().shape == (12, 12)
+
+
+@pytest.mark.parametrize("table", ["aims", "survey"])
+def test_a_case_whose_peer_is_not_installed_is_skipped(table, capsys, monkeypatch):
+    def absent():
+        return import_module("no_such_peer")
+
+    calls = {"early": lambda: (int, absent()), "late": lambda: (int, absent)}
+    calls["present"] = lambda: (int, int)
+    cases = {work: Case(work, "a peer", calls[work], table=table, scene="small") for work in calls}
+    monkeypatch.setattr("benchmarks.__main__.all_cases", lambda: cases)
+    monkeypatch.setattr("benchmarks.__main__.best_seconds", lambda call, *_: call() + 1)
+    monkeypatch.setattr("benchmarks.__main__.peer_seconds", lambda call, *_: call() + 1)
+    main([])
+    out, err = capsys.readouterr()
+    assert re.findall(r"^\| ([a-z]+) ", out, re.MULTILINE) == ["present"]
+    assert re.findall(r"Skipped (\w+).*no_such_peer", err) == ["early", "late"]

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.containers import from_tensor, refuse_lazy_frame
 from domainshift._inputs.domains import (
+    MissingDomainError,
     check_domains,
     check_one_name,
     is_single_name,
@@ -51,20 +52,16 @@ def _can_transform(pipeline: "DomainPipeline") -> bool:
     return _is_skipped(pipeline._final_model) or step_role(pipeline._final_model).transforms
 
 
-def _adds_domains(role: StepRole) -> bool:
-    return hasattr(role.step, "add_domain")
-
-
 def _can_add_domain(pipeline: "DomainPipeline") -> bool:
     """Steps that learn nothing from a domain's unlabelled rows need no `add_domain`."""
     for name, role in pipeline._roles():
         adapts = any(part.uses_domains and part.fitted_on == ALL_ROWS for part in role.parts)
-        if adapts and not _adds_domains(role):
+        if adapts and not role.adds_domains:
             raise AttributeError(
                 f"The step {name!r} adapts to the domains of fit, and has no add_domain. Fit the "
                 "pipeline again with rows from the new domain."
             )
-    return any(_adds_domains(role) for _, role in pipeline._roles())
+    return any(role.adds_domains for _, role in pipeline._roles())
 
 
 class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipeline):
@@ -252,12 +249,12 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
                 f"{self.domain_column!r} holds {listing(names) or 'none'}."
             )
         roles = [role for _, role in self._roles()]
-        while not _adds_domains(roles[-1]):
+        while not roles[-1].adds_domains:
             roles.pop()
         with _restoring_on_failure(self):
             for role in roles:
                 X = _as_input(role.step, X)
-                if _adds_domains(role):
+                if role.adds_domains:
                     role.step.add_domain(X, domain)
                 if role.transforms and role is not roles[-1]:
                     X = call_with_domains(role.step.transform, X, domains=domain)
@@ -373,10 +370,21 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
 
     def _apply(self, method: str, X: Data, domains: Column, /, *args: Any, **options: Any) -> Any:
         X, domains = self._check_new_rows(X, domains)
-        if domains is None:
-            domains = self.target_domain_
-        elif not is_single_name(domains):
-            domains = check_domains(domains, count_rows(X := as_rows(X))).per_row()
+        if domains is not None:
+            if not is_single_name(domains):
+                domains = check_domains(domains, count_rows(X := as_rows(X))).per_row()
+            return self._through_steps(method, X, domains, args, options)
+        try:
+            return self._through_steps(method, X, self.target_domain_, args, options)
+        except MissingDomainError as error:
+            raise MissingDomainError(
+                f"{error} Rows without domains= count as {self.target_domain_!r}; if these are "
+                "from a known domain, pass its name."
+            ) from None
+
+    def _through_steps(
+        self, method: str, X: Data, domains: Column, args: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
         for _, role in self._roles():
             if (step := role.step) is self._final_model and method != "transform":
                 return call_with_domains(
@@ -588,16 +596,17 @@ def _refuse_adapting_steps(before_frozen: list[StepRole]) -> None:
             raise ValueError(
                 f"{type(part.step).__name__} adapts the rows that the next step is trained on, but "
                 "a frozen model is not trained again. Pass the model without FrozenEstimator. To "
-                "adapt it as it is, use LabelShiftClassifier(FrozenEstimator(model)), put "
-                "DomainScaler before a model of standardised rows, or give it "
-                "coral(X_target, X_source)."
+                "adapt it as it is, give it to AutoAdaptClassifier, AutoAdaptRegressor or "
+                "LabelShiftClassifier, still frozen; or put ColumnAligner(align_sources=False) or "
+                'OptimalTransport(direction="to_source") before it, or DomainScaler before a '
+                "model of standardised rows."
             )
 
 
 @contextmanager
 def _restoring_on_failure(pipeline: DomainPipeline) -> Iterator[None]:
     """Undo `add_domain` in place, at any depth, since the caller may hold the steps too."""
-    steps = [part.step for part in step_role(pipeline).parts if _adds_domains(part)]
+    steps = [part.step for part in step_role(pipeline).parts if part.adds_domains]
     wrappers = DomainPipeline | FrozenEstimator
     before = [(step, copy.deepcopy(vars(step))) for step in steps if not isinstance(step, wrappers)]
     try:

@@ -525,3 +525,13 @@ def test_only_a_reference_site_serves_a_frozen_model():
     np.testing.assert_array_equal(model.predict(X[in_a], domains="a"), frozen.predict(X[in_a]))
     with pytest.raises(ValueError, match="frozen model"):
         ds.make_pipeline(ds.ComBat(), frozen).fit(X, y, domains=SITES)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_kept_columns_of_a_frame_keep_their_types(library, rng):
+    columns = {"x": rng.normal(size=40), "visits": rng.integers(9, size=40)}
+    columns |= {"smokes": rng.random(40) < 0.5, "sex": rng.choice(["F", "M"], 40).tolist()}
+    X = pytest.importorskip(library).DataFrame(columns)
+    out = ds.ComBat(["visits", "smokes", "sex"]).fit_transform(X, domains=np.arange(40) % 2)
+    assert list(out.dtypes) == list(X.dtypes)
+    assert out["visits"].equals(X["visits"])

@@ -124,7 +124,9 @@ def test_validation_from_moments_equals_refitting(rng):
         alpha = ulsif_coefficients(*train, centres, 0.5, 0.1, "coefficients")
         on_source, on_target = (oracles.gram(rows, centres, gamma=0.5) for rows in test)
         on_target[on_target == 1] = 0
-        want.append(((on_source @ alpha) ** 2).mean() / 2 - (on_target @ alpha).mean())
+        unseen = ((oracles.gram(centres, centres, gamma=0.5) @ alpha) ** 2).max()
+        squares = (((on_source @ alpha) ** 2).sum() + unseen) / len(on_source)
+        want.append(squares / 2 - (on_target @ alpha).mean())
     grid = _ulsif.Grid(np.array([0.5]), ["coefficients"], np.array([0.1]))
     assert _ulsif.cross_validate(X, sides, centres, grid, 3).ravel() == pytest.approx(want)
 

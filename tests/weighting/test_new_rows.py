@@ -43,8 +43,9 @@ def test_the_fitted_rows_get_their_weights_again(step, share, pair):
     assert_close(step.predict_weights(source), step.weights_[:600])
 
 
-# uLSIF's function is too erratic on so few rows. test_importance.py holds it to its formula.
-@pytest.mark.parametrize("step", [*IN_SAMPLE[::2], *OUT_OF_FOLD], ids=repr)
+@pytest.mark.parametrize(
+    "step", [*IN_SAMPLE[::2], ds.ImportanceWeights("ulsif"), *OUT_OF_FOLD], ids=repr
+)
 def test_new_rows_get_the_true_ratio(step, pair, rng, dtype):
     source, target, new = (rows.astype(dtype) for rows in (*pair, rng.normal(size=(2000, 2))))
     step = clone(step).fit(source, X_target=target)
@@ -53,6 +54,15 @@ def test_new_rows_get_the_true_ratio(step, pair, rng, dtype):
     assert found.mean() == pytest.approx(1, abs=0.15)
     assert np.mean((found - ratio) ** 2) < 0.4 * ratio.var()
     assert 0 <= step.predict_weights([[1e4, 0]])[0] < 1.001 * step.weights_.max()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_ulsif_on_few_rows_beats_equal_weights(seed):
+    rng = np.random.default_rng(seed)
+    source, target, new = (rng.normal(size=(n, 1)) for n in (300, 100, 3000))
+    found = ds.ImportanceWeights("ulsif").fit(source, X_target=target + 0.7).predict_weights(new)
+    ratio = np.exp(0.7 * new[:, 0] - 0.7**2 / 2)
+    assert np.mean((found - ratio) ** 2) < ratio.var()
 
 
 @pytest.mark.parametrize("step", [*IN_SAMPLE, *OUT_OF_FOLD[:2]], ids=repr)

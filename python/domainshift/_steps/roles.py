@@ -84,6 +84,11 @@ class StepRole:
         return getattr(self.step, "uses_domains", False)
 
     @property
+    def adds_domains(self) -> bool:
+        """Whether the fitted step can learn one more domain, by `add_domain`."""
+        return hasattr(self.step, "add_domain")
+
+    @property
     def serves_frozen_models(self) -> bool:
         """Whether the step may stand before a model that is not trained again."""
         return getattr(self.step, "serves_frozen_models", True)

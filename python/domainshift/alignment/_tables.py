@@ -24,19 +24,18 @@ class Table(NamedTuple):
     text: dict[int, pd.Series]
     name: str
 
-    def with_values(self, values: Floats) -> Data:
-        """The new values as they are, or with the text put back, in a container like the given."""
+    def with_values(self, values: Floats, kept: list[int]) -> Data:
+        """The new values; with text, in a container like the given and with `kept` as they came."""
         if not self.text:
             return values
         if isinstance(self.given, pd.DataFrame):
             values = pd.DataFrame(values, self.given.index, self.given.columns, copy=False)
-        elif is_frame(self.given):
+            return _with_columns(values, {j: self.given.iloc[:, j].array.copy() for j in kept})
+        if is_frame(self.given):
             frame = wrap(self.given)
             new = nw.from_numpy(values, frame.columns, backend=frame.implementation)
-            return new.with_columns(frame[:, j] for j in self.text).to_native()
-        else:
-            values = values.astype(object)
-        return _with_columns(values, {j: column.array for j, column in self.text.items()})
+            return new.with_columns(frame[:, j] for j in kept).to_native()
+        return _with_columns(values.astype(object), {j: self.given[:, j] for j in kept})
 
     def refuse_extreme_values(self) -> NoReturn:
         """Name the place of a value that is infinite, or too large to square."""

@@ -348,7 +348,7 @@ class ComBat(OneToOneFeatureMixin, DomainTransformer):
             step = _covbat.CovarianceStep(**self._covariance_step)
             effects = SiteEffects(*self._score_effects)
             _covbat.harmonise_covariance(out, codes, design, self._model, step, effects)
-        return table.with_values(out)
+        return table.with_values(out, list(covariates.labels))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -74,46 +74,51 @@ def standardised(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
     """Scale both by the training rows' standard deviations, and centre them if they are dense."""
     [mean], [variance] = means_and_variances(train)
     scales = standardising_scales(variance)
+    scaled = scale_columns(train, mean, scales)
+    return scaled, scaled if test is train else scale_columns(test, mean, scales)
 
-    def scale(rows: Matrix) -> Matrix:
-        if isinstance(rows, np.ndarray):
-            return rescale(rows, mean, scales)
-        return rows.multiply(scales.astype(rows.dtype)).tocsr()
 
-    scaled = scale(train)
-    return scaled, scaled if test is train else scale(test)
+def scale_columns(X: Matrix, mean: Floats, scales: Floats) -> Matrix:
+    """Multiply the columns by `scales`, after subtracting `mean` if they are dense."""
+    if isinstance(X, np.ndarray):
+        return rescale(X, mean, scales)
+    return X.multiply(scales.astype(X.dtype)).tocsr()
 
 
 def linear_logits(train: Matrix, codes: Integers, weights: Floats, test: Matrix) -> Floats:
     """Fit logistic regression to codes of 0 and 1 on standardised rows, and apply it to `test`."""
     train, test = standardised(train, test)
+    return fit_standardised(train, codes, weights).decide(test)[:, 0]
+
+
+def fit_standardised(X: Matrix, codes: Integers, weights: Floats) -> Any:
+    """Fit the default logistic regression to rows that `standardised` returned."""
     total = weights.sum()
-    penalty = train.shape[1] / (2 * LOGIT_VARIANCE * total)
-    centre = np.zeros(train.shape[1]) if isinstance(train, np.ndarray) else None
-    model = fit_linear(
-        Design(train, centre=centre),
-        codes,
-        "logistic",
-        penalty=penalty,
-        sample_weight=weights / total,
-        tol=1e-8,
+    penalty = X.shape[1] / (2 * LOGIT_VARIANCE * total)
+    design = Design(X, centre=np.zeros(X.shape[1]) if isinstance(X, np.ndarray) else None)
+    return fit_linear(
+        design, codes, "logistic", penalty=penalty, sample_weight=weights / total, tol=1e-8
     )
-    return model.decide(test)[:, 0]
+
+
+def balance(classifier: Any, codes: Integers, folds: Integers) -> tuple[Floats | None, Mask]:
+    """Return weights that make the domains count the same, or else each fold's rows to omit."""
+    is_surplus = np.zeros(len(codes), bool)
+    # A classifier that balances the classes by itself would do so twice.
+    balances = getattr(classifier, "class_weight", None) is not None
+    if has_fit_parameter(classifier, "sample_weight") and not balances:
+        return balanced_weights(codes) / balanced_weights(codes).mean(), is_surplus
+    for fold in np.unique(folds):
+        sides = [np.flatnonzero((folds == fold) & (codes == code)) for code in (0, 1)]
+        is_surplus[np.concatenate([side[min(map(len, sides)) :] for side in sides])] = True
+    return None, is_surplus
 
 
 def _own_classifier_logits(
     classifier: Any, X: Data, codes: Integers, folds: Integers, order: Integers
 ) -> Floats:
-    codes, folds, weights = codes[order], folds[order], None
-    is_surplus = np.zeros(len(codes), bool)
-    # A classifier that balances the classes by itself would do so twice.
-    balances = getattr(classifier, "class_weight", None) is not None
-    if has_fit_parameter(classifier, "sample_weight") and not balances:
-        weights = balanced_weights(codes) / balanced_weights(codes).mean()
-    else:
-        for fold in np.unique(folds):
-            sides = [np.flatnonzero((folds == fold) & (codes == code)) for code in (0, 1)]
-            is_surplus[np.concatenate([side[min(map(len, sides)) :] for side in sides])] = True
+    codes, folds = codes[order], folds[order]
+    weights, is_surplus = balance(classifier, codes, folds)
     rows = stack(take_rows(X, order), np.ma.MaskedArray(codes, is_surplus), None)
     scores = held_out_outputs(class_scores, classifier, rows, folds, sample_weight=weights)
     return (scores[:, 1] - scores[:, 0])[np.argsort(order)]

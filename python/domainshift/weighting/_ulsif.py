@@ -122,12 +122,17 @@ def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_fo
     for position, gamma in enumerate(progress(grid.gammas, "uLSIF")):
         features = partial(Kernel("rbf", gamma).matrix, Y=centres)
         sums = [_sums(X, source, target, features, centres.shape[0]) for source, target in parts]
+        at_centres = features(centres).astype(np.float64, copy=False)
         total = Sums._make(map(sum, zip(*sums, strict=True)))
         for fold, held_out in enumerate(sums):
             rest = Sums._make(map(operator.sub, total, held_out))
             # A centre's kernel value with itself would reward ever narrower kernels.
             fair = held_out._replace(target_values=held_out.target_values - (own_fold == fold))
-            found = fair.errors(rest.coefficients(grid.ridges, grid.clips))
+            coefficients = rest.coefficients(grid.ridges, grid.clips)
+            # A peak among target rows where no source row happens to lie would cost nothing, so
+            # one more source row is charged for, at the centre where it costs most.
+            unseen = ((at_centres @ coefficients) ** 2).max(axis=0) / (2 * fair.n_source)
+            found = fair.errors(coefficients) + unseen
             errors[fold, position] = found.reshape(len(grid.clips), -1)
     return errors
 

@@ -9,17 +9,20 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._compute.progress import progress
-from domainshift._inputs.domains import check_fitted_domains, find_target
-from domainshift._inputs.frames import column_names, require_same_order
+from domainshift._inputs.domains import find_target
 from domainshift._inputs.labels import check_classes, check_responses
-from domainshift._inputs.matrices import match_fitted_columns, record_columns
 from domainshift._inputs.names import name_array
 from domainshift._inputs.parameters import check_choice, check_count
-from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._models.fitting import copy_of, fit_clone
 from domainshift._models.outputs import ModelInDomain, predictions
+from domainshift._models.wrapping import (
+    check_new_rows,
+    output_dtype,
+    record_model_columns,
+    without_weightless_labels,
+)
 from domainshift._steps.roles import step_role
 from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
 
@@ -79,8 +82,7 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         n_rounds = check_count("n_estimators", self.n_estimators)
         self._check_estimator()
         rows = stack(X, y, domains, X_target, y_target, self.target_domain, sample_weight)
-        if rows.weights is not None and rows.y is not None:
-            rows = rows._replace(y=np.ma.masked_where(rows.weights == 0, rows.y))
+        rows = without_weightless_labels(rows)
         labels, known = self._read_labels(rows), rows.labelled
         target = find_target(rows.domains.names, self.target_domain)
         if (in_target := rows.domains.codes[known] == target).all() or not in_target.any():
@@ -112,9 +114,7 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         self.target_errors_ = np.array(target_errors)
         self.weights_ = np.where(known, weights / weights[known].mean(), 0)
         self.domains_ = name_array(rows.domains.names)
-        record_columns(self, getattr(model, "n_features_in_", 0), column_names(rows.X))
-        if not self.n_features_in_:  # as for texts
-            del self.n_features_in_
+        record_model_columns(self, model, rows.X)
         return self
 
     def _check_estimator(self) -> None:
@@ -126,7 +126,8 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         if (role := step_role(self.estimator)).is_frozen or role.weight_parameter is None:
             raise ValueError(
                 f"{type(self).__name__} fits its estimator again with new weights in each round, "
-                f"but {self.estimator!r:.60} is frozen or takes no sample_weight. Use another."
+                f"but this {type(self.estimator).__name__} is frozen or takes no sample_weight. "
+                "Use another."
             )
 
     def _has_estimator(self) -> bool:
@@ -134,14 +135,9 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
 
     def _ask(self, method: str, X: Data, domains: Column) -> tuple[list[Array], Any]:
         """Return each voter's answers, and the dtype for numbers about these rows."""
-        check_is_fitted(self)
-        require_same_order(X=X, domains=domains)
-        X = match_fitted_columns(self, as_rows(X))
-        codes = check_fitted_domains(self, domains, count_rows(X), default=self.target_domain)
+        X, codes = check_new_rows(self, X, domains)
         views = (ModelInDomain(model, self.domains_[codes]) for model in self.estimators_)
-        answers = [np.asarray(getattr(view, method)(X)) for view in views]
-        is_single = np.all(getattr(X, "dtypes", getattr(X, "dtype", None)) == np.float32)
-        return answers, np.float32 if is_single else np.float64
+        return [np.asarray(getattr(view, method)(X)) for view in views], output_dtype(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
