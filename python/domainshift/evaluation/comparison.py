@@ -239,7 +239,9 @@ class Comparison:
             own, other = table.loc[model], table.loc[reference]
             shown = f" {own['mean']} against {other['mean']}"
             shown += "" if rmse is None else f" (RMSE {own['RMSE']} against {other['RMSE']})"
-            shown = shown if summary.loc[model, "n_domains"] else ""
+            # Means over different domains would not show the gain.
+            scored = self.table(metric).loc[[model, reference]].notna().to_numpy()
+            shown = shown if scored.any() and (scored[0] == scored[1]).all() else ""
             lines.append(f"{model}, {reading.name}{shown}: {summary.loc[model, 'verdict']}.")
         names = self._printed_names()
         table = table.loc[list(names)].set_axis(list(names.values()))
