@@ -2,7 +2,8 @@
 
 Both need D^-1 applied to contrasts of the g (domain, class) means, where D = invariance G +
 compactness Q + I in the kernel's feature space. One Cholesky factorisation for each compactness
-reduces that to g x g work. It is n x n for all rows, or as wide as explicit features are.
+reduces that to g x g work. It is n x n for all rows, or as wide as explicit features are. On
+thousands of rows, conjugate gradients usually reach the same solution sooner.
 """
 
 from typing import NamedTuple
@@ -20,10 +21,13 @@ from domainshift._compute.algebra import (
 from domainshift._compute.kernels import centred_ridge_system
 from domainshift._compute.row_sums import weighted_sums
 from domainshift._inputs.types import Floats, Integers
+from domainshift._linear.conjugate_gradients import conjugate_gradients
 from domainshift.primitives.moments import Cell, Moments, group_means
 from domainshift.primitives.scatter import CellContrasts
 
 _DEPENDENT = 1e-11
+# A product with the Gram matrix is bound by reading it unless it has at least so many columns.
+_NARROWEST_PRODUCT = 16
 
 
 class Reduced(NamedTuple):
@@ -50,12 +54,32 @@ def _reduce(
     return Reduced(basis, cell_means, fixed, domain.T @ (domain @ cell_means))
 
 
-def _factorise(system: Floats, compactness: float) -> Floats:
+def factorise(system: Floats, compactness: float) -> Floats:
     with refusing_singular(
         f"compactness={compactness:g} is too large for kernel values of this size. Lower it, or "
         "standardise the features."
     ):
         return cholesky(system)
+
+
+def gram_means(gram: Floats, averages: Floats, subset: Integers | None) -> Floats:
+    """`gram @ averages` in float64, on the rows and columns of a subset."""
+    if subset is None:
+        return weighted_sums(gram, averages)[:-1]
+    padded = np.zeros((len(gram), averages.shape[1]))
+    padded[subset] = averages
+    return weighted_sums(gram, padded)[subset]
+
+
+def moment_system(
+    penalty: Floats, scatter: Floats, compactness: float, epsilon: float = np.finfo(float).eps
+) -> Floats:
+    """Their weighted sum, with enough on the diagonal that rounding cannot make it indefinite."""
+    rounding = 4 * np.sqrt(len(scatter)) * epsilon * max(compactness, 1)
+    system = compactness * scatter
+    system += penalty
+    system.flat[:: len(system) + 1] += rounding * scatter.diagonal()
+    return system
 
 
 class KernelSpace:
@@ -77,6 +101,7 @@ class KernelSpace:
         self.cells = CellContrasts(cells, counts)
         self._gram, self._subset, self._codes = gram, subset, codes
         self._system = gram if subset is None else np.empty((len(codes),) * 2, gram.dtype)
+        self._factor: Floats | None = None
         self._weights = np.ones(len(codes)) if weights is None else weights
         self._shares = self._weights / counts.sum()
         rows = np.arange(len(codes)) if subset is None else subset
@@ -87,9 +112,7 @@ class KernelSpace:
             groups[rows] = codes
             sums = group_means(gram, groups, len(cells) + 1).T[rows, :-1]
         else:
-            averages = np.zeros((len(gram), len(cells)))
-            averages[rows] = self._averages * weights[:, None]
-            sums = weighted_sums(gram, averages)[rows]
+            sums = gram_means(gram, self._averages * weights[:, None], subset)
         if not np.isfinite(sums).all():
             raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
         self.feature_mean = sums @ (counts / counts.sum())
@@ -98,16 +121,57 @@ class KernelSpace:
         self.variance = float(self._shares @ (gram.diagonal()[rows] - self.feature_mean))
 
     def reduce(self, compactness: float) -> Reduced:
-        scale, system = compactness / self.cells.counts.sum(), self._system
-        centred_ridge_system(
-            self._gram, self.feature_mean, self._weights, scale, system, self._subset
-        )
-        solved = solve_cholesky(_factorise(system, compactness), self._averages)
-        solved = solved.astype(np.float64, copy=False)
+        self._compactness, self._factor = compactness, None
+        solved = self._solve(self._averages)
         # This is I less the cells' own share of Q, without the cancellation of that difference.
         base = self.cells.counts[:, None] * (self._averages.T @ solved)
         basis = solved - np.outer(self._shares, solved.sum(axis=0))
         return _reduce(self.cells, compactness, basis, self._centred_sums.T @ basis, base)
+
+    def _solve(self, b: Floats) -> Floats:
+        """Solve with the latest system: by iteration, unless that costs more than a factor."""
+        scale = self._compactness / self.cells.counts.sum()
+        if self._factor is None:
+            if self._subset is None and (solved := self._iterate(scale, b)) is not None:
+                return solved
+            centred_ridge_system(
+                self._gram, self.feature_mean, self._weights, scale, self._system, self._subset
+            )
+            self._factor = factorise(self._system, self._compactness)
+        return solve_cholesky(self._factor, b).astype(np.float64, copy=False)
+
+    def _iterate(self, scale: float, b: Floats) -> Floats | None:
+        """Conjugate gradients to rounding, or None if they would be the slower way."""
+        weights, shares = self._weights[:, None], self._shares[:, None]
+        # With the weights as the preconditioner, the eigenvalues' excesses over 1 have this sum.
+        trace = self._compactness * abs(self.variance)
+        # Steps grow slowly with it, since few eigenvalues can be large. Too low a guess is safe.
+        digits = -np.log10(accuracy := np.finfo(self._gram.dtype).eps ** 0.75)
+        expected = digits * (1 + trace) ** (1 / 6)
+        affordable = len(b) / 6 / max(b.shape[1], _NARROWEST_PRODUCT)
+        if expected > affordable:
+            return None
+        steps: list[Floats] = []
+
+        def product(x: Floats) -> Floats:
+            image = multiply(self._gram, x - shares * x.sum(axis=0)).astype(np.float64, copy=False)
+            return scale * (image - self._shares @ image) + x / weights
+
+        def should_stop(length: Floats) -> bool:
+            steps.append(length)
+            return len(steps) > affordable
+
+        residual = b.copy()
+        solved = conjugate_gradients(
+            product,
+            residual,
+            lambda squares: accuracy**2 * squares,
+            "Lower compactness.",
+            precondition=lambda residual: weights * residual,
+            should_stop=should_stop,
+        )
+        left, start = (np.einsum("i,ij,ij->j", self._weights, a, a) for a in (residual, b))
+        return solved if (left <= 2 * accuracy**2 * start).all() else None
 
     def spread(
         self, reduced: Reduced | None = None, weights: Floats | None = None
@@ -121,7 +185,7 @@ class KernelSpace:
             between = self.cells.counts @ products.diagonal() / len(self._codes)
             return products, self.variance - between
         means = reduced.cell_means @ weights
-        rows = solve_cholesky(self._system, self._centred_sums @ weights)
+        rows = self._solve(self._centred_sums @ weights)
         return means @ means.T, float(((rows - means[self._codes]) ** 2).sum()) / len(rows)
 
 
@@ -138,14 +202,10 @@ class MomentSpace:
         self._epsilon = float(np.finfo(np.float32 if moments.single_precision else float).eps)
 
     def _system(self, compactness: float) -> Floats:
-        # Enough on the diagonal that rounding in the scatter cannot make the sum indefinite.
-        rounding = 4 * np.sqrt(len(self._within)) * self._epsilon * max(compactness, 1)
-        system = self._penalty + compactness * self._within
-        system.flat[:: len(system) + 1] += rounding * self._within.diagonal()
-        return system
+        return moment_system(self._penalty, self._within, compactness, self._epsilon)
 
     def reduce(self, compactness: float) -> Reduced:
-        basis = solve_cholesky(_factorise(self._system(compactness), compactness), self._means.T)
+        basis = solve_cholesky(factorise(self._system(compactness), compactness), self._means.T)
         cell_means = multiply(self._means, basis)
         return _reduce(self.cells, compactness, basis, cell_means, np.eye(len(cell_means)))
 

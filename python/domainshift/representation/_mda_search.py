@@ -21,8 +21,18 @@ from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.moments import Cell, Moments
 from domainshift.representation._discriminant import KernelSpace, MomentSpace
+from domainshift.representation._many_cells import (
+    KrylovKernelSpace,
+    KrylovMomentSpace,
+    KrylovSpace,
+    has_many_cells,
+    krylov_directions,
+)
 
-Space = KernelSpace | MomentSpace
+Space = KernelSpace | MomentSpace | KrylovSpace
+
+# For `krylov_directions`: as far as rounding lets it go, and far enough to rank settings.
+EXACT_TOLERANCE, SEARCH_TOLERANCE = 1e-13, 1e-3
 
 
 class Training(NamedTuple):
@@ -37,6 +47,10 @@ class Training(NamedTuple):
     scored: Integers
     weights: Floats | None
 
+    @property
+    def has_many_cells(self) -> bool:
+        return has_many_cells(len(self.cells), len({label for _, label in self.cells}))
+
     def scored_by_fold(self) -> Iterator[tuple[int, Integers]]:
         for fold in np.unique(self.folds[self.scored]):
             yield fold, self.scored[self.folds[self.scored] == fold]
@@ -46,14 +60,16 @@ class ExactSpaces:
     """All rows span the directions. One matrix of distances serves every bandwidth and fold."""
 
     def __init__(self, training: Training) -> None:
-        n_rows = training.X.shape[0]
+        X, is_krylov = training.X, training.has_many_cells
+        X = X.astype(np.float64, copy=False) if is_krylov else X
+        n_rows, n_solved = X.shape[0], 0 if is_krylov else len(training.cells)
         require_memory(
-            n_rows * (3.3 * training.X.dtype.itemsize * n_rows + 32 * len(training.cells)),
+            n_rows * (3.3 * X.dtype.itemsize * n_rows + 32 * n_solved),
             f"The exact search on {n_rows:,} rows",
             "Set n_landmarks to a few thousand.",
         )
-        self._training = training
-        self.support = training.standardise(training.X)
+        self._training, self._space = training, KrylovKernelSpace if is_krylov else KernelSpace
+        self.support = training.standardise(X)
         self._distances = Kernel("squared_distance").matrix(self.support)
         self._gram = np.empty_like(self._distances)
 
@@ -65,13 +81,13 @@ class ExactSpaces:
             rest = np.flatnonzero(training.folds != fold)
             present, codes = factorize(training.codes[rest])
             weights = None if training.weights is None else training.weights[rest]
-            space = KernelSpace(gram, [training.cells[k] for k in present], codes, rest, weights)
+            space = self._space(gram, [training.cells[k] for k in present], codes, rest, weights)
             yield space, take_rows(gram, scored).take(rest, axis=1)
 
     def whole(self, kernel: Kernel) -> Space:
         """The space of all rows, good for one `reduce`."""
         training, gram = self._training, kernel.from_distances(self._distances, self._gram)
-        return KernelSpace(gram, training.cells, training.codes, weights=training.weights)
+        return self._space(gram, training.cells, training.codes, weights=training.weights)
 
 
 class LandmarkSpaces:
@@ -82,6 +98,7 @@ class LandmarkSpaces:
         require_feature_memory(sizes.max(), landmarks.shape[0], len(sizes[sizes > 0]) + 6)
         self._training = training
         self.support = training.standardise(landmarks).astype(np.float64, copy=False)  # as in MDA
+        self._space = KrylovMomentSpace if training.has_many_cells else MomentSpace
         self._totals: dict[Kernel, Moments] = {}
 
     def _features(self, kernel: Kernel, rows: Matrix) -> Floats:
@@ -103,11 +120,11 @@ class LandmarkSpaces:
         parts, penalty = self._moments_by_fold(kernel), landmark_penalty(kernel, self.support)
         for fold, scored in self._training.scored_by_fold():
             rest = reduce(operator.add, (part for other, part in parts.items() if other != fold))
-            yield MomentSpace(rest, penalty), self._features(kernel, self._training.X[scored])
+            yield self._space(rest, penalty), self._features(kernel, self._training.X[scored])
 
     def whole(self, kernel: Kernel) -> Space:
         """The space of all rows, once `folds` has run for this kernel."""
-        return MomentSpace(self._totals[kernel], landmark_penalty(kernel, self.support))
+        return self._space(self._totals[kernel], landmark_penalty(kernel, self.support))
 
 
 class Heads(NamedTuple):
@@ -118,7 +135,9 @@ class Heads(NamedTuple):
     offsets: Floats
 
 
-def nearest_mean_heads(space: Space, per_row: float, ratios: Floats, n_classes: int) -> Heads:
+def nearest_mean_heads(
+    space: Space, per_row: float, ratios: Floats, n_classes: int, tol: float = EXACT_TOLERANCE
+) -> Heads:
     """Score a class by minus half the squared distance to its mean in MDA's full projection.
 
     That needs no eigenproblem. `per_row` is the compactness for each row, and `ratios` invariance
@@ -127,21 +146,23 @@ def nearest_mean_heads(space: Space, per_row: float, ratios: Floats, n_classes: 
     """
     cells = space.cells
     compactness = per_row * cells.counts.sum()
-    reduced = space.reduce(compactness)
     centre = cells.class_means.mean(axis=0)
-    contrasts = cells.class_means - centre
-    weights = reduced.weights(compactness * ratios, contrasts)
-    norms = np.einsum("jg,rgj->rj", contrasts @ reduced.cell_means, weights)
-    origin = space.feature_mean @ reduced.basis + centre @ reduced.cell_means
+    contrasts, invariances = cells.class_means - centre, compactness * ratios
+    if isinstance(space, KrylovSpace):
+        basis, means, weights = krylov_directions(space, compactness, invariances, contrasts, tol)
+    else:
+        reduced = space.reduce(compactness)
+        basis, means = reduced.basis, reduced.cell_means
+        weights = reduced.weights(invariances, contrasts)
+    norms = np.einsum("jg,rgj->rj", contrasts @ means, weights)
+    origin = space.feature_mean @ basis + centre @ means
     offsets = -origin @ weights - norms / 2
 
     n_present = len(cells.classes)
     spread = norms.sum(axis=1) / (n_present - 1)
     scale = 1 / np.where(spread > 1e-14, spread, np.inf)
     place = (np.eye(n_present) - 1 / n_present) @ np.eye(n_classes)[cells.classes]
-    return Heads(
-        reduced.basis, scale[:, None, None] * weights @ place, scale[:, None] * offsets @ place
-    )
+    return Heads(basis, scale[:, None, None] * weights @ place, scale[:, None] * offsets @ place)
 
 
 def held_out_scores(
@@ -149,12 +170,13 @@ def held_out_scores(
     compactness_per_row: Sequence[float],
     ratios: Floats,
     n_classes: int,
+    tol: float,
 ) -> Iterator[Floats]:
     """For each compactness, the (ratios, scored rows, classes) scores from the other folds."""
     fitted: list[list[Heads]] = [[] for _ in compactness_per_row]
     for space, features in folds:
         for heads, per_row in zip(fitted, compactness_per_row, strict=True):
-            head = nearest_mean_heads(space, per_row, ratios, n_classes)
+            head = nearest_mean_heads(space, per_row, ratios, n_classes, tol)
             heads.append(head._replace(basis=multiply(features, head.basis)))
     for heads in fitted:
         parts = [projected @ weights + offsets[:, None] for projected, weights, offsets in heads]

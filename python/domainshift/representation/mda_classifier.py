@@ -23,7 +23,7 @@ from domainshift._inputs.labels import (
     require_two_classes,
 )
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
-from domainshift._inputs.parameters import check_numbers
+from domainshift._inputs.parameters import check_numbers, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import labelled_rows
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
@@ -36,6 +36,8 @@ from domainshift.primitives.moments import (
     standardising_scales,
 )
 from domainshift.representation._mda_search import (
+    EXACT_TOLERANCE,
+    SEARCH_TOLERANCE,
     ExactSpaces,
     LandmarkSpaces,
     Training,
@@ -56,7 +58,7 @@ class MDAClassifier(TargetClassifier):
 
     Features are standardised and passed through asinh, which tames values that are rare in
     training and common elsewhere. Each setting is scored by leaving out one domain at a time
-    (five folds with one domain; above ten domains, in ten groups). The best three are averaged,
+    (five folds with one domain; above ten domains, in five groups). The best three are averaged,
     and their probabilities are calibrated on the held-out scores.
 
     Parameters
@@ -171,9 +173,10 @@ class MDAClassifier(TargetClassifier):
         landmarks = choose_landmarks(self, X)
 
         spaces = ExactSpaces(training) if landmarks is None else LandmarkSpaces(training, landmarks)
+        tol = SEARCH_TOLERANCE if is_option(self.n_landmarks, "auto") else EXACT_TOLERANCE
         held_out, trials = (labels[scored], folds[scored], weights[scored]), []
         for kernel, values in progress(self._grid(X, bandwidths, compactness), "MDA"):
-            found = held_out_scores(spaces.folds(kernel), values, ratios, n_classes)
+            found = held_out_scores(spaces.folds(kernel), values, ratios, n_classes, tol)
             for value, scores in zip(values, found, strict=True):
                 trials.append(_Trial(kernel, value, ratios, scores, *held_out))
         chosen = sorted(trials, key=lambda trial: trial.rank)[:_N_AVERAGED]
@@ -305,7 +308,7 @@ def _make_folds(
     n_classes, n_domains = labels.max() + 1, domains.max() + 1
     if n_domains > _MOST_FOLDS:
         centres = group_means(X, domains, n_domains)
-        domains = stratified_folds(centres, np.zeros(n_domains, np.int64), _MOST_FOLDS)[domains]
+        domains = stratified_folds(centres, np.zeros(n_domains, np.int64), _N_FOLDS)[domains]
     for by_domain in (True, False):
         folds = domains if by_domain else stratified_folds(X, labels, _N_FOLDS)
         counts = np.bincount(folds * n_classes + labels, weights, (folds.max() + 1) * n_classes)
