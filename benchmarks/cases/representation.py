@@ -37,6 +37,19 @@ def mda_search():
     yield one_by_one
 
 
+def fit_on(model, n_rows, n_domains=4):
+    X, y, domains = inputs.labelled(n_rows, 64, n_domains=n_domains)
+    return partial(model.fit, X, y, domains=domains)
+
+
+def many_domains(n_domains):
+    return (fit_on(ds.MDAClassifier(), 2000, count) for count in (n_domains, 4))
+
+
+def fewer_rows(kind, n_rows):
+    return (fit_on(kind(), count) for count in (n_rows, 10_001))
+
+
 def msda_on_reviews(dtype):
     X, _ = inputs.reviews()
     yield partial(ds.MSDA().fit_transform, X.astype(dtype))
@@ -95,6 +108,24 @@ CASES = [
         mda_search,
         aim=5,
         flops=(48 * 1500**3 + 3 * 2000**3) / 3,
+    ),
+    *(
+        Case(
+            f"`MDAClassifier.fit`, 2,000 × 64, {count} domains",
+            "the same with 4 domains",
+            partial(many_domains, count),
+            aim=1 / 3,
+        )
+        for count in (150, 500)
+    ),
+    *(
+        Case(
+            f"`{kind.__name__}.fit`, {n_rows:,} × 64",
+            "the same on 10,001 rows",
+            partial(fewer_rows, kind, n_rows),
+        )
+        for kind in (ds.MDA, ds.MDAClassifier)
+        for n_rows in (4000, 10_000)
     ),
     *(
         Case(

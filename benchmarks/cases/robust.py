@@ -8,7 +8,7 @@ from scipy.special import expit
 import domainshift as ds
 from benchmarks.case import Case
 from benchmarks.pairs import STEPS, beside_one_linear_model
-from benchmarks.scenes import FEW_LABELS
+from benchmarks.scenes import FEW_LABELS, SCENES
 from domainshift._compute.chains import Classes, Sweeps, Term
 
 CHAINS, TARGET_ROWS = 8, 16
@@ -90,7 +90,21 @@ def samplers():
     return partial(sample, *small, 400), partial(numpy_sample, *small, 4000)
 
 
+def from_draws():
+    scene = SCENES["tall"]()
+    model = ds.ScaledPosteriorClassifier(n_steps=STEPS)
+    model.fit(scene.X, scene.hide(scene.y, FEW_LABELS), domains=scene.domains)
+    draws = model.coef_draws_.reshape(-1, scene.X.shape[1]).T
+    return partial(model.predict_proba, scene.X), partial(np.matmul, scene.X, draws)
+
+
 CASES = [
+    Case(
+        "`ScaledPosteriorClassifier.predict_proba`, 60,000 × 20",
+        "the rows times the draws",
+        from_draws,
+        aim=1 / 3,
+    ),
     Case(
         "Constrained sampler, 3,000 × 20, 8 chains × 400 sweeps",
         "4,000 Langevin steps in NumPy, float32",

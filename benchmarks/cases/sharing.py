@@ -51,6 +51,13 @@ def same_objective(kind, peer, make):
     yield partial(peer.fit, augmented, y)
 
 
+def default_search():
+    X, y, domains = inputs.labelled(7000, 128, n_classes=6, n_domains=2)
+    source, target = np.flatnonzero(domains == 0)[:3000], np.flatnonzero(domains)[:FEW_LABELS]
+    fit = partial(ds.CoRegularizedClassifier().fit, X_target=X[target], y_target=y[target])
+    return (partial(call, X[source], y[source]) for call in (fit, LogisticRegression().fit))
+
+
 def easy_adapt_gram(scene):
     rows = scene.head(QUADRATIC_ROWS)
 
@@ -77,6 +84,12 @@ def prior(kind, scene):
 
 
 CASES = [
+    Case(
+        "`CoRegularizedClassifier().fit`, 3,000 × 128, 6 classes, 60 labels",
+        "one `LogisticRegression`",
+        default_search,
+        aim=1 / 15,
+    ),
     *(
         Case(
             f"`{kind.__name__}.fit`, {name}",

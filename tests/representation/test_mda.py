@@ -160,3 +160,14 @@ def test_a_penalised_classifier_after_it_finds_a_rare_class(rng):
     X = rng.normal(size=(1200, 5)) + 1.2 * y[:, None]
     model = ds.make_pipeline(ds.MDA(), LogisticRegression()).fit(X[:600], y[:600])
     assert model.predict(X[600:][y[600:]]).mean() > 0.55
+
+
+def test_iteration_finds_what_a_factorisation_does(monkeypatch):
+    X, y, domains = site_data(n_rows=2400)
+    model, module = ds.MDA(compactness=10), "domainshift.representation._discriminant"
+    with monkeypatch.context() as patch:
+        patch.delattr(f"{module}.factorise")
+        found, after = model.fit_transform(X, y, domains=domains), model.measures_["after"]
+    monkeypatch.setattr(f"{module}._NARROWEST_PRODUCT", len(X))
+    np.testing.assert_allclose(found, model.fit_transform(X, y, domains=domains), atol=1e-8)
+    assert after == pytest.approx(model.measures_["after"])

@@ -143,3 +143,28 @@ def test_rows_without_weight_or_label_are_left_out(nothing, rng):
 def test_bad_weights_are_named(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         ds.MDAClassifier().fit(*site_data()[:2], sample_weight=weights)
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 40])
+def test_many_domains_are_solved_as_few_are(n_landmarks, rng, monkeypatch):
+    y, domains = rng.integers(3, size=240), rng.integers(70, size=240)
+    X = rng.normal(size=(240, 4)) + np.eye(4)[y] + rng.normal(size=(70, 4))[domains]
+    model = ds.MDAClassifier(bandwidths=1, compactness=[3, 3000], n_landmarks=n_landmarks)
+    weights = rng.uniform(0.5, 2, 240)
+    found = model.fit(X, y, weights, domains=domains).scores_, model.predict_proba(X)
+    monkeypatch.setattr("domainshift.representation._mda_search.has_many_cells", lambda *_: False)
+    model.fit(X, y, weights, domains=domains)
+    np.testing.assert_allclose(found[0]["loss"], model.scores_["loss"], atol=1e-6)
+    np.testing.assert_allclose(found[1], model.predict_proba(X), atol=1e-5)
+
+
+def test_a_search_on_landmarks_is_refitted_exactly(monkeypatch):
+    for module in ("_features.landmarks", "representation._mda_search"):
+        monkeypatch.setattr(f"domainshift.{module}.AUTO_LANDMARKS", 20)
+    X, y, domains = site_data(120, 3)
+    auto, few, exact = (
+        ds.MDAClassifier(n_landmarks=count).fit(X, y, domains=domains)
+        for count in ("auto", 20, None)
+    )
+    np.testing.assert_allclose(auto.scores_["loss"], few.scores_["loss"])
+    np.testing.assert_array_equal(auto.support_, exact.support_)

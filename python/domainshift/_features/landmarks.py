@@ -22,15 +22,21 @@ from domainshift.primitives.moments import Cell, Moments, cell_moments, weighted
 
 EXACT_ROWS = 10_000
 AUTO_LANDMARKS = 2_000
+# For a method that takes hundreds of products with the features, landmarks are cheaper above this.
+CHEAPER_EXACT_ROWS = 2_500
 
 
-def choose_landmarks(estimator: Any, X: Matrix) -> Matrix | None:
-    """A copy of the rows that `estimator.n_landmarks` asks for, or None for the exact method."""
+def choose_landmarks(estimator: Any, X: Matrix, exact_rows: int = EXACT_ROWS) -> Matrix | None:
+    """A copy of the rows that `estimator.n_landmarks` asks for, or None for the exact method.
+
+    `"auto"` is exact up to `exact_rows`, and wherever landmarks would be all of the rows.
+    """
+    exact_rows = max(exact_rows, AUTO_LANDMARKS)
     wanted = estimator.n_landmarks
     if wanted is None and is_dask(X):
         raise ValueError("n_landmarks=None would gather the Dask array in memory; give a number.")
     if wanted is None or (
-        is_option(wanted, "auto") and X.shape[0] <= EXACT_ROWS and not is_dask(X)
+        is_option(wanted, "auto") and X.shape[0] <= exact_rows and not is_dask(X)
     ):
         return None
     if not np.isscalar(wanted):

@@ -12,6 +12,8 @@ from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.moments import cell_moments, group_means
 
 _DENSE_ENOUGH = 0.3
+# A scatter still preconditions well if this share of the weight has moved between rows.
+_MOVED_WEIGHT = 0.2
 
 
 class Design:
@@ -34,6 +36,7 @@ class Design:
         # What the products still have to take off the rows.
         self._shift = self.centre if fit_intercept and not self.is_dense else None
         self.rounds_scatter = self.is_dense and X.dtype == np.float32
+        self._remembered: tuple[Floats, Floats] | None = None
 
     def decide(self, parameters: Floats) -> Floats:
         """The decision values, of shape (n, k) and the dtype of `parameters`."""
@@ -72,9 +75,17 @@ class Design:
         is_even = weights.min() == weights.max()
         return weights[0] * self.plain_scatter if is_even else self._scatter(weights)
 
+    def rough_scatter(self, weights: Floats) -> Floats:
+        """`scatter`, or a multiple of the last one if its weights were nearly in proportion."""
+        total = float(weights.sum(dtype=float))
+        shares = weights / (total or 1)
+        if self._remembered is None or abs(shares - self._remembered[0]).sum() > _MOVED_WEIGHT:
+            self._remembered = shares, self.scatter(shares)
+        return total * self._remembered[1]
+
     def stop_rounding(self) -> None:
         """Form each later `scatter` in float64, which nearly collinear columns need."""
-        self.rounds_scatter = False
+        self.rounds_scatter, self._remembered = False, None
         vars(self).pop("plain_scatter", None)
 
     def _scatter(self, weights: Floats) -> Floats:

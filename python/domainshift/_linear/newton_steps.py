@@ -119,7 +119,10 @@ class NewtonSteps:
     def _shared_factor(self, terms: LossTerms) -> Floats:
         """The factor of the shared Hessian, formed again in float64 if float32 proves too rough."""
         objective = self._objective
-        factor = _factorise(hessian := objective.shared_hessian(terms))
+        # For the multinomial loss it is an approximation anyway, so an old scatter will do until
+        # the iterations drag on.
+        is_rough = self._is_joint and self._spent <= self._factor_cost + _ITERATIONS_PER_STEP
+        factor = _factorise(hessian := objective.shared_hessian(terms, is_rough))
         designs = filter(None, [*objective.designs, objective.penalty.unlabelled])
         rounded = [design for design in designs if design.rounds_scatter]
         is_accurate = (factor.diagonal() ** 2 > _SMALLEST_ROUNDED_PIVOT * hessian.diagonal()).all()

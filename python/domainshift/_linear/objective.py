@@ -96,12 +96,13 @@ class Objective:
 
         return product
 
-    def shared_hessian(self, terms: LossTerms) -> Floats:
+    def shared_hessian(self, terms: LossTerms, is_rough: bool = False) -> Floats:
         """A Hessian for any one output: exact if there is one, and for the squared loss."""
         weights, hessian = self.weights * terms.mean_curvature(), self._penalty_hessian()
         for group, (design, rows) in enumerate(self.groups):
             own = slice(group * self.width, (group + 1) * self.width)
-            hessian[own, own] += design.scatter(weights[rows])
+            scatter = design.rough_scatter if is_rough else design.scatter
+            hessian[own, own] += scatter(weights[rows])
         return hessian
 
     def softmax_hessian(self, terms: LossTerms) -> Floats:

@@ -14,6 +14,7 @@ from domainshift._compute.progress import progress
 from domainshift._compute.sampling import row_keys
 from domainshift._features.column_units import choose_scales, scale_columns
 from domainshift._features.landmarks import (
+    CHEAPER_EXACT_ROWS,
     choose_landmarks,
     exact_gram,
     feature_blocks,
@@ -180,7 +181,7 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
         name = check_choice("kernel", self.kernel, KERNELS)
         kernel = make_kernel(X, name, self.gamma, self.degree, self.coef0).up_to_a_constant()
         self.kernel_, self.gamma_ = tuple(kernel), kernel.gamma
-        landmarks = choose_landmarks(self, given)
+        landmarks = choose_landmarks(self, given, CHEAPER_EXACT_ROWS)
         support = X.copy() if landmarks is None else scale_columns(landmarks, self.scales_)
         self.support_ = support.astype(X.dtype if kernel.decays else np.float64, copy=False)
         width = support.shape[0]

@@ -50,7 +50,7 @@ class JDA(MeanMatching):
         differ, unless `gamma` or `mu` is given.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
         The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
-        10,000 rows and takes 2,000 landmarks above.
+        2,500 rows and takes 2,000 landmarks above.
     classifier : classifier, default=None
         Labels the target rows; by default, by the nearest labelled row. It is fitted on at most
         10,000 rows, spread over the classes in proportion.

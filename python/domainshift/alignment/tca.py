@@ -36,7 +36,7 @@ class TCA(MeanMatching):
         differ, unless `gamma` or `mu` is given.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
         The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
-        10,000 rows and takes 2,000 landmarks above.
+        2,500 rows and takes 2,000 landmarks above.
     target_domain : str or int, default="target"
         The name of the target among `domains`.
 

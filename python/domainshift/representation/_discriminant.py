@@ -121,30 +121,29 @@ class KernelSpace:
         self.variance = float(self._shares @ (gram.diagonal()[rows] - self.feature_mean))
 
     def reduce(self, compactness: float) -> Reduced:
-        self._compactness, self._factor = compactness, None
-        solved = self._solve(self._averages)
+        scale, self._factor = compactness / self.cells.counts.sum(), None
+        solved = self._iterate(scale) if self._subset is None else None
+        if solved is None:
+            centred_ridge_system(
+                self._gram, self.feature_mean, self._weights, scale, self._system, self._subset
+            )
+            self._factor = factorise(self._system, compactness)
+            solved = solve_cholesky(self._factor, self._averages).astype(np.float64, copy=False)
         # This is I less the cells' own share of Q, without the cancellation of that difference.
         base = self.cells.counts[:, None] * (self._averages.T @ solved)
         basis = solved - np.outer(self._shares, solved.sum(axis=0))
         return _reduce(self.cells, compactness, basis, self._centred_sums.T @ basis, base)
 
-    def _solve(self, b: Floats) -> Floats:
-        """Solve with the latest system: by iteration, unless that costs more than a factor."""
-        scale = self._compactness / self.cells.counts.sum()
-        if self._factor is None:
-            if self._subset is None and (solved := self._iterate(scale, b)) is not None:
-                return solved
-            centred_ridge_system(
-                self._gram, self.feature_mean, self._weights, scale, self._system, self._subset
-            )
-            self._factor = factorise(self._system, self._compactness)
-        return solve_cholesky(self._factor, b).astype(np.float64, copy=False)
+    def _centred_product(self, x: Floats) -> Floats:
+        x = x - np.outer(self._shares, x.sum(axis=0))
+        image = multiply(self._gram, x).astype(np.float64, copy=False)
+        return image - self._shares @ image
 
-    def _iterate(self, scale: float, b: Floats) -> Floats | None:
-        """Conjugate gradients to rounding, or None if they would be the slower way."""
-        weights, shares = self._weights[:, None], self._shares[:, None]
+    def _iterate(self, scale: float) -> Floats | None:
+        """Conjugate gradients nearly to rounding, or None if factorising is the cheaper way."""
+        b, weights = self._averages, self._weights[:, None]
         # With the weights as the preconditioner, the eigenvalues' excesses over 1 have this sum.
-        trace = self._compactness * abs(self.variance)
+        trace = scale * weights.sum() * abs(self.variance)
         # Steps grow slowly with it, since few eigenvalues can be large. Too low a guess is safe.
         digits = -np.log10(accuracy := np.finfo(self._gram.dtype).eps ** 0.75)
         expected = digits * (1 + trace) ** (1 / 6)
@@ -153,17 +152,13 @@ class KernelSpace:
             return None
         steps: list[Floats] = []
 
-        def product(x: Floats) -> Floats:
-            image = multiply(self._gram, x - shares * x.sum(axis=0)).astype(np.float64, copy=False)
-            return scale * (image - self._shares @ image) + x / weights
-
         def should_stop(length: Floats) -> bool:
             steps.append(length)
             return len(steps) > affordable
 
         residual = b.copy()
         solved = conjugate_gradients(
-            product,
+            lambda x: scale * self._centred_product(x) + x / weights,
             residual,
             lambda squares: accuracy**2 * squares,
             "Lower compactness.",
@@ -185,7 +180,10 @@ class KernelSpace:
             between = self.cells.counts @ products.diagonal() / len(self._codes)
             return products, self.variance - between
         means = reduced.cell_means @ weights
-        rows = self._solve(self._centred_sums @ weights)
+        if self._factor is None:
+            rows = self._centred_product(reduced.basis @ weights)
+        else:  # which has overwritten the Gram matrix
+            rows = solve_cholesky(self._factor, self._centred_sums @ weights)
         return means @ means.T, float(((rows - means[self._codes]) ** 2).sum()) / len(rows)
 
 

@@ -11,6 +11,7 @@ from domainshift._compute.algebra import multiply
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
 from domainshift._features.landmarks import (
+    AUTO_LANDMARKS,
     feature_blocks,
     feature_moments,
     landmark_penalty,
@@ -54,6 +55,14 @@ class Training(NamedTuple):
     def scored_by_fold(self) -> Iterator[tuple[int, Integers]]:
         for fold in np.unique(self.folds[self.scored]):
             yield fold, self.scored[self.folds[self.scored] == fold]
+
+
+def is_exact_search_cheaper(folds: Integers, n_factors: int) -> bool:
+    """Whether so many factorisations for each fold cost less on its rows than on landmarks."""
+    sizes = np.unique(folds, return_counts=True)[1].astype(float)
+    exact = n_factors * ((len(folds) - sizes) ** 3).sum() / 3
+    # On landmarks, forming each system costs half as much again as factorising it.
+    return exact <= AUTO_LANDMARKS**2 * (len(folds) + n_factors * len(sizes) * AUTO_LANDMARKS / 2)
 
 
 class ExactSpaces:

@@ -43,6 +43,7 @@ from domainshift.representation._mda_search import (
     Training,
     held_out_loss,
     held_out_scores,
+    is_exact_search_cheaper,
     nearest_mean_heads,
 )
 
@@ -71,7 +72,8 @@ class MDAClassifier(TargetClassifier):
         `MDA`'s invariance as a multiple of its compactness. 0 is kernel discriminant analysis.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
         The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
-        10,000 rows and takes 2,000 landmarks above.
+        10,000 rows and takes 2,000 landmarks above. Its search takes those landmarks as soon as
+        they are cheaper, which is from about 3,000 rows.
 
     Attributes
     ----------
@@ -170,10 +172,12 @@ class MDAClassifier(TargetClassifier):
         folds, scored, counts_outside = _make_folds(X, labels, names.codes, weights)
         cells, codes = find_cells(names, Classes(np.arange(n_classes), labels))
         training = Training(X, self._standardise, cells, codes, folds, scored, given)
-        landmarks = choose_landmarks(self, X)
+        is_auto = is_option(self.n_landmarks, "auto")
+        tol = SEARCH_TOLERANCE if is_auto else EXACT_TOLERANCE
+        is_cheap = is_exact_search_cheaper(folds, len(compactness))
+        landmarks = choose_landmarks(self, X, EXACT_ROWS if is_cheap else 0)
 
         spaces = ExactSpaces(training) if landmarks is None else LandmarkSpaces(training, landmarks)
-        tol = SEARCH_TOLERANCE if is_option(self.n_landmarks, "auto") else EXACT_TOLERANCE
         held_out, trials = (labels[scored], folds[scored], weights[scored]), []
         for kernel, values in progress(self._grid(X, bandwidths, compactness), "MDA"):
             found = held_out_scores(spaces.folds(kernel), values, ratios, n_classes, tol)
@@ -186,6 +190,9 @@ class MDAClassifier(TargetClassifier):
             labels[scored],
             weights[scored],
         )
+        if is_auto and landmarks is not None and len(labels) <= EXACT_ROWS:
+            # Landmarks rank the settings well, but cost the model accuracy on wide data.
+            spaces = ExactSpaces(training)
         self._refit(spaces, chosen, ratios, sharpness / len(chosen))
         self.intercept_ += prior_weight * np.log1p(np.bincount(labels, weights))
         self.cv_results_ = _table(trials, chosen, ratios, len(labels))

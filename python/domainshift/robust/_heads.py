@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from domainshift._compute.algebra import affine, summarise_softmax
+from domainshift._compute.algebra import affine, multiply, summarise_softmax
 from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.matrices import check_new_matrix
@@ -150,14 +150,34 @@ class PosteriorClassifier(TargetClassifier):
         """
         check_is_fitted(self)
         check_mixed(self)
-        return self._over_draws(X, domains, deviations=True)
+        return self._over_draws(check_rows(self, X, domains), deviations=True)
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        means = self._over_draws(X, domains, deviations=False)
+        X = check_rows(self, X, domains)
+        means = self._two_class_means(X) if len(self.coef_) == 1 else self._over_draws(X)
         return np.log(np.maximum(means, np.finfo(means.dtype).tiny))
 
-    def _over_draws(self, X: Data, domains: Column, deviations: bool) -> Floats:
-        X = check_rows(self, X, domains)
+    def _two_class_means(self, X: Matrix) -> Floats:
+        """The logistic function is (1 + tanh(z / 2)) / 2, which the product applies in cache."""
+        coef = self.coef_draws_.reshape(-1, X.shape[1]) / 2
+        offset = self.intercept_draws_.ravel() / 2 + np.einsum("kj,j->k", coef, self.centre_)
+        matrix, halves = coef.T.astype(X.dtype, order="C"), np.empty((X.shape[0], 1), X.dtype)
+        shares = np.full((len(coef), 1), 0.5 / len(coef), X.dtype)
+        batches = row_batches(X.shape[0], len(coef), at_least=256, values=CACHED_VALUES)
+        space = np.empty((batches[0].stop if batches else 0, len(coef)), X.dtype)
+        for rows in batches:
+            part = take_rows(X, rows)
+            values = space[: part.shape[0]]
+            affine(part, matrix, centre=self.centre_, offset=offset, apply_tanh=True, out=values)
+            halves[rows] = multiply(values, shares)
+        means = np.hstack([0.5 - halves, 0.5 + halves])
+        # That difference leaves a tiny probability fewer than half of its digits.
+        tiny = np.flatnonzero(abs(halves[:, 0]) > 0.5 - np.sqrt(np.finfo(X.dtype).eps))
+        if len(tiny):
+            means[tiny] = self._over_draws(take_rows(X, tiny))
+        return means
+
+    def _over_draws(self, X: Matrix, deviations: bool = False) -> Floats:
         coef = np.moveaxis(self.coef_draws_, 2, 0).reshape(len(self.coef_), -1, X.shape[1])
         intercept = np.moveaxis(self.intercept_draws_, 2, 0)
         out = np.empty((X.shape[0], len(self.classes_)), X.dtype)

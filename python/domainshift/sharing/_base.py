@@ -9,7 +9,7 @@ import numpy as np
 from domainshift._compute.algebra import affine
 from domainshift._compute.kernels import Kernel, make_kernel
 from domainshift._features.column_units import choose_scales, scale_columns
-from domainshift._features.landmarks import EXACT_ROWS, choose_landmarks
+from domainshift._features.landmarks import CHEAPER_EXACT_ROWS, EXACT_ROWS, choose_landmarks
 from domainshift._inputs.domains import Domains, fitted_groups
 from domainshift._inputs.labels import check_classes, check_responses
 from domainshift._inputs.matrices import check_new_matrix
@@ -155,7 +155,9 @@ class SharedModel(WeightedFit, DomainEstimator):
         kernel = make_kernel(source, self.kernel, self.gamma, self.degree, coef0)
         features, basis, is_search = X, None, count_settings(axes) > 1
         if kernel.name != "linear":
-            landmarks = choose_landmarks(self, given.astype(np.float64, copy=False))
+            landmarks = choose_landmarks(
+                self, given.astype(np.float64, copy=False), CHEAPER_EXACT_ROWS
+            )
             landmarks = None if landmarks is None else scale_columns(landmarks, scales)
             features, basis = kernel_features(kernel, X, landmarks)
         elif (is_search or layout.labels.loss == "squared") and _is_wide(X) and _is_even(X):

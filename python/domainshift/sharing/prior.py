@@ -114,7 +114,7 @@ class PriorClassifier(_Prior, SharedClassifier):
         The constant of the polynomial kernel.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
         The rows that approximate a kernel other than the linear one. None is exact. `"auto"` is
-        exact up to 10,000 rows, and takes 2,000 landmarks above that.
+        exact up to 2,500 rows, and takes 2,000 landmarks above that.
     cv : int, default=5
         The number of folds, if there are so many labelled target rows.
     target_domain : name, default="target"
@@ -224,7 +224,7 @@ class PriorRegressor(_Prior, SharedRegressor):
         The constant of the polynomial kernel.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
         The rows that approximate a kernel other than the linear one. None is exact. `"auto"` is
-        exact up to 10,000 rows, and takes 2,000 landmarks above that.
+        exact up to 2,500 rows, and takes 2,000 landmarks above that.
     cv : int, default=5
         The number of folds, if there are so many labelled target rows.
     target_domain : name, default="target"
