@@ -41,6 +41,11 @@ from domainshift.evaluation.label_free import (
 )
 from domainshift.evaluation.search import DomainSearchCV
 from domainshift.evaluation.sensitivity import Sensitivity, sensitivity_analysis
+from domainshift.monitoring.batch_report import BatchReport
+from domainshift.monitoring.conformal import ConformalClassifier, ConformalRegressor
+from domainshift.monitoring.monitor import ShiftMonitor
+from domainshift.monitoring.performance import PerformanceEstimator, estimate_performance
+from domainshift.monitoring.performance_result import PerformanceEstimate
 from domainshift.monitoring.report import shift_report
 from domainshift.monitoring.report_result import ShiftReport
 from domainshift.pipeline import DomainPipeline, LabelledOnly, make_pipeline
@@ -82,11 +87,14 @@ __all__ = [
     "TCA",
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
+    "BatchReport",
     "CoRegularizedClassifier",
     "CoRegularizedRegressor",
     "ColumnAligner",
     "ComBat",
     "Comparison",
+    "ConformalClassifier",
+    "ConformalRegressor",
     "ConstrainedBayesClassifier",
     "ConstrainedBayesRegressor",
     "DivDisClassifier",
@@ -112,6 +120,8 @@ __all__ = [
     "MMDTestResult",
     "Moments",
     "OptimalTransport",
+    "PerformanceEstimate",
+    "PerformanceEstimator",
     "PriorClassifier",
     "PriorRegressor",
     "PseudoLabelClassifier",
@@ -120,6 +130,7 @@ __all__ = [
     "ScatterMatrices",
     "SelfTrainedRidgeClassifier",
     "Sensitivity",
+    "ShiftMonitor",
     "ShiftReport",
     "SinkhornResult",
     "StepRole",
@@ -136,6 +147,7 @@ __all__ = [
     "datasets",
     "domain_distances",
     "easy_adapt_gram",
+    "estimate_performance",
     "gram",
     "gram_dot",
     "h_divergence",
