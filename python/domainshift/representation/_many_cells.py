@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from domainshift._compute.algebra import multiply, outer_product, solve_cholesky
 from domainshift._compute.kernels import centred_ridge_system
 from domainshift._inputs.labels import factorize
-from domainshift._inputs.types import Floats, Integers
+from domainshift._inputs.types import Array, Floats, Integers
 from domainshift.primitives.moments import Cell, Moments
 from domainshift.representation._discriminant import factorise, gram_means, moment_system
 
@@ -32,8 +32,9 @@ def has_many_cells(n_cells: int, n_classes: int) -> bool:
 class CellFactors:
     """What `CellContrasts` holds as square matrices, as thin factors of them."""
 
-    def __init__(self, cells: list[Cell], counts: Floats) -> None:
-        self.counts, numbers = counts, {}
+    def __init__(self, cells: list[Cell], counts: Array) -> None:
+        self.counts = counts
+        numbers: dict[object, int] = {}
         domains = np.array([numbers.setdefault(domain, len(numbers)) for domain, _ in cells])
         self.classes, self._labels = factorize(np.array([label for _, label in cells]))
         member = self._labels == np.arange(len(self.classes))[:, None]
@@ -158,7 +159,7 @@ def krylov_directions(
         gaps = np.vstack([np.hstack([gaps, border[: len(gaps)]]), border.T])
         wanted, before = (contrasts @ means).T, separation
         hardest = np.eye(len(gaps)) + invariances.max() * gaps
-        separation = np.vdot(wanted, np.linalg.solve(hardest, wanted))
+        separation = float(np.vdot(wanted, np.linalg.solve(hardest, wanted)))
         if not invariances.any() or separation - before <= tol * separation:
             break
     systems = np.eye(len(gaps)) + np.multiply.outer(invariances, gaps)
