@@ -1,5 +1,6 @@
 // Gram matrices, stored or multiplied tile by tile.
 #pragma once
+#include "kernels/dense_scatter.hpp"
 #include "kernels/gram_tile.hpp"
 #include <numeric>
 
@@ -53,10 +54,41 @@ template <class T> void touch_pages(View<T> out) {
   for_each_row(out.rows, out.cols, [&](Index i) { out(i, 0) = 0; });
 }
 
+// out = k(x, x) for a few long rows. Tiles would pack each row many times, so the threads divide
+// the columns instead: the rows' products are the scatter matrix of the transpose.
+template <class T> void wide_gram(const GramProblem<T> &problem, View<T> out) {
+  const SerialBlas scope(problem.work());
+  const View<const T> x = problem.x.dense;
+  const auto pack = [&](Panels<T> &panels, Range columns, Range rows) {
+    panels.pack_columns(columns, rows, [&](Index k) {
+      const T centre = problem.centre.empty() ? 0 : problem.centre[k];
+      return [column = &x(0, k), step = x.row_stride, centre](Index i) {
+        return column[i * step] - centre;
+      };
+    });
+  };
+  dense_scatter<T>(x.cols, pack, out);
+  std::vector<T> norms(x.rows);
+  for (Index i = 0; i < x.rows; ++i)
+    norms[i] = out(i, i);
+  // The work allows for close pairs, whose distances are taken again from their differences.
+  parallel_with_state(x.rows, problem.work(), [&] {
+    GramTile<T> maker(problem);
+    maker.hold_norms(norms);
+    return [&, maker = std::move(maker)](Index i, Worker &) mutable {
+      maker.finish_lower_row(i, out.row(i));
+    };
+  });
+  mirror_lower(out);
+}
+
 // out = k(x, y). With `symmetric`, y is x and half of the matrix is mirrored.
 template <class T> void gram(const GramProblem<T> &problem, bool symmetric, View<T> out) {
   using Tasks = GramTasks<T>;
   const Kernel &kernel = problem.kernel;
+  if (symmetric && !problem.x.sparse() && !kernel.manhattan() &&
+      problem.x.cols >= std::max<Index>(1024, 2 * out.rows))
+    return wide_gram(problem, out);
   // If all of y stays in cache, whole rows are written in turn, while their fresh pages are hot.
   const bool by_rows =
       !symmetric && !problem.by_index && !problem.by_lookup && out.rows >= 1024 &&

@@ -81,6 +81,20 @@ public:
     held_ = cols;
   }
 
+  // For a y that is x: takes the squared norms of all centred rows, for `finish_lower_row`.
+  void hold_norms(const std::vector<T> &norms) {
+    y_norms_ = norms;
+    finish_y_norms();
+  }
+
+  // Turns row i of the lower triangle of the centred rows' products into values of the kernel.
+  void finish_lower_row(Index i, T *row) {
+    const bool euclidean = p_.kernel.euclidean();
+    finish_row(i, row[i], {0, i + !euclidean}, row);
+    if (euclidean)
+      row[i] = p_.kernel.decays() ? T(1 - p_.kernel.offset) : 0;
+  }
+
 private:
   // A distance below this share of the two norms has lost too many digits.
   static constexpr T cancellation = sizeof(T) == 4 ? T(4e-3) : T(1e-5);

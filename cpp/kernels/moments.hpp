@@ -20,6 +20,22 @@ inline Blocks lanes_of(Index rows, Index accumulators) {
   return Blocks::at_most(rows, std::clamp<Index>(std::min(affordable, rows / 512), 1, 32));
 }
 
+// sums = the sum of term(x - centre) over the rows of x, down a few columns at a time.
+template <class T, Index together = 8, class Term>
+void sum_down_columns(View<const T> x, const double *centre, Term term, double *sums) {
+  Index j = 0;
+  for (; j + together <= x.cols; j += together) {
+    double totals[together] = {};
+    for (Index i = 0; i < x.rows; ++i)
+      for (Index c = 0; c < together; ++c)
+        totals[c] += term(x(i, j + c) - centre[j + c]);
+    std::copy_n(totals, together, sums + j);
+  }
+  if constexpr (together > 1)
+    if (j < x.cols)
+      sum_down_columns<T, together / 2>(x.take_cols({j, x.cols}), centre + j, term, sums + j);
+}
+
 // sums[g] = the sum over group g of x - centres[g], or of its square.
 template <class T>
 void sum_deviations(const Rows<T> &x, Groups groups, const std::int64_t *counts,
@@ -30,6 +46,13 @@ void sum_deviations(const Rows<T> &x, Groups groups, const std::int64_t *counts,
   std::vector<Index> stored(x.sparse() ? lanes.count * size : 0);
   const auto term = [&](double deviation) { return squared ? deviation * deviation : deviation; };
   parallel_for(lanes.count, work_per_value * x.stored(), [&](Index lane) {
+    if (x.by_columns() && groups.count == 1) {
+      const auto sum = [&](auto of) {
+        sum_down_columns<T>(x.dense.take_rows(lanes[lane]), centres.data, of,
+                            &partial[lane * size]);
+      };
+      return squared ? sum([](double v) { return v * v; }) : sum([](double v) { return v; });
+    }
     Buffer<T> scratch;
     const auto add_deviations = loops<T>().add_deviations;
     for (auto [i, end] = lanes[lane]; i < end; ++i) {

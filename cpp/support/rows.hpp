@@ -21,6 +21,7 @@ template <class T> struct Rows {
   const std::int64_t *starts = nullptr;
 
   bool sparse() const { return starts != nullptr; }
+  bool by_columns() const { return !sparse() && dense.col_stride != 1; }
   double stored() const { return sparse() ? double(starts[rows]) : double(rows) * cols; }
   double density() const { return stored() / std::max(1.0, double(rows) * cols); }
   // Above this density, packing into dense tiles for BLAS beats following the indices.

@@ -88,7 +88,8 @@ private:
 // scratch memory, and is called as body(task, worker).
 template <class MakeBody> void parallel_with_state(Index count, double work, MakeBody make_body) {
   const SerialBlas scope(work);
-  const Team team(int(std::clamp<Index>(count, 1, scope.threads())));
+  // GNU OpenMP ends and remakes threads whenever a team's size changes, so spare ones idle instead.
+  const Team team(count > 1 ? scope.threads() : 1);
   std::atomic<bool> failed{false};
   std::atomic<Index> next{0};
   std::exception_ptr error;
@@ -110,7 +111,8 @@ template <class MakeBody> void parallel_with_state(Index count, double work, Mak
     run(true);
   } else {
 #pragma omp parallel num_threads(team.size())
-    run(omp_get_thread_num() == 0);
+    if (omp_get_thread_num() < count)
+      run(omp_get_thread_num() == 0);
   }
   if (error)
     std::rethrow_exception(error);

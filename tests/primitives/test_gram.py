@@ -195,3 +195,33 @@ def test_nearest_rows_with_ties(rng, dtype, instruction_set, shape, convert):
     X, Y = convert(X.astype(dtype)), convert(Y.astype(dtype))
     for got, distances in ((nearest_rows(X, Y, 6), across), (nearest_rows(Y, None, 6), within)):
         np.testing.assert_array_equal(got, distances.argsort(kind="stable")[:, :6])
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    ("shape", "order"), [((1, 1030), "C"), ((45, 2600), "C"), ((141, 1100), "F")]
+)
+def test_a_few_long_rows_with_themselves(rng, dtype, instruction_set, kernel, shape, order):
+    X = np.asarray(rng.normal(size=shape), dtype, order)
+    got = ds.gram(X, kernel=kernel, gamma=0.5 / shape[1])
+    np.testing.assert_array_equal(got, got.T)
+    assert_close(
+        got,
+        pairwise_kernels(X.astype(float), None, kernel, filter_params=True, gamma=0.5 / shape[1]),
+        tolerance_of(dtype),
+    )
+
+
+def test_close_long_rows_far_from_the_origin_keep_their_distances(rng):
+    X = np.repeat(rng.normal(1e6, size=(10, 1500)), 3, axis=0)
+    X[::3] += 1e-6 * rng.normal(size=(10, 1500))
+    got = Kernel("squared_distance").matrix(X)
+    np.testing.assert_allclose(got, cdist(X, X, "sqeuclidean"), rtol=1e-10)
+
+
+@pytest.mark.parametrize(("kernel", "metric"), [("rbf", "sqeuclidean"), ("laplacian", "cityblock")])
+def test_the_median_bandwidth_of_the_rows_themselves_into_out(rng, kernel, metric):
+    X, out = rng.normal(size=(30, 4)), np.empty((30, 30))
+    distances = cdist(X, X, metric)
+    assert ds.gram(X, kernel=kernel, out=out) is out
+    assert_close(out, np.exp(-distances / np.median(distances[distances > 0])))

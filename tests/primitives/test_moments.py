@@ -171,3 +171,16 @@ def test_a_flag_that_singles_out_a_row_is_not_saved(rng, tmp_path, dtype, detail
     with nullcontext() if is_safe else pytest.raises(ValueError, match="'rare' singles out"):
         moments.save(tmp_path / "file")
     assert (tmp_path / "file").exists() == is_safe
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (77, 15), (2100, 53), (600, 301)])
+@pytest.mark.parametrize("n_classes", [1, 3])
+def test_rows_stored_by_columns(rng, dtype, instruction_set, shape, n_classes):
+    X = np.asfortranarray(rng.normal(50, size=shape), dtype)
+    y = np.arange(len(X)) % n_classes
+    got = ds.moments(X, y)
+    for label in range(n_classes):
+        rows = X[y == label].astype(float)
+        centred = rows - rows.mean(axis=0)
+        assert_close(got.means[label], rows.mean(axis=0))
+        assert_close(got.scatters[label], centred.T @ centred, tolerance_of(dtype))

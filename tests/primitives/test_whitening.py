@@ -178,3 +178,16 @@ def test_bad_input():
         ds.coral(np.eye(3), np.ones((1, 3)))
     with pytest.raises(ValueError, match="ridge"):
         ds.whitening_matrix(np.eye(3), ridge=-1)
+
+
+@pytest.mark.parametrize("ridge", ["auto", 0, 1e-3, 2.0])
+@pytest.mark.parametrize("sizes", [(40, 25), (25, 40)])
+def test_coral_on_wide_rows_agrees_with_the_estimator(rng, dtype, ridge, sizes):
+    source, target = (rng.normal(3, size=(n, 120)).astype(dtype) for n in sizes)
+    target += 4 * target[:, :1]
+    source[1] = source[0]
+    domains = np.repeat(["source", "target"], sizes)
+    want = ds.CORAL(ridge=ridge).fit_transform(np.vstack([source, target]), domains=domains)
+    got = ds.coral(source, target, ridge=ridge)
+    assert got.dtype == dtype
+    assert_close(got, want[: len(source)], tolerance_of(dtype))

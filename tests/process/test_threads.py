@@ -150,3 +150,17 @@ def test_all_callers_together_keep_to_a_cpu_quota(tmp_path):
         os._exit(0)
     """
     assert run(code, COUNTING, OMP_NUM_THREADS="8") == ["3"]
+
+
+@linux_only
+@without_quota
+def test_loops_of_any_length_reuse_the_same_threads():
+    code = """
+        X = rng.normal(size=(9000, 64))
+        seen = set()
+        for n_rows in (9000, 1100, 9000, 2100, 9000):
+            ds.moments(X[:n_rows])
+            seen.add(frozenset(os.listdir("/proc/self/task")))
+        print(len(seen), team())
+    """
+    assert run(code, COUNTING, OMP_NUM_THREADS="8") == ["1 8"]

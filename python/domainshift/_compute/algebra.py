@@ -93,7 +93,9 @@ def eigendecompose(matrices: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
     side = max(map(len, matrices), default=0)
     require_memory(16 * side**2, f"Decomposing a {side:,} x {side:,} matrix", "Use fewer features.")
     values = [np.empty(len(matrix)) for matrix in matrices]
-    are_several = sum(len(matrix) > _LAPACK_ALONE for matrix in matrices) > 1
+    # Side by side, a matrix that is most of the work would leave the other threads idle.
+    works = [len(matrix) ** 3 for matrix in matrices if len(matrix) > _LAPACK_ALONE]
+    are_several = 4 * side**3 <= 3 * sum(works)
     core.eigendecompose(vectors, values, _LAPACK_SIDE_BY_SIDE if are_several else _LAPACK_ALONE)
     return list(zip(values, vectors, strict=True))
 

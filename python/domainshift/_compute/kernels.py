@@ -101,7 +101,18 @@ def make_kernel(
     if not kernel.decays:
         return kernel._replace(gamma=1 / rows.shape[1])
     sample = sample_rows(rows, MEDIAN_ROWS)
-    gamma = median_gamma(kernel.distances().matrix(sample))
+    return _with_median_gamma(kernel, sample, kernel.distances().matrix(sample))
+
+
+def median_gram(kernel: Kernel, X: Matrix, out: Floats | None) -> Floats:
+    """A decaying kernel's matrix of at most `MEDIAN_ROWS` rows, whose distances also give gamma."""
+    distances = kernel.distances().matrix(X)
+    chosen = _with_median_gamma(kernel, X, distances.copy())
+    return chosen.from_distances(distances, distances if out is None else out)
+
+
+def _with_median_gamma(kernel: Kernel, sample: Matrix, distances: Floats) -> Kernel:
+    gamma = median_gamma(distances)
     smallest = float(np.finfo(sample.dtype).tiny) ** 0.45
     if (gamma == 1 or gamma > smallest**-2) and 0 < abs(sample).max() < smallest:
         raise ValueError(f"All values are below {smallest:.0e}, too small to square. Rescale them.")

@@ -3,10 +3,11 @@
 import numpy as np
 
 from domainshift._compute.blocks import check_rows
-from domainshift._compute.kernels import make_kernel
+from domainshift._compute.kernels import MEDIAN_ROWS, make_kernel, median_gram
 from domainshift._inputs.containers import from_tensor, is_dask, refuse_lazy_frame
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_matrix, check_pair, to_dense
+from domainshift._inputs.parameters import is_option
 from domainshift._inputs.types import Data, Floats, Matrix
 
 
@@ -55,6 +56,10 @@ def gram(
     X, Y = check_pair(X, X if Y is None else Y)
     if out is not None:
         _check_out(out, X, Y)
+    if Y is X and X.shape[0] <= MEDIAN_ROWS and is_option(gamma, "median"):
+        unscaled = make_kernel(X, kernel, 1.0, degree, coef0)
+        if unscaled.decays:
+            return median_gram(unscaled, X, out)
     return make_kernel(Y, kernel, gamma, degree, coef0).matrix(X, Y, out=out)
 
 

@@ -73,27 +73,46 @@ def spectra(
     With a numeric `ridge`, float32 input is done in float64, as a small one magnifies rounding.
     Without one, but with a `target`, the columns of all samples are first put in one unit.
     """
+    return [
+        found if rows is None else _of_features(found, rows)
+        for found, rows in _smaller_spectra(samples, ridge, target)
+    ]
+
+
+def _smaller_spectra(
+    samples: Sequence[Matrix | Moments], ridge: float | None, target: int | None
+) -> list[tuple[Spectrum, Floats | None]]:
+    """As `spectra`, but wide samples give the eigenpairs of `rows @ rows.T`, and those rows."""
     measured = [_measure(sample, precise=ridge is not None) for sample in samples]
     scales: Sequence[Floats | None] = [None] * len(samples)
     if ridge is None and target is not None:
         scales = _column_scales([moments for moments, _ in measured], target)
     squares, centred = zip(*map(_decomposable, measured, scales), strict=True)
-    result = []
-    for (moments, _), own, rows, (values, vectors) in zip(
-        measured, scales, centred, eigendecompose(squares), strict=True
-    ):
-        if rows is not None:
-            values, vectors = spanned_directions(rows, values, vectors)
-        result.append(Spectrum(moments.means[0], values, vectors, own))
-    return result
+    return [
+        (Spectrum(moments.means[0], *pairs, own), rows)
+        for (moments, _), own, rows, pairs in zip(
+            measured, scales, centred, eigendecompose(squares), strict=True
+        )
+    ]
+
+
+def _of_features(found: Spectrum, rows: Floats) -> Spectrum:
+    values, vectors = spanned_directions(rows, found.values, found.vectors)
+    return found._replace(values=values, vectors=vectors)
 
 
 def spanned_directions(rows: Floats, values: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """The eigenpairs of `rows.T @ rows` that are not zero, from those of `rows @ rows.T`."""
+    values, factors = _spanning_factors(rows, values, vectors)
+    return values, multiply(factors, rows)
+
+
+def _spanning_factors(rows: Floats, values: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues that are not zero, and the factors that turn `rows` into their directions."""
     rounding = max(4 * np.finfo(rows.dtype).eps, rows.shape[1] * _EPSILON)
     first = np.searchsorted(values, max(values[-1], 0) * rounding, side="right")
     factors = vectors[first:] / np.sqrt(values[first:])[:, None]
-    return values[first:], multiply(factors.astype(rows.dtype), rows)
+    return values[first:], factors.astype(rows.dtype, copy=False)
 
 
 def require_spectra_memory(counts: Iterable[int], X: Matrix, n_other_rows: int = 0) -> None:
@@ -197,18 +216,55 @@ def align(
     """Give source rows the target's mean and covariance, by `span_map` or else by CORAL's map."""
     if ridge == np.inf and source.scales is not None and target.scales is not None:
         rows = rescale(X, source.mean, source.scales / target.scales)
+        rows += target.mean.astype(rows.dtype)
+        return rows
+    dtype = np.promote_types(X.dtype, source.vectors.dtype)
+    rows = rescale(X.astype(dtype, copy=False), source.mean, source.scales)
+    if span_map is None:
+        target.apply_power(source.apply_power(rows, ridge, -0.5), ridge, 0.5)
     else:
-        dtype = np.promote_types(X.dtype, source.vectors.dtype)
-        rows = rescale(X.astype(dtype, copy=False), source.mean, source.scales)
-        if span_map is None:
-            target.apply_power(source.apply_power(rows, ridge, -0.5), ridge, 0.5)
-        else:
-            multiple, basis, added = span_map
-            rows = multiple * rows + multiply(multiply(rows, basis.T), added)
-        if target.scales is not None:
-            rows /= target.scales.astype(dtype)
+        multiple, basis, added = span_map
+        rows = multiple * rows + multiply(multiply(rows, basis.T), added)
+    return _in_target_units(rows, target).astype(X.dtype, copy=False)
+
+
+def _wide_coral(X_source: Matrix, X_target: Matrix, ridge: float | None) -> Floats:
+    """CORAL with fewer rows than features on both sides.
+
+    Each moved row is a combination of the centred rows of both, so the weights are found from the
+    rows' inner products, and no direction among the features is formed.
+    """
+    (source, own), (target, other) = _smaller_spectra([X_source, X_target], ridge, 1)
+    assert own is not None
+    assert other is not None
+    own_values, own_factors = _spanning_factors(own, source.values, source.vectors)
+    other_values, other_factors = _spanning_factors(other, target.values, target.vectors)
+    # The source's rows along the target's directions.
+    along = multiply(multiply(own, other.T), other_factors.T)
+    degrees = len(own) - 1
+    if ridge is None:
+        cosines = multiply(own_factors, along)
+        ridge = core.noise_ridge(
+            own_values, degrees, other_values, len(other) - 1, own.shape[1], cosines
+        )
+    if ridge == np.inf:
+        return align(X_source, source, target, ridge)
+
+    spanned = source.vectors[len(own) - len(own_values) :]
+    whitening = Spectrum(np.zeros(len(own)), own_values, spanned).power(ridge, -0.5)
+    whitening = (whitening * degrees**0.5).astype(own.dtype, copy=False)
+    along *= (np.sqrt(other_values + ridge) - ridge**0.5).astype(own.dtype)
+    rows = multiply(multiply(multiply(whitening, along), other_factors), other)
+    if ridge > 0:
+        rows += multiply(whitening * ridge**0.5, own)
+    return _in_target_units(rows, target).astype(X_source.dtype, copy=False)
+
+
+def _in_target_units(rows: Floats, target: Spectrum) -> Floats:
+    if target.scales is not None:
+        rows /= target.scales.astype(rows.dtype)
     rows += target.mean.astype(rows.dtype)
-    return rows.astype(X.dtype, copy=False)
+    return rows
 
 
 def whitening_matrix(X: Data, *, ridge: float | str = "auto") -> Floats:
@@ -278,8 +334,11 @@ def coral(X_source: Data, X_target: Data, *, ridge: float | str = "auto") -> Flo
     given = check_ridge(ridge)
     X_source, X_target = check_pair(X_source, X_target, ("X_source", "X_target"), min_rows=2)
     require_spectra_memory((X_source.shape[0], X_target.shape[0]), X_source, X_source.shape[0])
-    source, target = spectra([X_source, X_target], given, target=1)
     counts = X_source.shape[0], X_target.shape[0]
+    # Above half the width, the small products cost more than the directions that they avoid.
+    if 2 * max(counts) <= X_source.shape[1]:
+        return _wide_coral(X_source, X_target, given)
+    source, target = spectra([X_source, X_target], given, target=1)
     chosen = noise_ridge(source, target, *counts) if given is None else given
     if chosen == np.inf or (matrix := alignment_matrix(source, target, chosen)) is None:
         return align(X_source, source, target, chosen)
