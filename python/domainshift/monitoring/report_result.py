@@ -1,5 +1,6 @@
 """What `shift_report` returns, and how it is shown in a terminal and in a notebook."""
 
+import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,10 @@ from domainshift._display import visible, without_mathematics
 from domainshift._inputs.names import abridged
 from domainshift._inputs.types import Name
 from domainshift.bounds import Bound
+from domainshift.monitoring._distributions import Distribution
+from domainshift.monitoring._html import deliver
+from domainshift.monitoring._report_page import report_page
+from domainshift.monitoring.performance_result import PerformanceEstimate, in_words
 
 _MOST_SHOWN = 10
 _LONGEST_NAME, _LINE = 32, 88
@@ -69,9 +74,11 @@ class ShiftReport:
     n_source, n_target : int
         The numbers of rows given.
     subsampled : bool
-        Whether the overall test, the distance and the bound used only some of the rows.
+        Whether the overall test, the distance, the estimate and the bound used only some rows.
     notes : tuple of str
         Remarks on how the report was made, and on its limits.
+    estimate : PerformanceEstimate or None
+        The model's estimated score on the target, with a 90% interval.
     source_error : float or None
         The classifier's out-of-fold error rate.
     class_mix : DataFrame or None
@@ -104,11 +111,33 @@ class ShiftReport:
     class_mix: pd.DataFrame | None = None
     bound: Bound | None = None
     grouped_by: Name = None
+    estimate: PerformanceEstimate | None = None
+    # Those of the first rows of `features`.
+    _distributions: tuple[Distribution, ...] = ()
 
     @property
     def untested(self) -> list[Name]:
         """The columns that were left out, and may have changed."""
         return untested_among(self.left_out)
+
+    def to_html(
+        self, path: str | os.PathLike[str] | None = None, *, title: str = "Shift report"
+    ) -> str | None:
+        """Write one self-contained page with the verdict and the moved columns' distributions.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            The file to write. By default the page is returned.
+        title : str, default="Shift report"
+            The page's title.
+
+        Returns
+        -------
+        str or None
+            The page, if there is no `path`.
+        """
+        return deliver(report_page(title, self), path)
 
     def __repr__(self) -> str:
         blocks = (
@@ -136,6 +165,8 @@ class ShiftReport:
         return " ".join(parts)
 
     def _blocks(self) -> Iterator[str | _Table]:
+        if self.estimate is not None:
+            yield in_words(self.estimate)
         yield self._overview()
         if self.features["moved"].any():
             moved = self.features[self.features["moved"]].head(_MOST_SHOWN)
