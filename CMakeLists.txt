@@ -40,6 +40,16 @@ endfunction()
 
 include(CheckCXXSourceCompiles)
 add_instruction_set(baseline)
+# The probe of the processor calls into Clang's own runtime, which Microsoft's linker leaves out.
+if(MSVC AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
+  execute_process(
+    COMMAND "${CMAKE_CXX_COMPILER}" /clang:--rtlib=compiler-rt /clang:-print-libgcc-file-name
+    OUTPUT_VARIABLE builtins OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  file(TO_CMAKE_PATH "${builtins}" builtins)
+  list(APPEND CMAKE_REQUIRED_LIBRARIES "${builtins}")
+  target_link_libraries(_core PRIVATE "${builtins}")
+  set(needs_x86_dispatch ON)
+endif()
 # Clang has the builtin on other processors too, and only warns about x86's names.
 check_cxx_source_compiles([[
   #if !defined(__x86_64__) && !defined(__i386__)
@@ -51,6 +61,8 @@ if(HAS_X86_DISPATCH)
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
   target_compile_definitions(_core PRIVATE HAS_X86_DISPATCH)
+elseif(needs_x86_dispatch)
+  message(FATAL_ERROR "Could not link ${builtins}, without which the kernels would not use AVX.")
 endif()
 
 install(TARGETS _core DESTINATION domainshift)

@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.case import all_cases
 from benchmarks.scenes import SCENES
-from benchmarks.timing import best_seconds, blas_flops, duration, peer_seconds
+from benchmarks.timing import best_seconds, blas_flops, duration, paused_seconds, peer_seconds
+from domainshift._compute.native import core
 
 SURVEY_SECONDS = 0.1
 
@@ -26,28 +27,28 @@ def print_header(*titles):
     print("|---" * len(titles) + "|")
 
 
-def seconds(case, *budget):
+def seconds(case, timer, *budget):
     ours, peer = case.calls()
-    return best_seconds(ours, *budget), peer_seconds(peer, *budget)
+    return timer(ours, *budget), peer_seconds(peer, *budget, timer=timer)
 
 
-def print_times(cases):
+def print_times(cases, timer):
     print_header("Work", "Ours", "BLAS limit", "Against", "Theirs", "Ratio", "Aim")
     for case in cases:
-        ours, peer = seconds(case)
+        ours, peer = seconds(case, timer)
         limit = duration(case.flops / blas_flops(case.dtype)) if case.flops else ""
         aim = f"{case.aim:.3g}×" + " (short)" * (peer / ours < case.aim) if case.aim else ""
         ratio = f"{peer / ours:.3g}×"
         print_row(case.work, duration(ours), limit, case.against, duration(peer), ratio, aim)
 
 
-def print_survey(cases):
+def print_survey(cases, timer):
     """A line for each piece of work, with the peer's time over ours on each kind of input."""
     print_header("Work", "Against", *SCENES)
     for (work, against, aim), line in groupby(cases, lambda c: (c.work, c.against, c.aim)):
         cells = dict.fromkeys(SCENES, "")
         for case in line:
-            ours, peer = seconds(case, SURVEY_SECONDS)
+            ours, peer = seconds(case, timer, SURVEY_SECONDS)
             print(
                 f"{work}, {case.scene}: {duration(ours)} against {duration(peer)}", file=sys.stderr
             )
@@ -60,7 +61,16 @@ def main(arguments=None):
     parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument("pattern", nargs="*", help="regular expressions that a name must all match")
     parser.add_argument("--list", action="store_true", help="print the names, and time nothing")
+    parser.add_argument("--paused", action="store_true", help="pause before each timed call")
+    parser.add_argument(
+        "--instructions",
+        choices=core.instruction_sets(),
+        default=core.instruction_sets()[-1],
+        help="hold the kernels to these; OPENBLAS_CORETYPE=Haswell holds OpenBLAS to AVX2",
+    )
     options = parser.parse_args(arguments)
+    timer = paused_seconds if options.paused else best_seconds
+    core.use_instruction_set(options.instructions)
     chosen = {
         name: case
         for name, case in all_cases().items()
@@ -78,7 +88,7 @@ def main(arguments=None):
             print(f"{blas_flops(dtype) / 1e9:.0f} GFLOP/s in {dtype.__name__}")
     for table in sorted({case.table for case in chosen.values()}):
         cases = [case for case in chosen.values() if case.table == table]
-        (print_survey if table == "survey" else print_times)(cases)
+        (print_survey if table == "survey" else print_times)(cases, timer)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import statistics
 import time
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 # Idle BLAS threads spin for a while and would slow whatever is timed next.
 SETTLE_SECONDS = 0.15
 BUDGET_SECONDS = 0.5
+PAUSE_SECONDS = 0.25
 
 
 def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
@@ -25,13 +27,30 @@ def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> 
     return best
 
 
-def peer_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
+def paused_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
+    """The median of three calls, each after a pause in which the threads fall asleep."""
+    times = []
+    for _ in range(3):
+        time.sleep(PAUSE_SECONDS)
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+        if sum(times) > 1 + 2 * budget:
+            break
+    return statistics.median(times)
+
+
+def peer_seconds(
+    call: Callable[[], object],
+    budget: float = BUDGET_SECONDS,
+    timer: Callable[..., float] = best_seconds,
+) -> float:
     """A peer's time at its better thread count. Long runs are not tried on one thread."""
-    threaded = best_seconds(call, budget)
+    threaded = timer(call, budget)
     if threaded > 6 * BUDGET_SECONDS:
         return threaded
     with threadpool_limits(1):
-        return min(threaded, best_seconds(call, budget))
+        return min(threaded, timer(call, budget))
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """The public fast functions."""
 
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
@@ -18,6 +19,34 @@ inverse_root = partial(printed.covariance_power, exponent=-0.5)
 def large_gram(width, dtype):
     X, Y = (inputs.dense(5000, width, dtype, seed) for seed in (0, 1))
     return (partial(gram, X, Y, gamma=1 / width) for gram in (ds.gram, rbf_kernel))
+
+
+def tuned_rbf(X, Y, gamma, library=np):
+    """An expert's RBF kernel: the norms folded into one product, and exp in place."""
+    x_norms, y_norms = (np.einsum("ij,ij->i", Z, Z) for Z in (X, Y))
+    left = library.asarray(np.column_stack([2 * gamma * X, -gamma * x_norms, np.ones(len(X))]))
+    right = library.asarray(np.column_stack([Y, np.ones(len(Y)), -gamma * y_norms]))
+    product = left @ right.T
+    return library.exp(product, out=product)
+
+
+def gram_beside(peer, width):
+    X, Y = (inputs.dense(5000, width, seed=seed) for seed in (0, 1))
+    yield partial(ds.gram, X, Y, gamma=1 / width)
+    if peer == "the product alone":
+        yield partial(np.matmul, X, Y.T)
+    else:
+        yield partial(tuned_rbf, X, Y, 1 / width, import_module("torch") if "Torch" in peer else np)
+
+
+def wide_gram():
+    X = inputs.dense(300, 20_000)
+    return partial(ds.gram, X), partial(np.matmul, X, X.T)
+
+
+def covariance(n, width, order):
+    X = np.asarray(inputs.dense(n, width), order=order)
+    return lambda: ds.moments(X).covariance, partial(np.cov, X.T)
 
 
 def large_coral(n, m, width):
@@ -84,6 +113,31 @@ def of_rows(ours, peer):
 CASES = [
     *(
         Case(
+            f"`gram`, RBF, 5,000 × 5,000 × {width}, float64",
+            peer,
+            partial(gram_beside, peer, width),
+            aim,
+        )
+        for peer, aims in (
+            ("tuned NumPy", (1, 1, 1)),
+            ("tuned PyTorch", (1, 1, 1)),
+            ("the product alone", (None, 0.9, 0.92)),
+        )
+        for width, aim in zip((8, 64, 768), aims, strict=True)
+    ),
+    Case("`gram`, RBF, 300 × 20,000 with itself", "the product alone", wide_gram, 0.9),
+    *(
+        Case(
+            f"`moments`, {n:,} × {width}, {order} order",
+            "`numpy.cov`",
+            partial(covariance, n, width, order),
+            aim,
+        )
+        for n, width, aim in ((2100, 50, 1.5), (200_000, 128, 2), (3000, 768, 1.2))
+        for order in ("C", "F")
+    ),
+    *(
+        Case(
             f"`gram`, RBF, 5,000 × 5,000 × {width}, {dtype.__name__}",
             "`rbf_kernel`",
             partial(large_gram, width, dtype),
@@ -104,9 +158,9 @@ CASES = [
         )
         for *shape, aim in (
             (100_000, 100_000, 128, 5),
-            (958, 295, 800, 2),
+            (958, 295, 800, 2.2),
             (10_000, 10_000, 768, 2),
-            (1000, 1000, 4096, 25),
+            (1000, 1000, 4096, 30),
         )
     ),
     *(

@@ -107,7 +107,7 @@ def test_kernels_keep_their_threads_obey_limits_and_start_none_in_blas():
         a = rng.normal(size=(900, 900))
         def work():
             with native.serial_blas:
-                ds.primitives.algebra.multiply(a, a)
+                ds._compute.algebra.multiply(a, a)
             print(team())
         with native.one_thread():
             work()
@@ -139,7 +139,7 @@ def test_all_callers_together_keep_to_a_cpu_quota(tmp_path):
     process = fake_cgroups(tmp_path, "0::/job", mounts, {"groups/job/cpu.max": "300000 100000"})
     code = f"""
         import importlib, pathlib, threading, time
-        ds.primitives.cgroups.PROCESS = pathlib.Path({str(process)!r})
+        ds._compute.cgroups.PROCESS = pathlib.Path({str(process)!r})
         importlib.reload(native)
         X = rng.normal(size=(1_000_000, 2))
         threading.Thread(target=lambda: ds.gram_dot(X, X, X, gamma=1.0), daemon=True).start()
