@@ -1,13 +1,35 @@
+import re
+
+import pytest
+
 from domainshift import demo
 
+OUTCOME = re.compile(r"^(.{25})(\w+) +([\d.]+) +([\d.]+) +(\S+) to (\S+) +(\w+)$", re.MULTILINE)
 
-def test_prints_each_domain_beside_no_adaptation(capsys):
-    demo.main()
+
+def test_tells_the_story_and_writes_the_report(capsys, tmp_path):
+    demo.main(["--html", str(page := tmp_path / "report.html")])
+
     printed = capsys.readouterr().out
-    rows = {words[0]: words[1:] for line in printed.splitlines() if len(words := line.split()) == 5}
-    assert rows["no"] == ["adaptation", "MDA", "mSDA", "CORAL"]
-    assert {"0deg", "15deg", "30deg", "45deg"} < set(rows)
-    baseline, *means = map(float, rows["mean"])
-    assert means[0] > baseline + 5
-    for name, mean in zip(rows["no"][1:], means, strict=True):
-        assert f"{name} is {'better' if mean > baseline else 'no better'} than" in printed
+    assert re.search("10 of 10 columns moved.*Estimated accuracy.*Chose: ", printed, re.DOTALL)
+    outcomes = OUTCOME.findall(printed)
+    assert [(method, verdict) for _, method, *_, verdict in outcomes] == [
+        ("automatic", "helped"),
+        ("MDA", "helped"),
+        ("mSDA", "helped"),
+        ("CORAL", "helped"),
+        ("CORAL", "harmed"),
+    ]
+    for _, _, plain, adapted, low, high, _ in outcomes:
+        assert float(low) < float(adapted) - float(plain) < float(high)
+    assert "mean fractal dimension" in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["", "missing/report.html"])
+def test_refuses_a_page_that_it_cannot_write_before_any_work(name, capsys, tmp_path):
+    with pytest.raises(SystemExit):
+        demo.main(["--html", str(tmp_path / name)])
+
+    printed = capsys.readouterr()
+    assert not printed.out
+    assert "a folder that exists" in printed.err
