@@ -15,7 +15,7 @@ def test_tells_the_story_and_writes_the_report(capsys, tmp_path):
     outcomes = OUTCOME.findall(printed)
     assert [(method, verdict) for _, method, *_, verdict in outcomes] == [
         ("automatic", "helped"),
-        ("MDA", "helped"),
+        ("MDA", "unclear"),
         ("mSDA", "helped"),
         ("CORAL", "helped"),
         ("CORAL", "harmed"),

@@ -82,6 +82,7 @@ def show_new_laboratory() -> ds.ShiftReport:
 
     heading("3. Did it help? (the new labels are used only to score)")
     print_outcomes({_INSTRUMENT: compare_on_new(data, "automatic", adapted)})
+    say('The estimate in step 1 was for "plain". Far from the source, read its interval.')
     return report
 
 
@@ -109,10 +110,10 @@ def show_methods() -> None:
         }
     )
     say(
-        "The plain model is logistic regression. MDA sees no row of the held-out angle. It has a "
-        "kernel, so the fairer rival is an RBF support vector machine, which scores "
-        f"{100 * unseen.summary().loc['SVC', 'mean']:.1f}. The reviews are generated. The last "
-        "shift is not one for CORAL, which assumes that the mix of classes stays the same."
+        "The plain model is logistic regression. MDA sees no row of the angle that is held out, "
+        "and four angles leave a wide interval. An RBF support vector machine, which does not "
+        f"adapt, scores {100 * unseen.summary().loc['SVC', 'mean']:.1f} there. The reviews are "
+        "generated. The last shift is not one for CORAL, which assumes an unchanged mix of classes."
     )
 
 
