@@ -252,3 +252,13 @@ def test_held_out_regions_restore_coverage_on_a_real_shift(real_data):
         )
     split, ours = np.mean(found, axis=0)
     assert split < 0.83 < 0.87 < ours
+
+
+@pytest.mark.parametrize("kind", [ds.ConformalClassifier, ds.ConformalRegressor])
+def test_a_frozen_model_of_no_scikit_learn_class_is_refused(kind):
+    class Booster:
+        def predict(self, X):
+            return X[:, 0]
+
+    with pytest.raises(ValueError, match="holds a Booster, which is no scikit-learn estimator"):
+        kind(FrozenEstimator(Booster())).fit(np.eye(20), np.arange(20) % 2)

@@ -364,3 +364,65 @@ def test_the_plot_shows_the_history(monitor, rng):
     first, second = monitor.history_["estimate"]
     assert (marks["no alarm"], marks["harmful"]) == ([[0, first]], [[1, second]])
     plt.close("all")
+
+
+@pytest.mark.parametrize("spelling", ["Yes", "yes "])
+def test_a_respelt_class_is_refused_wherever_a_fitted_model_is_scored(monitor, rng, spelling):
+    X, y = labelled(200, rng)
+    y = np.where((y == "yes") & (np.arange(200) < 50), spelling, y)
+    frozen = FrozenEstimator(monitor.model)
+    for call in (
+        lambda: monitor.update(X, y),
+        lambda: ds.estimate_performance(frozen, X, y, X),
+        lambda: ds.shift_report(X, X + 1, y_source=y, model=frozen),
+        lambda: ds.ConformalClassifier(frozen).fit(X, y),
+    ):
+        with pytest.raises(ValueError, match=f"{spelling!r}, where the model predicts 'yes'"):
+            call()
+
+
+def test_labels_of_a_new_class_are_named_and_count_as_mistakes(monitor, rng):
+    X, y = labelled(200, rng)
+    report = monitor.update(X, y := np.where(np.arange(200) < 30, "pending", y))
+
+    assert report.estimate.value == pytest.approx(np.mean(monitor.model.predict(X) == y))
+    for text in (repr(report), repr(report.estimate)):
+        assert "predicts 'pending', so the rows with such a label (30)" in " ".join(text.split())
+
+
+def test_the_positive_class_is_named_where_the_metric_has_one(monitor, rng):
+    (X, y), model = labelled(200, rng), monitor.model
+    batch = ds.ShiftMonitor(model, scoring="sensitivity").fit(X, y).update(X)
+    report = ds.shift_report(X, X + 1, y_source=y, model=model, scoring="precision")
+
+    for result in (batch, report):
+        assert "The positive class is 'yes'." in " ".join(repr(result).split())
+    assert monitor.update(X).estimate.positive_class is None
+
+
+def test_a_batch_that_the_model_cannot_read_is_refused_with_its_error(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=100), "ward": pd.Categorical(["a", "b"] * 50)})
+
+    class NeedsCategories:
+        def predict(self, X):
+            return X["ward"].cat.codes.to_numpy(float)
+
+    monitor = ds.ShiftMonitor(NeedsCategories()).fit(frame, frame["x"])
+    with pytest.raises(ValueError, match=r"model cannot predict.*dtypes.*AttributeError: Can only"):
+        monitor.update(frame.astype({"ward": str}))
+    assert monitor.history_.empty
+
+
+def test_late_labels_of_only_some_rows_are_refused_with_a_remedy_that_works(monitor, rng):
+    X, y = labelled(100, rng)
+    batch, some = pd.DataFrame(X), pd.Series(y).sample(30, random_state=0)
+    monitor.update(batch)
+
+    with pytest.raises(ValueError, match=r"30 values for 100 rows.*y.reindex\(batch.index\)"):
+        monitor.add_labels(1, some)
+    assert monitor.add_labels(1, some.reindex(batch.index)).estimate.n_labels == 30
+
+
+def test_a_default_name_passes_over_those_that_are_taken(monitor, rng):
+    X, _ = labelled(50, rng)
+    assert [monitor.update(X, name=name).name for name in (2, None, None)] == [2, 3, 4]

@@ -189,7 +189,7 @@ def test_advice_for_a_regression_names_no_classifier(rng, model, move):
     X, T = rng.normal(size=(300, 4)), rng.normal(move, size=(300, 4))
     for y in (X[:, 0], np.round(50 + 5 * X[:, 0])):
         advice = ds.shift_report(X, T, y_source=y, model=model).advice
-        assert "Regressor" in advice
+        assert "AutoAdaptRegressor" in advice
         assert not any(word in advice for word in ("Classifier", "CORAL", "drop", "DomainScaler"))
 
 

@@ -16,14 +16,15 @@ _SLIGHT_EFFECT, _LARGE_EFFECT = 0.05, 0.3
 # domains would erase a real change in the level of a regression's target.
 _FOR_OVERLAP = {
     "classes": "AutoAdaptClassifier, ImportanceWeights, DomainScaler or CORAL",
-    "numbers": "ImportanceWeights before your model, or CoRegularizedRegressor with a few labels",
+    "numbers": "AutoAdaptRegressor, or ImportanceWeights before your model",
     None: "ImportanceWeights before your model",
 }
 _FOR_APART = {
     "classes": "try AutoAdaptClassifier, DomainScaler or CORAL, and check on some target labels",
-    "numbers": "label some target rows, and try CoRegularizedRegressor or PriorRegressor",
+    "numbers": "label some target rows, and try AutoAdaptRegressor or CoRegularizedRegressor",
     None: "label some target rows to check your model, and pass y_source for advice on methods",
 }
+_AUTOMATIC = {"classes": "AutoAdaptClassifier, ", "numbers": "AutoAdaptRegressor, ", None: ""}
 
 
 class Evidence(NamedTuple):
@@ -69,8 +70,7 @@ def _advise_on_shift(evidence: Evidence) -> str:
             "they are only written in another way. If they name subjects, pass groups=."
         )
     if evidence.is_text:
-        automatic = "AutoAdaptClassifier, " * (task == "classes")
-        return f"Try {automatic}MSDA or SCL on the counts, and compare them."
+        return f"Try {_AUTOMATIC[task]}MSDA or SCL on the counts, and compare them."
     remedy = f"try {_FOR_OVERLAP[task]}" if distance < _APART else _FOR_APART[task]
     if 0 < len(moved) <= min(_FEW_FEATURES, len(features) / 2):
         return (

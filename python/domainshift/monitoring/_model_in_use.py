@@ -98,6 +98,7 @@ def read_labels(
     names, codes = read_classes(y, n_rows, name)
     if len(rows := np.flatnonzero(codes != UNLABELLED)):
         refuse_other_labels(model, y, name)
+    refuse_respelt_labels(known, names, name)
     position = {label: code for code, label in enumerate(known.tolist())}
     new = [label for label in names.tolist() if label not in position]
     position |= {label: len(known) + code for code, label in enumerate(new)}
@@ -110,12 +111,33 @@ def read_labels(
     return Labels(rows, codes), np.array([*known, *new], object) if new else known
 
 
+def refuse_respelt_labels(known: Array, labels: Array, name: str) -> None:
+    """A class in another case, with spaces or as text would count as the model's mistake."""
+    classes = known.tolist()
+    spellings = {str(label).strip().casefold(): label for label in classes}
+    for label in labels.tolist():
+        if label not in classes and (plain := str(label).strip().casefold()) in spellings:
+            raise ValueError(
+                f"{name} has {label!r}, where the model predicts {spellings[plain]!r}. Write the "
+                "labels as those that it was fitted on."
+            )
+
+
 def ask(model: Any, X: Data, classes: Array | None) -> Answers:
     """Return the model's answers, with its classes coded as their positions in `classes`."""
     wanted = list(getattr(model, "feature_names_in_", ()))
     if wanted and set(wanted) == set(column_names(X) or ()):
         X = match_columns(X, wanted, "X", "the model")
-    predicted = predictions(model, copy_of(X))
+    try:
+        predicted = predictions(model, copy_of(X))
+    except MemoryError:
+        raise
+    except Exception as error:  # Each library has its own kinds.
+        raise ValueError(
+            "The model cannot predict on these rows. Give it the columns that it was fitted on, in "
+            "the same kind of table and with the same dtypes, which a CSV file does not keep. It "
+            f"raised {type(error).__name__}: {error!s:.300}"
+        ) from error
     if predicted.size != len(predicted):
         raise ValueError(f"model must predict one value a row; got shape {predicted.shape}.")
     if classes is None:

@@ -22,8 +22,8 @@ from domainshift.distances.mmd import mean_products
 from domainshift.distances.permutation import MMDTestResult
 from domainshift.monitoring._expected_scores import METRICS, Answers
 from domainshift.monitoring._held_out_domains import held_out_errors
-from domainshift.monitoring._model_in_use import ask
-from domainshift.monitoring._score_interval import estimate_score
+from domainshift.monitoring._model_in_use import ask, refuse_respelt_labels
+from domainshift.monitoring._score_interval import estimate_score, with_classes
 from domainshift.monitoring._second_opinions import Rows, commonest_columns
 from domainshift.monitoring._unlabelled_score import can_learn_from, fit_reference
 from domainshift.monitoring.performance_result import PerformanceEstimate
@@ -63,6 +63,7 @@ def cross_fit(
     names = classes.names
     if step_role(model).is_frozen:
         refuse_other_labels(model, source.y, "y_source")
+        refuse_respelt_labels(np.asarray(model.classes_), names, "y_source")
         known = pd.Index(model.classes_)
         names = np.append(names, known[~known.isin(names)])
 
@@ -115,7 +116,8 @@ def estimate_from_answers(
     known, new = map(rows.take, np.split(np.arange(len(X)), [len(y)]))
     trials = held_out_errors(metric, model, source, known, y, classes)
     reference = fit_reference(metric, known, y)
-    return estimate_score(name, _CONFIDENCE, reference, trials, new, n_target)
+    estimate = estimate_score(name, _CONFIDENCE, reference, trials, new, n_target)
+    return with_classes(estimate, classes, classes, y)
 
 
 def mix_explains(features: Matrix, codes: Integers, test: MMDTestResult, mix: TargetMix) -> bool:

@@ -1,11 +1,13 @@
 """The estimate and its interval, from the first guess, the held-out domains and any labels."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from domainshift._inputs.types import Floats
+from domainshift._inputs.names import listing
+from domainshift._inputs.types import Array, Floats
 from domainshift.monitoring._expected_scores import METRICS, Metric
 from domainshift.monitoring._labelled_score import Labels, Measured, prediction_powered
 from domainshift.monitoring._rule_change import OF_ERRORS, OF_RATES, Prior, rule_change
@@ -63,6 +65,23 @@ def estimate_score(
         labels_to_halve=labels_to_halve,
         reason=reason,
     )
+
+
+def with_classes(
+    estimate: PerformanceEstimate, known: Array | None, classes: Array | None, y: Array
+) -> PerformanceEstimate:
+    """Name the positive class, and any of the target's `classes` that follow the `known` ones."""
+    if known is None or classes is None:
+        return estimate
+    if METRICS[estimate.metric].is_binary:
+        estimate = replace(estimate, positive_class=known.tolist()[1])
+    if len(new := classes[len(known) :]):
+        remark = (
+            f"The model never predicts {listing(new)}, so the rows with such a label "
+            f"({np.sum(y >= len(known)):,}) count as mistakes. Mark a missing one with None or NaN."
+        )
+        estimate = replace(estimate, reason=f"{estimate.reason} {remark}".strip())
+    return estimate
 
 
 def _measure(

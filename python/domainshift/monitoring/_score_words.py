@@ -4,7 +4,7 @@ import math
 
 from domainshift.monitoring._expected_scores import METRICS
 from domainshift.monitoring._moved_features import shown
-from domainshift.monitoring.performance_result import PerformanceEstimate
+from domainshift.monitoring.performance_result import PerformanceEstimate, remarks
 
 _MEANINGS = {
     "accuracy": "the share of predictions that are right",
@@ -46,9 +46,10 @@ def score_sentence(estimate: PerformanceEstimate) -> str:
         return estimate.reason
     how = "" if estimate.n_labels == estimate.n_rows else "an estimated "
     value, reference = (score_text(v, estimate) for v in (estimate.value, estimate.reference))
-    return (
+    sentence = (
         f"The model's {title} is {how}{value} ({range_text(estimate)}), against {reference} before."
     )
+    return " ".join([sentence, *remarks(estimate)])
 
 
 def harm_limit(estimate: PerformanceEstimate, tolerance: float) -> float:

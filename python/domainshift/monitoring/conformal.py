@@ -35,6 +35,7 @@ from domainshift.monitoring import _conformal_guarantees as says
 from domainshift.monitoring._conformal_domains import threshold_for_new_domains
 from domainshift.monitoring._conformal_scores import fewest_rows, nonconformity, quantile, ranked
 from domainshift.monitoring._conformal_weights import fit_weighting, weigh
+from domainshift.monitoring._model_in_use import refuse_respelt_labels
 from domainshift.weighting.importance import ImportanceWeights
 
 # With fewer rows on a side, no classifier can be fitted and tested on telling the two apart.
@@ -125,6 +126,12 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
         return predictions(self.estimator_, X, self._named(domains))
 
     def _check_parameters(self) -> None:
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        if is_frozen and not _is_estimator(bare := self.estimator.estimator):
+            raise ValueError(
+                f"estimator holds a {type(bare).__name__}, which is no scikit-learn estimator. "
+                "Freeze its library's scikit-learn class, such as LGBMRegressor for a Booster."
+            )
         if is_classifier(self):
             check_classifier("estimator", self.estimator)
         elif not (_is_estimator(self.estimator) and is_regressor(self.estimator)):
@@ -161,6 +168,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
         if not is_classifier(self):
             return responses
         refuse_other_labels(self.estimator_, rows.y)
+        refuse_respelt_labels(np.asarray(self.estimator_.classes_), names, "y")
         self.classes_ = np.union1d(self.estimator_.classes_, names)
         return pd.Index(self.classes_).get_indexer(names)[codes]
 

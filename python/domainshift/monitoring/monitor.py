@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import replace
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -212,7 +213,8 @@ class ShiftMonitor(DomainEstimator):
         y : array-like of shape (m,), default=None
             Any labels that are known already, and missing values for the others.
         name : str, number or date, default=None
-            A name that no other batch has. By default the batch's number, from 1.
+            A name that no other batch has. By default the batch's number from 1, or the next
+            that is free.
 
         Returns
         -------
@@ -221,7 +223,9 @@ class ShiftMonitor(DomainEstimator):
         """
         check_is_fitted(self, "reports_")
         place = len(self.reports_)
-        name = self._new_name(place + 1 if name is None else name)
+        if name is None:
+            name = next(number for number in count(place + 1) if number not in self._by_name)
+        name = self._new_name(name)
         X, rows, groups = self._read_batch(batch)
         estimate = None if self.estimator_ is None and y is None else self._estimate(X, y)
         level, max_rows = self._level, self._settings["max_rows"]
@@ -447,6 +451,11 @@ class ShiftMonitor(DomainEstimator):
         estimator = self._require_model()
         if y is not None:
             require_same_order(batch=X, y=y)
+            if isinstance(y, pd.Series) and len(y) < count_rows(X):
+                raise ValueError(
+                    f"y has {len(y):,} values for {count_rows(X):,} rows. Give one a row, missing "
+                    "where there is no label yet, as y.reindex(batch.index) does."
+                )
             as_column(y, count_rows(X), "y")
         return estimator.estimate(self._for_model(X), y)
 

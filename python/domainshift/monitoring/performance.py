@@ -31,7 +31,7 @@ from domainshift.monitoring._model_in_use import (
     classes_of,
     read_labels,
 )
-from domainshift.monitoring._score_interval import NO_LABELS, estimate_score
+from domainshift.monitoring._score_interval import NO_LABELS, estimate_score, with_classes
 from domainshift.monitoring._second_opinions import Rows, commonest_columns
 from domainshift.monitoring._unlabelled_score import fit_reference, require_enough
 from domainshift.monitoring.performance_result import PerformanceEstimate
@@ -176,7 +176,7 @@ class PerformanceEstimator(DomainEstimator):
         model, X = check_fitted_model(self.model), as_rows(X_target, "X_target")
         if (n_rows := count_rows(X)) == 0:
             raise ValueError("X_target has 0 sample(s); pass at least one row.")
-        labels = NO_LABELS
+        labels, classes = NO_LABELS, self._classes
         if y_target is not None:
             labels, classes = read_labels(model, self._classes, y_target, n_rows, "y_target")
             check_metric(self.metric_, model, classes)
@@ -186,9 +186,10 @@ class PerformanceEstimator(DomainEstimator):
         answers = ask(model, own if domain_column_of(model) is None else X, self._classes)
         rows = Rows(features, answers, copies_among(own))
         labels = labels._replace(rows=np.searchsorted(kept, labels.rows))
-        return estimate_score(
+        estimate = estimate_score(
             self.metric_, confidence, self._reference, self._trials, rows, n_rows, labels
         )
+        return with_classes(estimate, self._classes, classes, labels.y)
 
     def _fit_features(self, X: Data) -> None:
         self._encoder = encoder = TableEncoder().fit(X)
@@ -247,7 +248,8 @@ def estimate_performance(
         Rows with the same columns.
     domains : array-like of shape (n,), default=None
         The sites or periods of the reference rows. With two or more, up to three clones of the
-        model are fitted, or stand-ins if it cannot be cloned.
+        model are fitted, or stand-ins if it cannot be cloned. Leave them out if the model was
+        trained on none of these domains.
     y_target : array-like of shape (m,), default=None
         Labels for some target rows that were chosen at random, and None or NaN for the others.
     scoring : str, default=None

@@ -4,6 +4,7 @@ import math
 import textwrap
 from dataclasses import dataclass
 
+from domainshift._inputs.types import Name
 from domainshift._stored.state import VersionedState
 from domainshift.monitoring._expected_scores import METRICS
 
@@ -41,7 +42,10 @@ class PerformanceEstimate(VersionedState):
         About how many more target rows, labelled at random, would halve the interval. It is at
         most the number that have no label.
     reason : str
-        Why `value` is NaN, or why the labels were not used. Otherwise it is empty.
+        Why `value` is NaN, why the labels were not used, or which of them are new classes.
+        Otherwise it is empty.
+    positive_class : label or None
+        The class that sensitivity, specificity, precision and F1 take as positive.
 
     Examples
     --------
@@ -69,9 +73,17 @@ class PerformanceEstimate(VersionedState):
     n_held_out: int
     labels_to_halve: int
     reason: str = ""
+    positive_class: Name = None
 
     def __repr__(self) -> str:
         return textwrap.fill(in_words(self), _LINE)
+
+
+def remarks(estimate: PerformanceEstimate) -> list[str]:
+    """The sentences without which the value could be misread."""
+    positive = estimate.positive_class
+    named = "" if positive is None else f"The positive class is {positive!r}."
+    return list(filter(None, [named, estimate.reason]))
 
 
 def in_words(estimate: PerformanceEstimate) -> str:
@@ -85,7 +97,7 @@ def in_words(estimate: PerformanceEstimate) -> str:
         f"{kind} {METRICS[estimate.metric].title} on the target: {estimate.value:{style}} "
         f"({100 * estimate.confidence:.10g}% interval {estimate.low:{style}} to "
         f"{estimate.high:{style}}), against {estimate.reference:{style}} on the reference.",
-        estimate.reason,
+        *remarks(estimate),
     ]
     if estimate.shift >= _HARDLY_OVERLAP and not estimate.n_labels:
         sentences.append("The domains hardly overlap, so only labels can tell for sure.")
