@@ -18,4 +18,9 @@ def fit_both(
     ridge.__dict__.update({k: value for k, value in vars(clusters).items() if k not in settings})
     for model in (clusters, ridge):
         model._train(sample, views, check)
-    return [clusters, ridge], [check.cluster_share, 1 - check.cluster_share]
+    # The share is one of uncalibrated scores, whose say a calibrating factor would multiply.
+    of_clusters = check.cluster_share / check.cluster_sharpness
+    of_ridge = (1 - check.cluster_share) / check.ridge_sharpness
+    return [clusters, ridge], [
+        weight / (of_clusters + of_ridge) for weight in (of_clusters, of_ridge)
+    ]
