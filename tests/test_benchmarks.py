@@ -60,8 +60,8 @@ def test_a_case_whose_peer_is_not_installed_is_skipped(table, capsys, monkeypatc
     calls["present"] = lambda: (int, int)
     cases = {work: Case(work, "a peer", calls[work], table=table, scene="small") for work in calls}
     monkeypatch.setattr("benchmarks.__main__.all_cases", lambda: cases)
-    monkeypatch.setattr("benchmarks.__main__.best_seconds", lambda call, *_: call() + 1)
-    monkeypatch.setattr("benchmarks.__main__.peer_seconds", lambda call, *_: call() + 1)
+    monkeypatch.setattr("benchmarks.__main__.best_seconds", lambda call, *_, **__: call() + 1)
+    monkeypatch.setattr("benchmarks.__main__.peer_seconds", lambda call, *_, **__: call() + 1)
     main([])
     out, err = capsys.readouterr()
     assert re.findall(r"^\| ([a-z]+) ", out, re.MULTILINE) == ["present"]

@@ -56,13 +56,18 @@ def test_new_rows_get_the_true_ratio(step, pair, rng, dtype):
     assert 0 <= step.predict_weights([[1e4, 0]])[0] < 1.001 * step.weights_.max()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_ulsif_on_few_rows_beats_equal_weights(seed):
+def test_ulsif_on_few_rows_beats_equal_weights():
+    errors = np.array([ulsif_error_over_that_of_equal_weights(seed) for seed in range(8)])
+    assert errors.mean() < 0.5
+    assert errors.max() < 1.5
+
+
+def ulsif_error_over_that_of_equal_weights(seed):
     rng = np.random.default_rng(seed)
     source, target, new = (rng.normal(size=(n, 1)) for n in (300, 100, 3000))
     found = ds.ImportanceWeights("ulsif").fit(source, X_target=target + 0.7).predict_weights(new)
     ratio = np.exp(0.7 * new[:, 0] - 0.7**2 / 2)
-    assert np.mean((found - ratio) ** 2) < ratio.var()
+    return np.mean((found - ratio) ** 2) / ratio.var()
 
 
 @pytest.mark.parametrize("step", [*IN_SAMPLE, *OUT_OF_FOLD[:2]], ids=repr)

@@ -23,7 +23,7 @@ from domainshift._inputs.labels import (
     require_two_classes,
 )
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
-from domainshift._inputs.parameters import check_numbers
+from domainshift._inputs.parameters import check_numbers, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import labelled_rows
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
@@ -36,11 +36,14 @@ from domainshift.primitives.moments import (
     standardising_scales,
 )
 from domainshift.representation._mda_search import (
+    EXACT_TOLERANCE,
+    SEARCH_TOLERANCE,
     ExactSpaces,
     LandmarkSpaces,
     Training,
     held_out_loss,
     held_out_scores,
+    is_exact_search_cheaper,
     nearest_mean_heads,
 )
 
@@ -56,7 +59,7 @@ class MDAClassifier(TargetClassifier):
 
     Features are standardised and passed through asinh, which tames values that are rare in
     training and common elsewhere. Each setting is scored by leaving out one domain at a time
-    (five folds with one domain; above ten domains, in ten groups). The best three are averaged,
+    (five folds with one domain; above ten domains, in five groups). The best three are averaged,
     and their probabilities are calibrated on the held-out scores.
 
     Parameters
@@ -69,7 +72,8 @@ class MDAClassifier(TargetClassifier):
         `MDA`'s invariance as a multiple of its compactness. 0 is kernel discriminant analysis.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
         The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
-        10,000 rows and takes 2,000 landmarks above.
+        10,000 rows and takes 2,000 landmarks above. Its search takes those landmarks as soon as
+        they are cheaper, which is from about 3,000 rows.
 
     Attributes
     ----------
@@ -168,12 +172,15 @@ class MDAClassifier(TargetClassifier):
         folds, scored, counts_outside = _make_folds(X, labels, names.codes, weights)
         cells, codes = find_cells(names, Classes(np.arange(n_classes), labels))
         training = Training(X, self._standardise, cells, codes, folds, scored, given)
-        landmarks = choose_landmarks(self, X)
+        is_auto = is_option(self.n_landmarks, "auto")
+        tol = SEARCH_TOLERANCE if is_auto else EXACT_TOLERANCE
+        is_cheap = is_exact_search_cheaper(folds, len(compactness))
+        landmarks = choose_landmarks(self, X, EXACT_ROWS if is_cheap else 0)
 
         spaces = ExactSpaces(training) if landmarks is None else LandmarkSpaces(training, landmarks)
         held_out, trials = (labels[scored], folds[scored], weights[scored]), []
         for kernel, values in progress(self._grid(X, bandwidths, compactness), "MDA"):
-            found = held_out_scores(spaces.folds(kernel), values, ratios, n_classes)
+            found = held_out_scores(spaces.folds(kernel), values, ratios, n_classes, tol)
             for value, scores in zip(values, found, strict=True):
                 trials.append(_Trial(kernel, value, ratios, scores, *held_out))
         chosen = sorted(trials, key=lambda trial: trial.rank)[:_N_AVERAGED]
@@ -183,6 +190,9 @@ class MDAClassifier(TargetClassifier):
             labels[scored],
             weights[scored],
         )
+        if is_auto and landmarks is not None and len(labels) <= EXACT_ROWS:
+            # Landmarks rank the settings well, but cost the model accuracy on wide data.
+            spaces = ExactSpaces(training)
         self._refit(spaces, chosen, ratios, sharpness / len(chosen))
         self.intercept_ += prior_weight * np.log1p(np.bincount(labels, weights))
         self.cv_results_ = _table(trials, chosen, ratios, len(labels))
@@ -305,7 +315,7 @@ def _make_folds(
     n_classes, n_domains = labels.max() + 1, domains.max() + 1
     if n_domains > _MOST_FOLDS:
         centres = group_means(X, domains, n_domains)
-        domains = stratified_folds(centres, np.zeros(n_domains, np.int64), _MOST_FOLDS)[domains]
+        domains = stratified_folds(centres, np.zeros(n_domains, np.int64), _N_FOLDS)[domains]
     for by_domain in (True, False):
         folds = domains if by_domain else stratified_folds(X, labels, _N_FOLDS)
         counts = np.bincount(folds * n_classes + labels, weights, (folds.max() + 1) * n_classes)
