@@ -2,7 +2,8 @@
 
     python examples/choosing.py [--quick] [methods] [unseen] [harm]
 
-Prints the tables of docs/choosing.md. Target labels are used for scoring only.
+"methods" and "unseen" print the figures of docs/choosing.md.
+Target labels are used for scoring only.
 """
 
 import argparse

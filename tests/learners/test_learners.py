@@ -169,3 +169,9 @@ def test_a_value_of_one_row_is_not_stored(frame):
 def test_rows_that_cannot_be_read_are_refused(frame, change, cause):
     with pytest.raises(ValueError, match=cause):
         learners.TableEncoder().fit(frame).transform(change(frame))
+
+
+def test_a_column_that_is_empty_in_the_training_rows(rng):
+    X = rng.normal(size=(200, 3))
+    y, gaps = X[:, 0] > 0, np.where([False, True, False], np.nan, X)
+    assert learners.PlainClassifier().fit(gaps, y).score(X, y) > 0.9

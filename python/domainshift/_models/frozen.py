@@ -15,7 +15,7 @@ from domainshift._inputs.labels import read_codes
 from domainshift._inputs.matrices import check_matrix
 from domainshift._inputs.names import listing
 from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Column, Data, Floats, Integers
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers
 from domainshift._models.fitting import fit_clone, part_of
 from domainshift._models.folds import folds_in_turn, shuffled_order
 from domainshift._models.outputs import predictions
@@ -44,6 +44,19 @@ def refuse_other_labels(model: Any, y: Column, name: str = "y") -> None:
             f"{name} has {listing(names) or 'no labels'}, but the model predicts {listing(known)}. "
             "Use the labels that it was fitted on."
         )
+    refuse_respelt_labels(known, names, name)
+
+
+def refuse_respelt_labels(known: Array, labels: Array, name: str) -> None:
+    """A class in another case, with spaces or as text would count as the model's mistake."""
+    classes = known.tolist()
+    spellings = {str(label).strip().casefold(): label for label in classes}
+    for label in labels.tolist():
+        if label not in classes and (plain := str(label).strip().casefold()) in spellings:
+            raise ValueError(
+                f"{name} has {label!r}, where the model predicts {spellings[plain]!r}. Write the "
+                "labels as those that it was fitted on."
+            )
 
 
 def refuse_training_rows(model: Any, rows: Stack, place: str = "these rows") -> None:

@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import scipy.sparse as sp
 from sklearn import ensemble
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
@@ -42,9 +43,14 @@ def plain_blend(X: Matrix, is_category: Mask, classifies: bool, *, quick: bool =
     if X.shape[1] > WIDE:
         return blend(smooth)
     forest = _forest(len(X), X.shape[1], classifies, quick)
-    # scikit-learn's boosting takes a hundred times as long to bin rows that have weights.
-    boosted = blend([_boosted(len(X), is_category, classifies, quick)], resample=True)
-    return blend([*smooth, forest, boosted])
+    # scikit-learn's boosting cannot bin an empty column, and is very slow to bin weighted rows.
+    has_values = ~np.isnan(np.fmax.reduce(X))
+    if not has_values.any():
+        return blend(smooth)
+    boosted = _boosted(len(X), is_category[has_values], classifies, quick)
+    if not has_values.all():
+        boosted = make_pipeline(make_column_transformer(("passthrough", has_values)), boosted)
+    return blend([*smooth, forest, blend([boosted], resample=True)])
 
 
 def _forest(n_rows: int, n_columns: int, classifies: bool, quick: bool) -> Any:

@@ -16,7 +16,7 @@ from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import check_choice
 from domainshift._inputs.types import Array, Column, Data
 from domainshift._models.fitting import copy_of
-from domainshift._models.frozen import refuse_other_labels
+from domainshift._models.frozen import refuse_other_labels, refuse_respelt_labels
 from domainshift._models.outputs import RESPONSES, predictions, scores_of_classes
 from domainshift._steps.roles import step_role
 from domainshift.monitoring._expected_scores import METRICS, Answers
@@ -109,18 +109,6 @@ def read_labels(
             "row without a label with None or NaN."
         )
     return Labels(rows, codes), np.array([*known, *new], object) if new else known
-
-
-def refuse_respelt_labels(known: Array, labels: Array, name: str) -> None:
-    """A class in another case, with spaces or as text would count as the model's mistake."""
-    classes = known.tolist()
-    spellings = {str(label).strip().casefold(): label for label in classes}
-    for label in labels.tolist():
-        if label not in classes and (plain := str(label).strip().casefold()) in spellings:
-            raise ValueError(
-                f"{name} has {label!r}, where the model predicts {spellings[plain]!r}. Write the "
-                "labels as those that it was fitted on."
-            )
 
 
 def ask(model: Any, X: Data, classes: Array | None) -> Answers:

@@ -12,7 +12,7 @@ from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Data, Floats, Integers, Mask, Matrix
 from domainshift._models.folds import folds_in_turn, stratified_folds
-from domainshift._models.frozen import refuse_other_labels
+from domainshift._models.frozen import refuse_other_labels, refuse_respelt_labels
 from domainshift._models.held_out import held_out_outputs
 from domainshift._models.outputs import predictions, scores_of_classes
 from domainshift._models.repeats import effective_share, first_of_each
@@ -22,7 +22,7 @@ from domainshift.distances.mmd import mean_products
 from domainshift.distances.permutation import MMDTestResult
 from domainshift.monitoring._expected_scores import METRICS, Answers
 from domainshift.monitoring._held_out_domains import held_out_errors
-from domainshift.monitoring._model_in_use import ask, refuse_respelt_labels
+from domainshift.monitoring._model_in_use import ask
 from domainshift.monitoring._score_interval import estimate_score, with_classes
 from domainshift.monitoring._second_opinions import Rows, commonest_columns
 from domainshift.monitoring._unlabelled_score import can_learn_from, fit_reference

@@ -26,7 +26,11 @@ from domainshift._inputs.types import Array, Column, Data, Floats, Mask, Name, S
 from domainshift._inputs.warn import warn
 from domainshift._models.fitting import copy_of, fit_clone, part_of
 from domainshift._models.folds import class_folds
-from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
+from domainshift._models.frozen import (
+    refuse_other_labels,
+    refuse_respelt_labels,
+    refuse_training_rows,
+)
 from domainshift._models.held_out import held_out_models
 from domainshift._models.outputs import model_outputs, predictions, target_of
 from domainshift._steps.roles import step_role
@@ -35,7 +39,6 @@ from domainshift.monitoring import _conformal_guarantees as says
 from domainshift.monitoring._conformal_domains import threshold_for_new_domains
 from domainshift.monitoring._conformal_scores import fewest_rows, nonconformity, quantile, ranked
 from domainshift.monitoring._conformal_weights import fit_weighting, weigh
-from domainshift.monitoring._model_in_use import refuse_respelt_labels
 from domainshift.weighting.importance import ImportanceWeights
 
 # With fewer rows on a side, no classifier can be fitted and tested on telling the two apart.
