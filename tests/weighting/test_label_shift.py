@@ -183,3 +183,15 @@ def test_a_frozen_model_is_calibrated_as_on_repeated_rows(rng):
     weighted = model.fit(X, y, X_target=target, sample_weight=counts).predict_proba(target)
     model.fit(X.repeat(counts, axis=0), y.repeat(counts), X_target=target)
     np.testing.assert_allclose(weighted, model.predict_proba(target), atol=2e-3)
+
+
+def test_scores_that_hardly_tell_the_classes_apart_are_not_followed():
+    """A slight move of all rows looks like a target that is nearly all of the rare class."""
+    accuracies = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        y, y_target = rng.random(700) < 0.07, rng.random(200) < 0.07
+        X, X_target = (rng.normal(0.3 * labels[:, None]) for labels in (y, y_target + 1.0))
+        model = ds.LabelShiftClassifier(LogisticRegression()).fit(X, y, X_target=X_target)
+        accuracies.append(model.score(X_target, y_target))
+    assert np.median(accuracies) > 0.85

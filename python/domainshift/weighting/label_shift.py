@@ -40,7 +40,8 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
 
     This corrects label shift: each class looks the same everywhere, but is more or less common.
     The correction shrinks as far as no mix of the source's classes explains the target's scores,
-    and as far as it overshoots on sources that are held out in turn.
+    as far as the scores hardly tell the classes apart, and as far as it overshoots on sources that
+    are held out in turn.
 
     Parameters
     ----------
@@ -53,7 +54,8 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         al. 2020), or the one that the confusion matrix implies (Lipton et al. 2018).
     shrink : bool, default=True
         Move the estimate towards the source's mix by what chance would give, by what a class mix
-        fails to explain, and by its overshoot on held-out sources. False gives the papers' methods.
+        fails to explain, by the sampling error in how the classes differ, and by its overshoot on
+        held-out sources. False gives the papers' methods.
     cv : int, default=5
         The number of folds.
     assume_held_out : bool, default=False

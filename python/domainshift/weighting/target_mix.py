@@ -91,14 +91,20 @@ def estimate_target_mix(
     n_source = effective_shares[0] * weights.sum() ** 2 / np.sum(weights**2)
     by_chance = (n_classes - 1) * (1 / effective_shares[1] + len(target) / n_source)
     mix = mix + (prior - mix) * by_chance / max(evidence, by_chance)
-    trusted = max(1 - _MARGIN * _misfit(source, codes, weights, target, likeliest), 0)
+    misfit, blur = _misfit_and_blur(source, codes, weights, target, likeliest)
+    # The estimate divides by the difference between the classes, which magnifies any other change.
+    # Where that difference is itself within sampling error, finding no misfit proves nothing.
+    trusted = max(1 - _MARGIN * misfit, 0) * max(1 - (_MARGIN * blur) ** 2, 0)
     return TargetMix(calibration, prior, mix, trusted, target)
 
 
-def _misfit(source: Floats, codes: Integers, weights: Floats, target: Floats, mix: Floats) -> float:
-    """How far the target's probabilities are from the classes' in this mix, beyond sampling.
+def _misfit_and_blur(
+    source: Floats, codes: Integers, weights: Floats, target: Floats, mix: Floats
+) -> tuple[float, float]:
+    """Return two distances between distribution functions, as shares of what the mix explains.
 
-    It is a distance between distribution functions, as a share of the one that the mix explains.
+    The misfit is how far the target's probabilities are from the classes' in this mix, beyond
+    sampling. The blur is what the mix would seem to explain if the classes were all alike.
     """
     n_classes = len(mix)
     groups = np.append(codes, np.full(len(target), n_classes))
@@ -110,7 +116,7 @@ def _misfit(source: Floats, codes: Integers, weights: Floats, target: Floats, mi
     # A class's probability says little below the top rows, twice as many as an even share.
     n_bins = _N_THRESHOLDS + 1
     levels = np.linspace(1 - 2 / n_classes, 1, n_bins + 1)[1:-1]
-    left = explained = 0.0
+    left = explained = blur = 0.0
     for column in np.vstack([source, target]).T:
         bins = np.searchsorted(np.quantile(column, levels), column)
         counts = np.bincount(groups * n_bins + bins, weights, len(sizes) * n_bins)
@@ -118,7 +124,9 @@ def _misfit(source: Floats, codes: Integers, weights: Floats, target: Floats, mi
         noise = (below * (1 - below)).sum(axis=1) / freedom
         left += np.sum((to_target @ below) ** 2) - _MARGIN * to_target**2 @ noise
         explained += np.sum((to_source @ below) ** 2)
-    return float(np.sqrt(max(left, 0) / (explained + np.finfo(float).eps)))
+        blur += to_source**2 @ noise
+    explained += np.finfo(float).eps
+    return float(np.sqrt(max(left, 0) / explained)), float(np.sqrt(blur / explained))
 
 
 def _overshoot_on_sources(estimator: Any, rows: Stack, rng: np.random.Generator) -> float:
