@@ -1,5 +1,7 @@
 """The methods that can be blended. Each is fitted as public estimators."""
 
+import textwrap
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,10 +10,13 @@ import scipy.sparse as sp
 
 from domainshift._inputs.frames import is_frame
 from domainshift._inputs.stacking import Stack
+from domainshift._inputs.types import Data, Floats
 from domainshift._models.fitting import fit_clone
+from domainshift._models.outputs import model_outputs
 from domainshift._steps.roles import step_role
 from domainshift.alignment.columns import ColumnAligner
 from domainshift.auto._diagnosis import estimate_class_mix
+from domainshift.auto._members import member_outputs
 from domainshift.auto._policy import Belief, Readings
 from domainshift.auto._problem import Problem
 from domainshift.learners.blend import blend_of_fitted
@@ -30,6 +35,31 @@ class Candidate(NamedTuple):
     fit: Callable[[Problem, Belief], Any]
     applies: Callable[[Problem], bool]
     shares: Callable[[Problem, Belief], Readings]
+
+
+def attempt(
+    candidate: Candidate, problem: Problem, belief: Belief, X: Data
+) -> tuple[Any, Floats] | str:
+    """Return the fitted candidate and its outputs for target rows `X`, or why there are none.
+
+    A user's model that takes all rows may refuse a few, as a search does, or moved ones, as an
+    encoder or a logarithm does. Its warnings about such rows are not the user's concern.
+    """
+
+    def run() -> tuple[Any, Floats]:
+        model = candidate.fit(problem, belief)
+        if problem.shows_members:
+            return model, member_outputs(model, X, problem.target)
+        return model, model_outputs(model, X, problem.classes, problem.target)
+
+    if not problem.has_own_model:
+        return run()
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            model, outputs = run()
+        except ValueError as error:
+            return textwrap.shorten(str(error), 120, placeholder=" ...").rstrip(". ")
+    return (model, outputs) if np.isfinite(outputs).all() else "its outputs are not finite"
 
 
 def _chain(problem: Problem, *fitted: Any) -> DomainPipeline:
@@ -115,16 +145,7 @@ def _has_labels_to_learn_from(problem: Problem) -> bool:
 
 
 def _fit_target_alone(problem: Problem, belief: Belief) -> Any:
-    own = problem.take(problem.target_labels)
-    try:
-        model = own.unadapted
-        model.predict(own.rows.X)
-    except ValueError:
-        # The user's model may need more rows, as a search or a count of neighbours does.
-        if not problem.has_own_model:
-            raise
-        return problem.unadapted
-    return model
+    return problem.take(problem.target_labels).unadapted
 
 
 def _any_reading(share: float) -> Callable[[Problem, Belief], Readings]:

@@ -1,13 +1,14 @@
 """Weighing the candidates by the diagnosis and the trials together."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Floats
 from domainshift.auto._calibration import class_offsets, probability_slope, response_line
-from domainshift.auto._candidates import CANDIDATES, Candidate
+from domainshift.auto._candidates import CANDIDATES, Candidate, attempt
 from domainshift.auto._losses import blend_losses, without_offsets
 from domainshift.auto._policy import Belief, possible_blends, posterior_weights, prior_weights
 from domainshift.auto._problem import Problem
@@ -29,10 +30,50 @@ class Choice(NamedTuple):
     member_weights: Floats | None = None
 
 
-def choose(problem: Problem, belief: Belief, scorer: Scorer | None, validate: bool) -> Choice:
+def usable_candidates(problem: Problem, belief: Belief) -> tuple[list[Candidate], dict[str, str]]:
+    """Return the candidates, and the reason for each that the user's model refuses.
+
+    To find out, those around such a model are fitted here, and keep that fit.
+    """
     candidates = [candidate for candidate in CANDIDATES if candidate.applies(problem)]
+    if not problem.has_own_model:
+        return candidates, {}
+    # The errors and warnings of the model on the rows as they are, are the user's to see.
+    candidates[0].fit(problem, belief)
+    usable, refused = candidates[:1], {}
+    X = take_rows(problem.rows.X, np.flatnonzero(problem.in_target))
+    for candidate, prior in zip(
+        candidates[1:], _prior(candidates, problem, belief)[1:], strict=True
+    ):
+        if prior == 0:
+            continue
+        if isinstance(found := attempt(candidate, problem, belief, X), str):
+            refused[candidate.name] = found
+        else:
+            usable.append(_keeping_fit(candidate, problem, found[0]))
+    return usable, refused
+
+
+def _keeping_fit(candidate: Candidate, problem: Problem, model: Any) -> Candidate:
+    def fit(rows: Problem, belief: Belief) -> Any:
+        return model if rows is problem else candidate.fit(rows, belief)
+
+    return candidate._replace(fit=fit)
+
+
+def _prior(candidates: list[Candidate], problem: Problem, belief: Belief) -> Floats:
     shares = np.array([candidate.shares(problem, belief) for candidate in candidates], float)
-    prior = prior_weights(shares, belief.readings)
+    return prior_weights(shares, belief.readings)
+
+
+def choose(
+    candidates: list[Candidate],
+    problem: Problem,
+    belief: Belief,
+    scorer: Scorer | None,
+    validate: bool,
+) -> Choice:
+    prior = _prior(candidates, problem, belief)
     candidates, prior = [c for c, p in zip(candidates, prior, strict=True) if p], prior[prior > 0]
     choice = Choice(candidates, prior, prior, [])
     if not validate:

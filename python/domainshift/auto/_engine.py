@@ -21,15 +21,15 @@ from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Floats, Name
 from domainshift._models.class_mix import class_shares
 from domainshift.auto import _explanation
-from domainshift.auto._choice import Choice, choose
+from domainshift.auto._choice import Choice, choose, usable_candidates
 from domainshift.auto._diagnosis import Diagnosis, diagnose
-from domainshift.auto._losses import score
+from domainshift.auto._losses import find_scorer, score
 from domainshift.auto._members import with_member_weights
 from domainshift.auto._policy import POLICY, Belief, believe, kind_of_shift
 from domainshift.auto._problem import Problem
 from domainshift.auto._reading import read_problem
 from domainshift.base import DomainEstimator, all_or_nothing
-from domainshift.evaluation._metrics import Scorer, default_metric, find_metric
+from domainshift.evaluation._metrics import Scorer, default_metric
 from domainshift.learners._recipe import threaded_forests
 from domainshift.learners.blend import blend_of_fitted
 from domainshift.learners.encoder import TableEncoder
@@ -103,7 +103,7 @@ class AutoAdapt(DomainEstimator):
             self, stack(X, y, domains, X_target, y_target, self.target_domain, sample_weight)
         )
         metric = default_metric(self) if self.scoring is None else self.scoring
-        scorer = find_metric(metric, problem.y if problem.classes is None else problem.classes)
+        scorer = find_scorer(metric, problem.y[problem.rows.labelled], problem.classes)
         self.encoder_ = encoder if problem.rows.X is problem.features else None
         self._takes_finite_rows = False
         self._target_code = None
@@ -114,14 +114,18 @@ class AutoAdapt(DomainEstimator):
         with threaded_forests() if self.estimator is None else nullcontext():
             found = diagnose(problem)
             belief = believe(found, self.assume)
-            choice = choose(problem, belief, None if self.scoring is None else scorer, validate)
+            candidates, refused = usable_candidates(problem, belief)
+            judge = None if self.scoring is None else scorer
+            choice = choose(candidates, problem, belief, judge, validate)
             self._fit_blend(problem, belief, choice)
         self._record_scores(problem, choice, scorer)
         self._record_shift(found, encoder, column_names(X))
         name = metric if isinstance(metric, str) else "score"
         reasons = [
             *_explanation.shift_reasons(found, belief, self.moved_columns_, self.assume),
+            *(f"Your model ruled out {what}: {why}." for what, why in refused.items()),
             *_explanation.trial_reasons(choice, self.scores_, name, problem.target),
+            *_explanation.label_reasons(problem),
             *_explanation.correction_reasons(choice, is_classifier(self)),
             *self._record_mix(problem),
             *(f"The column {c!r} was left out: {why}." for c, why in self._left_out().items()),
@@ -157,7 +161,10 @@ class AutoAdapt(DomainEstimator):
         self._held_out = [trial.domain for trial in trials]
         self._scores = {
             name: [
-                score(scorer, np.tensordot(blend, t.outputs, 1), t, problem.classes) for t in trials
+                np.nan
+                if name in t.absent
+                else score(scorer, np.tensordot(blend, t.outputs, 1), t, problem.classes)
+                for t in trials
             ]
             for name, blend in zip(names, blends, strict=True)
             if trials

@@ -13,6 +13,8 @@ from domainshift.auto._choice import Choice
 from domainshift.auto._diagnosis import Diagnosis
 from domainshift.auto._members import NAMES
 from domainshift.auto._policy import Belief, kind_of_shift, signs_of_measurement
+from domainshift.auto._problem import Problem
+from domainshift.auto._trials import FEWEST_TARGET_LABELS
 
 DIAGNOSED = "the diagnosis"
 _MOST_CLASSES_SHOWN = 3
@@ -62,13 +64,17 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
 def trial_reasons(choice: Choice, scores: pd.DataFrame, metric: str, target: Any) -> Iterator[str]:
     if len(choice.candidates) == 1:
         return
-    settings = {}
-    if sources := [name for name in scores if name != target]:
-        settings[f"With each of {len(sources)} sources held out as the target"] = sources
-    if target in scores:
-        settings[f"On the target's {len(choice.trials[-1].y)} labels, each held out"] = [target]
-    for setting, names in settings.items():
-        means = scores[names].mean(axis=1).drop(DIAGNOSED).dropna()
+    # By position, since pandas would take Boolean names for a mask.
+    settings, is_target = {}, np.array([name == target for name in scores], bool)
+    if n_sources := int(np.sum(~is_target)):
+        which = f"each of {n_sources} sources" if n_sources > 1 else "one source"
+        settings[f"With {which} held out as the target"] = ~is_target
+    if is_target.any():
+        settings[f"On the target's {len(choice.trials[-1].y)} labels, each held out"] = is_target
+    for setting, columns in settings.items():
+        # A mean over fewer domains than the others' would not compare with them.
+        part = scores.iloc[:, columns].drop(DIAGNOSED).dropna(axis=1, how="all")
+        means = part.mean(axis=1, skipna=False).dropna()
         if len(means):
             figures = ", ".join(f"{name} {value:.3g}" for name, value in means.items())
             yield f"{setting}, the {metric} was: {figures}."
@@ -79,6 +85,19 @@ def trial_reasons(choice: Choice, scores: pd.DataFrame, metric: str, target: Any
             yield "That hardly changed the weights."
         else:
             yield f"That moved weight to {best}, which had {choice.prior[changes.argmax()]:.0%}."
+
+
+def label_reasons(problem: Problem) -> Iterator[str]:
+    if problem.classes is None:
+        return
+    seen = problem.classes[np.unique(problem.y[problem.target_labels])]
+    if len(seen) == 1 and len(problem.target_labels) >= FEWEST_TARGET_LABELS:
+        yield (
+            f"The target's labels are all {listing(seen)}, and were taken as a random sample of "
+            "it. If they were picked by class, leave them out or label other rows too."
+        )
+    if problem.is_frozen and len(unknown := np.setdiff1d(seen, problem.model.classes_)):
+        yield f"The frozen model does not know {listing(unknown)}; only refitting can teach it."
 
 
 def correction_reasons(choice: Choice, classifies: bool) -> Iterator[str]:

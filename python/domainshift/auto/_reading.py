@@ -55,6 +55,12 @@ def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
     make_model: Any = partial(_plain, encoder.is_category_, classes is not None)
     if given is not None:
         model = owner.estimator
+        role = step_role(model)
+        if given.weights is not None and role.weight_parameter is None and not role.is_frozen:
+            raise ValueError(
+                f"sample_weight was given, but the estimator, {type(model).__name__}, takes none. "
+                "Use one that does."
+            )
         if _takes_rows_as_they_are(model, given):
             rows = given
         elif not sp.issparse(features):

@@ -9,9 +9,7 @@ from domainshift._compute.progress import progress
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Floats, Integers, Name
 from domainshift._models.folds import folds_in_turn
-from domainshift._models.outputs import model_outputs
-from domainshift.auto._candidates import Candidate
-from domainshift.auto._members import member_outputs
+from domainshift.auto._candidates import Candidate, attempt
 from domainshift.auto._policy import POLICY, Belief
 from domainshift.auto._problem import Problem
 
@@ -32,6 +30,8 @@ class Trial(NamedTuple):
     weights: Floats
     # How many of the target's own labels this is worth.
     n_rows: float
+    # The candidates that could not run, and have the outputs of the first.
+    absent: frozenset[str]
 
 
 def run_trials(problem: Problem, belief: Belief, candidates: list[Candidate]) -> list[Trial]:
@@ -98,10 +98,9 @@ def _on_target_labels(problem: Problem, belief: Belief, candidates: list[Candida
     ]
     if not parts:
         return []
-    _, outputs, y, weights, n_rows = zip(*parts, strict=True)
-    return [
-        Trial(problem.target, np.hstack(outputs), np.hstack(y), np.hstack(weights), sum(n_rows))
-    ]
+    _, outputs, y, weights, n_rows, absent = zip(*parts, strict=True)
+    joined = np.hstack(outputs), np.hstack(y), np.hstack(weights)
+    return [Trial(problem.target, *joined, sum(n_rows), frozenset.intersection(*absent))]
 
 
 def _run(
@@ -119,13 +118,17 @@ def _run(
     if np.ptp(part.y[~part.in_target]) == 0:
         return None
     outputs: list[Floats] = []
+    absent = set()
     for candidate in candidates:
-        if not candidate.applies(part):
-            outputs.append(outputs[0])
-        elif problem.shows_members:
-            outputs.append(member_outputs(candidate.fit(part, belief), X, target))
+        found = attempt(candidate, part, belief, X) if candidate.applies(part) else None
+        if isinstance(found, tuple):
+            outputs.append(found[1])
+        elif not outputs:
+            return None
         else:
-            outputs.append(model_outputs(candidate.fit(part, belief), X, problem.classes, target))
+            outputs.append(outputs[0])
+            absent.add(candidate.name)
     weights = problem.weights[hidden]
     n_rows = weights.sum() ** 2 / np.sum(weights**2)
-    return Trial(target, np.array(outputs), problem.y[hidden], weights, float(n_rows))
+    y = problem.y[hidden]
+    return Trial(target, np.array(outputs), y, weights, float(n_rows), frozenset(absent))

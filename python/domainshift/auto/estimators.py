@@ -61,7 +61,8 @@ class AutoAdaptClassifier(AutoAdapt, TargetClassifier):
         The mean predicted probability of each class in the target.
     scores_ : DataFrame
         Each candidate's score (rows) on the hidden labels of each domain (columns), from smaller
-        fits: by `scoring`, or else the accuracy. Empty if there was nothing to hold out.
+        fits: by `scoring`, or else the accuracy. NaN where it could not run, and empty if
+        there was nothing to hold out.
     classes_ : ndarray of shape (n_classes,)
         The sorted class labels.
     domains_ : list
@@ -146,7 +147,8 @@ class AutoAdaptRegressor(AutoAdapt, TargetRegressor):
         The columns that failed it, most clearly first. At most 500 are tested.
     scores_ : DataFrame
         Each candidate's score (rows) on the hidden labels of each domain (columns), from smaller
-        fits: by `scoring`, or else R². Empty if there was nothing to hold out.
+        fits: by `scoring`, or else R². NaN where it could not run, and empty if
+        there was nothing to hold out.
     domains_ : list
         The names of the fitted domains.
     n_features_in_ : int

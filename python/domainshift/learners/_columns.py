@@ -32,7 +32,7 @@ def fit_column(column: pd.Series, kind: str, keeps_words: bool) -> Codec:
     if kind == "text":
         return _fit_words(_spelt(column), keeps_words)
     if kind == "number":
-        return {"kind": kind, "width": 1}
+        return {"kind": kind, "width": 1, "is_duration": column.dtype.kind == "m"}
     parts = _date_parts(column)
     varies = np.fmax.reduce(parts) > np.fmin.reduce(parts)
     varies[0] &= kind == "date"
@@ -46,7 +46,7 @@ def encode_column(column: pd.Series, codec: Codec) -> Matrix:
     if codec["kind"] == "date":
         return _date_parts(column)[:, codec["parts"]]
     if codec["kind"] == "number":
-        return _numbers(column)
+        return _numbers(column, codec.get("is_duration", False))
     counts = sp.csr_array(_counter(vocabulary=codec["words"]).transform(_spelt(column)))
     return counts if codec["topics"] is None else _weighted(counts, codec["idf"]) @ codec["topics"]
 
@@ -59,13 +59,15 @@ def _spelt(column: pd.Series) -> pd.Series:
     return pd.Series(np.array([*texts, ""], object)[codes], dtype=object)
 
 
-def _numbers(column: pd.Series) -> Floats:
+def _numbers(column: pd.Series, is_duration: bool) -> Floats:
     name = column.name
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     elif not holds_numbers(column):
         texts = _spelt(column)
         column = pd.to_numeric(texts, errors="coerce")
+        if is_duration:  # CSV gives it back as text.
+            column = column.fillna(pd.to_timedelta(texts, errors="coerce").dt.total_seconds())
         if column.isna().all() and (texts != "").sum() >= _FEWEST_ROWS:
             raise ValueError(
                 f"The column {name!r} held numbers in fit, but now holds only text, such as "
