@@ -128,3 +128,28 @@ def test_counts_of_zero_can_be_scored_by_their_deviance(rng):
     model = ds.AutoAdaptRegressor(PoissonRegressor(), scoring="neg_mean_poisson_deviance")
     model.fit(X, y, X_target=new, y_target=first(labels, 20))
     assert model.scores_.loc["no adaptation", "target"] < 0
+
+
+def coded_table(rng, n_rows, offset):
+    code = rng.integers(20, size=n_rows) + 5 * bool(offset)
+    frame = pd.DataFrame(rng.normal(size=(n_rows, 4)) + offset).add_prefix("x").assign(shop=code)
+    return frame, code % 2
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_the_codes_of_a_users_categories_are_not_aligned(rng, is_frozen):
+    codes = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["shop"]))
+    own = make_pipeline(codes, LogisticRegression())
+    own = FrozenEstimator(own.fit(*coded_table(rng, 500, 0))) if is_frozen else own
+    (X, y), (new, truth) = coded_table(rng, 500, 0), coded_table(rng, 500, 5)
+    model = ds.AutoAdaptClassifier(own, assume="measurement", assume_held_out=True)
+    known = new.shop < 20
+    assert model.fit(X, y, X_target=new).score(new[known], truth[known]) == 1
+
+
+def test_the_baseline_of_a_bare_model_reads_text_too(rng):
+    X, y = coded_table(rng, 200, 0)
+    models = {"auto": ds.AutoAdaptClassifier(LogisticRegression())}
+    X = X.assign(shop=np.where(y, "odd", "even"))
+    result = ds.compare(models, X, y, domains=np.repeat(["a", "b"], 100), protocol="unlabelled")
+    assert result.table().to_numpy().min() == 1

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
-from domainshift._inputs.frames import is_frame
+from domainshift._inputs.frames import as_pandas, is_frame
 from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Data, Floats
+from domainshift._inputs.types import Data, Floats, Mask
 from domainshift._models.fitting import fit_clone
+from domainshift._models.frozen import unfrozen
 from domainshift._models.outputs import model_outputs
 from domainshift._steps.roles import step_role
 from domainshift.alignment.columns import ColumnAligner
@@ -95,11 +97,24 @@ def _can_align(problem: Problem) -> bool:
     return is_table and problem.in_target.sum() >= _FEWEST_TARGET_ROWS
 
 
+def _columns_to_align(problem: Problem) -> Mask | None:
+    """Whole numbers stay if the user's model has an encoder, for which they may be categories."""
+    if problem.rows.X is problem.features:
+        return problem.is_quantity
+    settings = [vars(part.step) for part in step_role(unfrozen(problem.model)).parts]
+    given = [own.get("categorical_features") for own in settings]
+    names_categories = any(not (c is None or isinstance(c, str)) for c in given)
+    if not (names_categories or any("handle_unknown" in own for own in settings)):
+        return None
+    numbers = pd.DataFrame(as_pandas(X) if is_frame(X := problem.rows.X) else X)
+    return np.array([c.dtype.kind == "f" and (c.dropna() % 1).any() for _, c in numbers.items()])
+
+
 def _fit_aligner(problem: Problem, belief: Belief) -> ColumnAligner:
     drawn = problem.unweighted.rows
     return ColumnAligner(
         gain=belief.readings.measurement,
-        columns=problem.is_quantity if problem.rows.X is problem.features else None,
+        columns=_columns_to_align(problem),
         by_class=problem.classes is not None,
         align_sources=not problem.is_frozen and len(drawn.domains.names) > 2,
         target_domain=problem.target,

@@ -1,6 +1,5 @@
 """From the arguments of `fit` to a `Problem`."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -11,19 +10,18 @@ from sklearn.pipeline import make_pipeline
 
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.labels import UNLABELLED, check_classes, check_responses
-from domainshift._inputs.matrices import check_matrix, record_columns
+from domainshift._inputs.matrices import record_columns
 from domainshift._inputs.names import listing
-from domainshift._inputs.rows import count_rows, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.slips import refuse_misspelt_target
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes
-from domainshift._inputs.types import Array, Data, Integers, Mask, Matrix
+from domainshift._inputs.types import Array, Integers, Mask, Matrix
 from domainshift._inputs.warn import warn
-from domainshift._models.fitting import fit_clone
 from domainshift._models.folds import shuffled_order
 from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
-from domainshift._models.outputs import predictions
 from domainshift._steps.roles import step_role
 from domainshift.auto._problem import Problem
+from domainshift.learners._own_model import takes_rows_as_they_are
 from domainshift.learners._recipe import plain_blend
 from domainshift.learners.encoder import TableEncoder
 from domainshift.learners.scaler import TableScaler
@@ -32,7 +30,6 @@ from domainshift.self_training._sample import by_class
 # Boosting makes several float64 copies, so beyond this many it gets a quarter of the labelled rows.
 _ROWS_ALWAYS_USED = 200_000
 _MOST_UNLABELLED_ROWS = 20_000
-_ROWS_TO_TRY = 200
 
 
 def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
@@ -61,7 +58,7 @@ def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
                 f"sample_weight was given, but the estimator, {type(model).__name__}, takes none. "
                 "Use one that does."
             )
-        if _takes_rows_as_they_are(model, given):
+        if takes_rows_as_they_are(model, given):
             rows = given
         elif not sp.issparse(features):
             model = make_pipeline(TableScaler(categorical=encoder.is_category_), model)
@@ -125,26 +122,3 @@ def _rows_to_use(rows: Stack, y: Array, in_target: Mask, owner: Any) -> Integers
             strata = np.unique(y[source], return_inverse=True)[1] * is_classifier(owner)
             source = source[by_class(strata, most)]
     return np.sort(np.concatenate([source, unlabelled, np.flatnonzero(rows.labelled & in_target)]))
-
-
-def _takes_rows_as_they_are(model: Any, rows: Stack) -> bool:
-    """A bare model cannot say whether it takes text and gaps, so it is tried on a few rows."""
-    if step_role(model).is_frozen or _is_finite_matrix(rows.X):
-        return True
-    labelled = np.flatnonzero(rows.labelled)
-    strata = np.unique(np.asarray(rows.y)[labelled], return_inverse=True)[1] * is_classifier(model)
-    some = labelled[np.unique(by_class(strata, _ROWS_TO_TRY))]
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            predictions(fit_clone(model, rows.take(some)), rows.X)
-        except (TypeError, ValueError):
-            # A pipeline has its own preprocessing, whose errors are the user's to see.
-            return hasattr(model, "steps") and any(hasattr(s, "transformers") for s in model)
-    return True
-
-
-def _is_finite_matrix(X: Data) -> bool:
-    try:
-        return count_rows(check_matrix(X)) > 0
-    except ValueError:
-        return False

@@ -134,10 +134,12 @@ def without_adaptation(model: Any) -> Any:
         return make_pipeline(FunctionTransformer(to_dense), StandardScaler())
     if not step_role(model).predicts_by("predict"):
         return "passthrough"
-    if (inner := model.get_params(deep=False).get("estimator")) is not None:
+    inner, plain = getattr(model, "estimator", None), getattr(model, "_plain_model", None)
+    if plain is not None and not (step_role(inner).is_frozen or isinstance(inner, Pipeline)):
+        # The automatic estimators encode rows for a model that cannot take them.
+        return plain(inner if inner is None else without_adaptation(inner))
+    if inner is not None:
         return without_adaptation(inner)
-    if (plain := getattr(model, "_plain_model", None)) is not None:
-        return plain()
     linear = (
         RidgeCV(np.logspace(-2, 4, 7)) if is_regressor(model) else LogisticRegression(max_iter=1000)
     )

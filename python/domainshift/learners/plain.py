@@ -1,40 +1,67 @@
 """A strong model of a frame as it comes, which adapts to nothing."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import is_classifier
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import column_names
-from domainshift._inputs.matrices import record_columns
+from domainshift._inputs.matrices import match_fitted_columns, record_columns
+from domainshift._inputs.rows import as_rows
+from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats
 from domainshift._models.folds import shuffled_order
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.learners._base import Learner
+from domainshift.learners._own_model import takes_rows_as_they_are
 from domainshift.learners._recipe import plain_blend, threaded_forests
+from domainshift.learners.blend import BlendClassifier, BlendRegressor
 from domainshift.learners.encoder import TableEncoder
+from domainshift.learners.scaler import TableScaler
 
 
 class _Plain(Learner):
     blend_: Any
 
+    encoder_: TableEncoder | None
+
+    def __init__(self, estimator: Any = None) -> None:
+        self.estimator = estimator
+
     def _read(self, X: Data) -> Data:
-        self.encoder_ = TableEncoder().fit(X)
+        self.encoder_ = TableEncoder().fit(X := as_rows(X))
         record_columns(self, self.encoder_.n_features_in_, column_names(X))
-        return self.encoder_.transform(X)
+        return X
 
     def _learn(self, X: Data, y: Array, weights: Floats | None) -> None:
-        order = shuffled_order(X, np.random.default_rng(0), y)
-        X, y, weights = X[order], y[order], None if weights is None else weights[order]
-        blend = plain_blend(X, self.encoder_.is_category_, is_classifier(self))
+        encoder = cast(TableEncoder, self.encoder_)
+        kind = BlendClassifier if is_classifier(self) else BlendRegressor
+        labels = self.classes_[y] if is_classifier(self) else y
+        if (model := self.estimator) is not None:
+            rows = Stack(X, np.ma.asarray(labels), check_domains(None, len(y)))
+            if takes_rows_as_they_are(model, rows):
+                self.encoder_ = None
+            elif not sp.issparse(X := encoder.transform(X)):
+                model = make_pipeline(TableScaler(categorical=encoder.is_category_), model)
+            self.blend_ = kind([model]).fit(X, labels, weights)
+            return
+        order = shuffled_order(X := encoder.transform(X), np.random.default_rng(0), y)
+        blend = plain_blend(X, encoder.is_category_, is_classifier(self))
         with threaded_forests():
-            self.blend_ = blend.fit(X, y, weights)
+            self.blend_ = blend.fit(
+                X[order], labels[order], None if weights is None else weights[order]
+            )
 
     def _encoded(self, X: Data) -> Data:
         check_is_fitted(self, "blend_")
-        return self.encoder_.transform(X)
+        return (
+            match_fitted_columns(self, X) if self.encoder_ is None else self.encoder_.transform(X)
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -49,14 +76,20 @@ class PlainClassifier(_Plain, TargetClassifier):
     frame as `TableEncoder` does. Above 500 columns there are no trees, and sparse rows that wide
     get two linear models.
 
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A model to use in place of those. It gets the rows as they are, or encoded if it cannot
+        take them.
+
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted class labels.
-    encoder_ : TableEncoder
-        What turns rows into numbers.
+    encoder_ : TableEncoder or None
+        What turns rows into numbers, unless `estimator` takes them as they are.
     blend_ : BlendClassifier
-        The models, fitted on those numbers and on the positions of the classes.
+        The models, fitted on those numbers.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -83,10 +116,16 @@ class PlainRegressor(_Plain, TargetRegressor):
     frame as `TableEncoder` does. Above 500 columns there are no trees, and sparse rows that wide
     get ridge regression alone.
 
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A model to use in place of those. It gets the rows as they are, or encoded if it cannot
+        take them.
+
     Attributes
     ----------
-    encoder_ : TableEncoder
-        What turns rows into numbers.
+    encoder_ : TableEncoder or None
+        What turns rows into numbers, unless `estimator` takes them as they are.
     blend_ : BlendRegressor
         The models, fitted on those numbers.
     n_features_in_ : int

@@ -33,6 +33,7 @@ from domainshift._models.frozen import (
 )
 from domainshift._models.held_out import held_out_models
 from domainshift._models.outputs import model_outputs, predictions, target_of
+from domainshift._models.wrapping import output_dtype
 from domainshift._steps.roles import step_role
 from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
 from domainshift.monitoring import _conformal_guarantees as says
@@ -376,8 +377,7 @@ class ConformalClassifier(_Conformal, TargetClassifier):
     def predict_proba(self, X: Data, *, domains: Column = None) -> Floats:
         """Return the model's own probabilities, in the order of `classes_`."""
         outputs = self._outputs(X := self._read(X), domains)
-        is_single = np.all(getattr(X, "dtypes", getattr(X, "dtype", None)) == np.float32)
-        return outputs.astype(np.float32) if is_single else outputs
+        return outputs.astype(output_dtype(X), copy=False)
 
 
 class ConformalRegressor(_Conformal, TargetRegressor):

@@ -10,9 +10,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.domains import check_fitted_domains, find_target
-from domainshift._inputs.frames import column_names, require_same_order
+from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import check_classes
-from domainshift._inputs.matrices import match_fitted_columns, record_columns
+from domainshift._inputs.matrices import match_fitted_columns
 from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.parameters import (
     check_choice,
@@ -31,6 +31,7 @@ from domainshift._models.folds import class_folds
 from domainshift._models.frozen import refuse_other_labels
 from domainshift._models.held_out import NO_FOLD, held_out_outputs
 from domainshift._models.outputs import ModelInDomain, scores_of_classes
+from domainshift._models.wrapping import output_dtype, record_model_columns
 from domainshift.base import TargetClassifier, all_or_nothing
 from domainshift.weighting.target_mix import estimate_target_mix
 
@@ -204,9 +205,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         self.domains_ = name_array(rows.domains.names)
         self.domain_mixes_ = counts / counts.sum(axis=1, keepdims=True)
         self.class_mix_ = shares / shares.sum()
-        record_columns(self, getattr(self.estimator_, "n_features_in_", 0), column_names(rows.X))
-        if not self.n_features_in_:  # as for texts
-            del self.n_features_in_
+        record_model_columns(self, self.estimator_, rows.X)
         return self
 
     def _logits(self, X: Data, domains: Column) -> Floats:
@@ -217,7 +216,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         view = ModelInDomain(self.estimator_, self.domains_[codes])
         logits = self.slope_ * scores_of_classes(view, X, self.classes_)
         logits += (self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)).take(codes, axis=0)
-        is_single = np.all(getattr(X, "dtypes", getattr(X, "dtype", None)) == np.float32)
+        is_single = output_dtype(X) == np.float32
         return log_softmax(logits, axis=1).astype(np.float32) if is_single else logits
 
     def _check_parameters(self) -> None:
