@@ -1,15 +1,19 @@
 """A weighted average of models, with a last correction of its slope and offset."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._compute.native import one_thread
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.parameters import check_flag, check_number, check_numbers
-from domainshift._inputs.rows import as_rows
+from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats
 from domainshift._models.fitting import fit_clone
@@ -20,6 +24,15 @@ from domainshift.learners._base import Learner
 
 # Added to a probability before its logarithm is taken.
 NEVER = 1e-24
+_BOOSTERS = HistGradientBoostingClassifier, HistGradientBoostingRegressor
+_FEW_ROWS = 10_000
+
+
+def _threads_for(models: Sequence[Any], X: Data) -> AbstractContextManager[Any]:
+    """On few rows, boosting's threads gain little, and wait a hundredfold on a busy machine."""
+    last = (model[-1] if isinstance(model, Pipeline) else model for model in models)
+    boosts = all(isinstance(model, _BOOSTERS) for model in last)
+    return one_thread() if boosts and count_rows(X) <= _FEW_ROWS else nullcontext()
 
 
 class Blend(Learner):
@@ -57,12 +70,14 @@ class Blend(Learner):
             # A typical row is kept once, unless that would more than double the rows.
             copies = count_copies(weights / max(np.median(weights), weights.mean() / 2))
             rows = rows.take(np.repeat(np.arange(len(y)), copies))._replace(weights=None)
-        self.estimators_ = [fit_clone(estimator, rows) for estimator in self.estimators]
+        with _threads_for(self.estimators, X):
+            self.estimators_ = [fit_clone(estimator, rows) for estimator in self.estimators]
 
     def _outputs(self, X: Data, domains: Column) -> Floats:
         check_is_fitted(self, "estimators_")
         classes = self.classes_ if is_classifier(self) else None
-        outputs = [model_outputs(model, X, classes, domains) for model in self.estimators_]
+        with _threads_for(self.estimators_, X):
+            outputs = [model_outputs(model, X, classes, domains) for model in self.estimators_]
         mean = np.average(outputs, axis=0, weights=self.weights)
         corrected = self.slope * (mean if classes is None else np.log(mean + NEVER)) + self.offset
         return corrected.astype(np.float32 if getattr(X, "dtype", None) == "float32" else float)

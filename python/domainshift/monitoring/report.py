@@ -159,7 +159,8 @@ def shift_report(
             if step_role(model).is_frozen:
                 raise
             # The rest of the report does not need the regressor to take these rows.
-            notes.append(f"The model failed on these rows: {visible(str(error)):.200}")
+            cause = error.__cause__ or error
+            notes.append(f"The model failed on these rows: {visible(str(cause)):.200}")
     if task is not None and model is None:
         notes.append("An estimate of the score needs a model, and a bound a classifier.")
     elif of_model.get("estimate", True) is None:
