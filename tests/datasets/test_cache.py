@@ -159,7 +159,9 @@ def test_offline_error_also_offers_the_prepared_file():
         datasets.fetch_part_of_speech(corpus="craft")
 
 
-@pytest.mark.parametrize("content", [b"", b"junk", b"PK\x03\x04", gzip.compress(b"text")[:-9]])
+@pytest.mark.parametrize(
+    "content", [b"", b"junk", b"PK\x03\x04", gzip.compress(b"text", mtime=0)[:-9]]
+)
 @pytest.mark.parametrize(
     ("fetch", "name"),
     [
