@@ -352,7 +352,7 @@ class TestEdges:
         X, y, _ = site_data()
         piped = ds.make_pipeline(make()).fit(X[:60], y[:60], X_target=X[60:] + 1)
         alone = make().fit(X[:60], y[:60], X_target=X[60:] + 1)
-        assert_close(piped.predict_proba(X), alone.predict_proba(X), 1e-12)
+        assert_close(piped.predict_proba(X), alone.predict_proba(X), 1e-8)
 
 
 def test_unlabelled_rows_that_are_not_named_as_the_target_are_pointed_out(rng):

@@ -48,7 +48,7 @@ def test_boolean_domains_act_as_any_names(rng):
 @pytest.mark.parametrize("validate", [True, False])
 def test_a_model_that_refuses_moved_columns_is_not_given_them(validate, rng):
     (X, y), (new, _) = table(rng), table(rng, 2)
-    X["hour"], new["hour"] = np.arange(120) % 24, 12 + np.arange(120) % 12
+    X["hour"], new["hour"] = np.arange(120) % 24 + 0.5, 12.5 + np.arange(120) % 12
     model = ds.AutoAdaptClassifier(strict("hour"), validate=validate).fit(X, y, X_target=new)
     assert "aligned columns" not in model.weights_
     assert "ruled out aligned columns: Found unknown categories" in words_of(model)

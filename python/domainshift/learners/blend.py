@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
-from domainshift._compute.native import one_thread
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.parameters import check_flag, check_number, check_numbers
 from domainshift._inputs.rows import as_rows, count_rows
@@ -28,11 +29,18 @@ _BOOSTERS = HistGradientBoostingClassifier, HistGradientBoostingRegressor
 _FEW_ROWS = 10_000
 
 
+@cache
+def _openmp() -> Any:
+    """scikit-learn brings its own OpenMP, which loads after the kernels' pools are listed."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def _threads_for(models: Sequence[Any], X: Data) -> AbstractContextManager[Any]:
     """On few rows, boosting's threads gain little, and wait a hundredfold on a busy machine."""
     last = (model[-1] if isinstance(model, Pipeline) else model for model in models)
     boosts = all(isinstance(model, _BOOSTERS) for model in last)
-    return one_thread() if boosts and count_rows(X) <= _FEW_ROWS else nullcontext()
+    is_small = boosts and count_rows(X) <= _FEW_ROWS
+    return _openmp().limit(limits=1) if is_small else nullcontext()
 
 
 class Blend(Learner):
