@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from sklearn.utils import Tags
 
+from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._features.robust_columns import known_moments, pull_in_strays
 from domainshift._inputs.gaps import check_matrix_with_gaps
 from domainshift._inputs.matrices import to_dense
@@ -70,7 +71,10 @@ class TableScaler(DomainTransformer):
         X = to_dense(check_matrix_with_gaps(X, self, is_fit=True))
         is_category = check_columns("categorical", self.categorical, X.shape[1])
         self._numbers, numbers = np.flatnonzero(~is_category), X[:, ~is_category]
-        _, self.mean_, variances = known_moments(pull_in_strays(numbers))
+        # A few columns at a time, since each takes several float64 copies.
+        runs = row_batches(numbers.shape[1], len(X), values=CACHED_VALUES) or [slice(0)]
+        parts = [known_moments(pull_in_strays(numbers[:, run])) for run in runs]
+        _, self.mean_, variances = np.hstack(parts)
         self.scale_ = np.where(variances > 0, np.sqrt(variances), np.inf)
         self._flagged = self._numbers[np.isnan(numbers).any(axis=0)]
         pairs = [(j, code) for j in np.flatnonzero(is_category) for code in np.unique(X[:, j])]
