@@ -25,8 +25,11 @@ from domainshift.learners.blend import blend_of_fitted
 from domainshift.learners.scaler import TableScaler
 from domainshift.pipeline import DomainPipeline, make_pipeline
 from domainshift.self_training._both import fit_both
+from domainshift.self_training._sample import by_class
 
 NO_ADAPTATION = "no adaptation"
+# Its views take several hundred values a row.
+_MOST_ROWS_TO_SELF_TRAIN = 50_000
 _FEWEST_TARGET_ROWS, _FEWEST_TARGET_LABELS = 10, 4
 
 
@@ -135,7 +138,12 @@ def _can_self_train(problem: Problem) -> bool:
 
 
 def _self_train(problem: Problem, belief: Belief) -> Any:
-    rows, steps = problem.unweighted.rows, []
+    drawn, steps = problem.unweighted, []
+    if len(source := np.flatnonzero(~drawn.in_target)) > _MOST_ROWS_TO_SELF_TRAIN:
+        strata = np.unique(drawn.y[source], return_inverse=True)[1]
+        kept = source[by_class(strata, _MOST_ROWS_TO_SELF_TRAIN)]
+        drawn = drawn.take(np.union1d(kept, np.flatnonzero(drawn.in_target)))
+    rows = drawn.rows
     if not sp.issparse(rows.X) and (problem.is_category.any() or np.isnan(rows.X).any()):
         steps.append(TableScaler(categorical=problem.is_category).fit(rows.X))
         rows = rows._replace(X=steps[0].transform(rows.X))
