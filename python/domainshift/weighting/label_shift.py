@@ -7,12 +7,9 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
-from domainshift._inputs.domains import check_fitted_domains, find_target
-from domainshift._inputs.frames import require_same_order
+from domainshift._inputs.domains import find_target
 from domainshift._inputs.labels import check_classes
-from domainshift._inputs.matrices import match_fitted_columns
 from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.parameters import (
     check_choice,
@@ -22,7 +19,7 @@ from domainshift._inputs.parameters import (
     check_seed,
     is_a_classifier,
 )
-from domainshift._inputs.rows import as_rows, count_rows, take_rows
+from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name, Seed
 from domainshift._models.class_mix import calibrate, class_shares
@@ -31,7 +28,12 @@ from domainshift._models.folds import class_folds
 from domainshift._models.frozen import refuse_other_labels
 from domainshift._models.held_out import NO_FOLD, held_out_outputs
 from domainshift._models.outputs import ModelInDomain, scores_of_classes
-from domainshift._models.wrapping import output_dtype, record_model_columns
+from domainshift._models.wrapping import (
+    check_new_rows,
+    output_dtype,
+    record_model_columns,
+    without_weightless_labels,
+)
 from domainshift.base import TargetClassifier, all_or_nothing
 from domainshift.weighting.target_mix import estimate_target_mix
 
@@ -168,8 +170,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         """
         self._check_parameters()
         rows = stack(X, y, domains, X_target, y_target, self.target_domain, sample_weight)
-        if rows.weights is not None and rows.y is not None:
-            rows = rows._replace(y=np.ma.masked_where(rows.weights == 0, rows.y))
+        rows = without_weightless_labels(rows)
         self.classes_, codes = check_classes(rows.y, None)
         target = find_target(rows.domains.names, self.target_domain)
         refuse_unlikely_classes(rows, self.target_domain)
@@ -209,10 +210,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         return self
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        check_is_fitted(self)
-        require_same_order(X=X, domains=domains)
-        X = match_fitted_columns(self, as_rows(X))
-        codes = check_fitted_domains(self, domains, count_rows(X), default=self.target_domain)
+        X, codes = check_new_rows(self, X, domains)
         view = ModelInDomain(self.estimator_, self.domains_[codes])
         logits = self.slope_ * scores_of_classes(view, X, self.classes_)
         logits += (self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)).take(codes, axis=0)
