@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.linalg import sqrtm
 from scipy.spatial.distance import cdist
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 
 import domainshift as ds
+import shifts
 import transport_oracles as oracle
 from conventions import Conventions, site_data
 from oracles import assert_close
@@ -17,7 +19,9 @@ from test_accuracy import accuracy, pairs
 
 FIVE = np.array([[0.0, 0], [1, 0], [0, 2], [1, 1], [2, 0]])
 SIDES, CLASSES = ["source"] * 3 + ["target"] * 2, [0, 0, 1, None, None]
-EXACT = {"relative": False, "tol": 1e-12}
+# The map of the papers and of POT.
+PLAIN = {"debias": False, "relative": False}
+EXACT = {**PLAIN, "tol": 1e-12}
 each_direction = pytest.mark.parametrize("direction", ["to_target", "to_source"])
 
 
@@ -44,7 +48,7 @@ def test_known_values():
 
 def test_distant_domains_and_rows_give_finite_points(dtype):
     X, sides = np.array([[0], [1], [100], [101]], dtype), ["a", "a", "target", "target"]
-    step = ds.OptimalTransport(1, relative=False).fit(X, domains=sides)
+    step = ds.OptimalTransport(1, **PLAIN).fit(X, domains=sides)
     moved = step.transform(np.array([[0], [1], [-1e15], [1e15]], dtype), domains="a")
     assert moved.ravel() == pytest.approx([100.268941, 100.731059, 100, 101], abs=1e-5)
 
@@ -52,7 +56,7 @@ def test_distant_domains_and_rows_give_finite_points(dtype):
 @pytest.mark.parametrize("rho", [None, 0.3])
 def test_each_source_has_the_entropic_map_to_the_target(rho, rng):
     X, _, domains = site_data()
-    step = ds.OptimalTransport(rho=rho, tol=1e-11).fit(X, domains=domains)
+    step = ds.OptimalTransport(debias=False, rho=rho, tol=1e-11).fit(X, domains=domains)
     new, Y = rng.normal(size=(70, 6)), X[domains == "target"]
     for name in "ab":
         C = cdist(X[domains == name], Y, "sqeuclidean")
@@ -67,7 +71,7 @@ def test_each_source_has_the_entropic_map_to_the_target(rho, rng):
 def test_the_target_has_the_entropic_map_to_the_pooled_sources(rho, rng):
     X, _, domains = site_data()
     step = ds.OptimalTransport(direction="to_source", keep_spread=False, rho=rho, tol=1e-11)
-    step.fit(X, domains=domains)
+    step.set_params(debias=False).fit(X, domains=domains)
     new, sources = rng.normal(size=(70, 6)), X[domains != "target"]
     C = cdist(sources, X[domains == "target"], "sqeuclidean")
     f = oracle.sinkhorn(C, 0.1 * C.mean(), rho=(rho and rho * C.mean(), None)).f
@@ -125,7 +129,7 @@ def test_whole_weights_are_repeats_and_zero_leaves_a_row_out(direction, rng):
     X, y, domains = site_data()
     weights = rng.integers(3, size=120)
     rows, step = np.arange(120).repeat(weights), ds.OptimalTransport(direction=direction)
-    want = step.fit(X[rows], domains=domains[rows]).transform(X, domains=domains)
+    want = step.fit(X[rows], y[rows], domains=domains[rows]).transform(X, domains=domains)
     step.fit(np.where(weights[:, None], X, 1e6), y, domains=domains, sample_weight=weights)
     assert_close(step.transform(X, domains=domains), want)
 
@@ -136,6 +140,61 @@ def test_many_rows_of_another_dtype_are_mapped_in_batches(rng):
     moved = step.transform(X[:2500].astype(np.float32), domains="source")
     assert moved.dtype == np.float32
     assert_close(moved[::50], step.transform(X[:2500:50], domains="source"), 1e-6)
+
+
+def test_the_debiased_map_matches_its_formula(rng):
+    X, Y = rng.normal(size=(60, 3)) * [9, 2, 0.3], rng.exponential(size=(50, 3)) * [5, 4, 1]
+    new, sides = rng.normal(size=(9, 3)), np.repeat(["source", "target"], [60, 50])
+    step = ds.OptimalTransport(8, relative=False, tol=1e-12).fit(np.vstack([X, Y]), domains=sides)
+    images = oracle.entropic_map(new, Y, oracle.sinkhorn(cdist(X, Y, "sqeuclidean"), 8).g, 8)
+    scale = np.median(Y.std(0) / X.std(0))
+    Q = 8 / 4 * np.linalg.inv(scale * np.cov(X.T, bias=True))
+    A = sqrtm(np.eye(3) + Q @ Q) - Q
+    want = Y.mean(0) + (images - Y.mean(0)) @ A + scale * (new - X.mean(0)) @ (np.eye(3) - A @ A)
+    assert_close(step.transform(new, domains="source"), want)
+
+
+def faint_signal(rng, n_loud, width):
+    X = rng.normal(size=(400, width)) * np.repeat([25, 1], [n_loud, width - n_loud])
+    return X, X[:, -1] + X[:, -2]
+
+
+@each_direction
+@pytest.mark.parametrize(("n_loud", "width"), [(2, 6), (10, 20), (3, 40)])
+def test_a_signal_in_faint_directions_survives(rng, direction, n_loud, width):
+    (X, y), (T, t) = faint_signal(rng, n_loud, width), faint_signal(rng, n_loud, width)
+    T = 2 * T + 3
+    step = ds.OptimalTransport(direction=direction)
+    assert ds.make_pipeline(step, Ridge()).fit(X, y, X_target=T).score(T, t) > 0.9
+    model = ds.make_pipeline(step, LogisticRegression(max_iter=1000))
+    assert model.fit(X, y > 0, X_target=T).score(T, t > 0) > 0.88
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.float32, sp.csr_array])
+def test_a_regressor_does_not_overshoot_on_wide_rows_without_a_shift(rng, convert):
+    X = rng.normal(size=(1200, 250)) * (rng.random((1200, 250)) < 0.2)
+    y, X = X[:, :50].sum(axis=1), convert(X)
+    model = ds.make_pipeline(ds.OptimalTransport(), Ridge())
+    assert model.fit(X[:600], y[:600], X_target=X[600:]).score(X[600:], y[600:]) > 0.95
+
+
+def test_classes_that_the_map_keeps_apart_get_the_plain_map(rng):
+    (X, y), (T, _) = two_classes(rng, 0.5), two_classes(rng, 0.5, shift=3)
+    auto, plain, full = (
+        ds.make_pipeline(ds.OptimalTransport(debias=debias)).fit_transform(X, y, X_target=T)
+        for debias in ("auto", False, True)
+    )
+    assert_close(auto, plain)
+    assert plain[:300].var(0).sum() < 0.9 * full[:300].var(0).sum()
+
+
+def test_ridge_regression_keeps_its_accuracy_on_spectra(real_data):
+    for pair in shifts.pairs(real_data, "tablet_instrument"):
+        none, moved = (
+            pair.score(pair.outputs(pair.fit(ds.make_pipeline(StandardScaler(), step, Ridge()))))
+            for step in ("passthrough", ds.OptimalTransport())
+        )
+        assert moved < 1.05 * none
 
 
 def two_classes(rng, share, shift=0):
@@ -174,6 +233,7 @@ def test_only_the_map_to_the_source_serves_a_frozen_model(rng):
     [
         ({"epsilon": 0}, {}, "epsilon must be"),
         ({"keep_spread": "yes"}, {}, "keep_spread must be"),
+        ({"debias": "yes"}, {}, "debias must be"),
         ({"rho": -1}, {}, "rho must be"),
         ({"direction": "back"}, {}, "direction must be"),
         ({"class_penalty": -1}, {}, "class_penalty must be"),

@@ -32,7 +32,8 @@ from domainshift._compute.transport_cost import (
 )
 from domainshift._inputs.domains import check_domains, find_target, fitted_groups
 from domainshift._inputs.frames import require_same_order
-from domainshift._inputs.labels import UNLABELLED, check_classes, check_weights
+from domainshift._inputs.label_kinds import are_amounts
+from domainshift._inputs.labels import UNLABELLED, check_classes, check_weights, read_codes
 from domainshift._inputs.matrices import (
     check_fit_matrix,
     check_new_matrix,
@@ -44,6 +45,7 @@ from domainshift._inputs.parameters import check_choice, check_flag, check_numbe
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift._stored.records import from_plain, to_plain
+from domainshift.alignment._debiasing import Debiasing, Masses, fit_debiasing
 from domainshift.base import DomainTransformer, serial_fit
 
 # The class penalty is linearised so many times. Its slope is kept finite by adding to each share.
@@ -64,18 +66,24 @@ class EntropicMap(NamedTuple):
     # With a class penalty, the fitted rows, and the columns by which the penalty extends them.
     fitted: Matrix = None
     penalty_columns: Floats | None = None
+    debiasing: Debiasing | None = None
 
     def __call__(self, X: Matrix) -> Floats:
         X, anchors = with_common_dtype(X, self.anchors)
-        rows = subtract_centre(X, self.centre)
-        if self.penalty_columns is not None:
-            rows = join_columns(
-                rows, self.penalty_columns[nearest_rows(rows, self.fitted, 1)[:, 0]]
-            )
-        moved = soft_averages(rows, anchors, self.terms, self.epsilon, anchors)[:, : X.shape[1]]
+        moved = self._replace(anchors=anchors).about_centres(subtract_centre(X, self.centre))
         moved *= self.stretch
         moved += self.offset.astype(moved.dtype)
         return moved
+
+    def about_centres(self, rows: Matrix) -> Floats:
+        """The map before its stretch, with each side less its centre."""
+        extended, anchors = rows, self.anchors
+        if self.penalty_columns is not None:
+            nearest = nearest_rows(rows, self.fitted, 1)[:, 0]
+            extended = join_columns(rows, self.penalty_columns[nearest])
+        means = soft_averages(extended, anchors, self.terms, self.epsilon, anchors)
+        means = means[:, : rows.shape[1]]
+        return means if self.debiasing is None else self.debiasing(rows, means)
 
 
 class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
@@ -83,18 +91,25 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
 
     A row becomes a weighted mean of the other domain's rows. The weights come from the potentials
     of `sinkhorn`, so the map applies to any row, not only to those in `fit` (Pooladian and
-    Niles-Weed 2021). Features count by their scale, so standardise those in different units first.
-    The output is dense, and the fitted step holds the rows that it averages.
+    Niles-Weed 2021). Such a mean erases directions of small variance, so by default a row keeps its
+    own coordinates along those. Features count by their scale, so standardise those in different
+    units first. The output is dense, and the fitted step holds the rows that it averages.
 
     Parameters
     ----------
     epsilon : float, default=0.1
         The weight of the entropy, as a share of the mean squared distance between the domains.
         That mean counts as at most twice what it would be if their centres coincided, so that a
-        large shift does not blur the map. A larger `epsilon` draws rows towards the centre.
+        large shift does not blur the map. A larger `epsilon` averages over more rows.
     direction : {"to_target", "to_source"}, default="to_target"
         Move each source onto the target, or move the target onto the pooled sources. The other rows
         stay as they are, so `"to_source"` can stand before a `FrozenEstimator`.
+    debias : "auto" or bool, default="auto"
+        True undoes the shrinkage that averaging causes in each principal direction, which would
+        make a regressor overshoot. False gives the map of the papers and of POT. `"auto"` is True
+        unless `y` holds classes, as up to 20 different whole numbers are taken to be. A classifier
+        gains from averaging, so it is then undone only as far as the directions that separate the
+        classes shrink more than the rows as a whole.
     keep_spread : "auto" or bool, default="auto"
         Stretches the moved rows about their mean, by one factor, to the total variance of the rows
         that they average. `"auto"` does so towards the source, whose model expects that spread.
@@ -135,6 +150,8 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
        Adaptation." IEEE TPAMI, 2017.
     .. [2] A.-A. Pooladian and J. Niles-Weed. "Entropic Estimation of Optimal Transport Maps."
        arXiv:2109.12004, 2021.
+    .. [3] H. Janati, B. Muzellec, G. Peyré and M. Cuturi. "Entropic Optimal Transport between
+       Unbalanced Gaussian Measures has a Closed Form." NeurIPS, 2020.
 
     Examples
     --------
@@ -152,6 +169,7 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         epsilon: float = 0.1,
         *,
         direction: str = "to_target",
+        debias: bool | str = "auto",
         keep_spread: bool | str = "auto",
         rho: float | None = None,
         class_penalty: float = 0.0,
@@ -163,6 +181,7 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
     ) -> None:
         self.epsilon = epsilon
         self.direction = direction
+        self.debias = debias
         self.keep_spread = keep_spread
         self.rho = rho
         self.class_penalty = class_penalty
@@ -188,8 +207,8 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         X : array, sparse matrix or frame of shape (n_samples, n_features)
             The stacked rows of all domains.
         y : array of shape (n_samples,), default=None
-            The classes, missing where a row has none. Only `class_penalty` uses them, and only
-            those of source rows.
+            The labels, missing where a row has none. `class_penalty` and `debias="auto"` use the
+            classes of source rows.
         domains : array of shape (n_samples,) or one name, default=None
             The domain of each row. Some must be `target_domain`, and some not.
         sample_weight : array of shape (n_samples,), default=None
@@ -201,8 +220,9 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
             The fitted estimator.
         """
         check_choice("direction", self.direction, ("to_target", "to_source"))
-        if not is_option(self.keep_spread, "auto"):
-            check_flag("keep_spread", self.keep_spread)
+        for name, flag in (("debias", self.debias), ("keep_spread", self.keep_spread)):
+            if not is_option(flag, "auto"):
+                check_flag(name, flag)
         X = check_fit_matrix(self, X, domains, y=y, min_rows=2)
         require_same_order(y=y, domains=domains, sample_weight=sample_weight)
         names, codes = check_domains(domains, n_rows := X.shape[0])
@@ -212,11 +232,13 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
             weights = check_weights(sample_weight, n_rows, n_rows)
         if not (totals := np.bincount(codes, weights)).all():
             raise ValueError(f"sample_weight is zero for all rows of {names[totals.argmin()]!r}.")
-        labels = np.zeros(n_rows, np.int64)
+        labels = np.full(n_rows, UNLABELLED)
         if check_number("class_penalty", self.class_penalty, at_least=0):
             labels = check_classes(y, n_rows).codes
             if labels[codes != target].max() == UNLABELLED:
                 raise ValueError("class_penalty needs source rows with a class, but y gives none.")
+        elif is_option(self.debias, "auto"):
+            labels = _any_classes(y, n_rows)
 
         if self.direction == "to_source":
             sources = {target: codes != target}
@@ -271,8 +293,8 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         cost = cost.relaxed(check_rho(self.rho) * unit, np.inf)
         found = solve(cost, epsilon, limits)
         self.n_iter_ = max(self.n_iter_, found.n_iter)
-        is_penalised = self.class_penalty > 0 and labels.max() != UNLABELLED
-        if is_penalised:
+        has_classes = labels.max() != UNLABELLED
+        if is_penalised := self.class_penalty > 0 and has_classes:
             weight = self.class_penalty * unit
             cost, found = _keep_classes_apart(cost, found, labels, weight, epsilon, limits)
         if is_forward := self.direction == "to_target":
@@ -285,10 +307,15 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         if is_penalised:
             columns = to_dense(own.rows[:, len(moving.centre) :]).copy()
             move = move._replace(fitted=moving.rows, penalty_columns=columns)
+        shares, anchor_shares = [found.x_shares, found.y_shares][:: 1 if is_forward else -1]
+        if self.debias:
+            sides = Masses(moving.rows, shares), Masses(staying.rows, anchor_shares)
+            uses_classes = has_classes and is_option(self.debias, "auto")
+            classes = (Masses(source.rows, source.masses), labels) if uses_classes else None
+            move = move._replace(debiasing=fit_debiasing(*sides, epsilon, classes))
         keeps_spread = not is_forward if is_option(self.keep_spread, "auto") else self.keep_spread
         if keeps_spread:
-            shares = [found.x_shares, found.y_shares][:: 1 if is_forward else -1]
-            move = _with_spread_kept(move, own.rows, staying, *shares)
+            move = _with_spread_kept(move, moving.rows, staying, shares, anchor_shares)
         return move
 
     def _dense_output_width(self, n_features: int) -> int:
@@ -300,6 +327,15 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
         return tags
 
 
+def _any_classes(y: Column, n_rows: int) -> Integers:
+    """Each row's class, which no row has if `y` holds amounts or several outputs."""
+    if y is not None and np.asarray(y, object).shape[1:] in ((), (1,)):
+        names, codes = read_codes(y, n_rows, "y")
+        if not are_amounts(names, codes):
+            return codes
+    return np.full(n_rows, UNLABELLED)
+
+
 def _with_spread_kept(
     move: EntropicMap, rows: Matrix, anchors: Cloud, shares: Floats, anchor_shares: Floats
 ) -> EntropicMap:
@@ -308,7 +344,7 @@ def _with_spread_kept(
     mean = anchor_shares @ anchors.rows
     wanted, found = anchor_shares @ anchors.norms - mean @ mean, 0.0
     for batch in row_batches(len(shares), width):
-        moved = soft_averages(rows[batch], move.anchors, move.terms, move.epsilon, anchors.rows)
+        moved = move.about_centres(rows[batch])
         found += shares[batch] @ row_norms(moved - mean, squared=True)
     # Rows that all go to one point differ only by the error of the marginals, or by rounding.
     stretch = math.sqrt(wanted / found) if wanted > found > _LEAST_SPREAD * wanted else 1.0

@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeClassifier
 from domainshift._display import visible
 from domainshift._inputs.domains import check_domains, read_domain_column
 from domainshift._inputs.frames import pop_column, require_same_order
-from domainshift._inputs.identifiers import MANY
+from domainshift._inputs.label_kinds import are_amounts
 from domainshift._inputs.labels import (
     Classes,
     check_classes,
@@ -20,7 +20,6 @@ from domainshift._inputs.labels import (
 )
 from domainshift._inputs.parameters import check_count, check_flag, check_seed
 from domainshift._inputs.rows import count_rows
-from domainshift._inputs.slips import looks_like_a_quantity
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Column, Data, Integers, Seed
 from domainshift._models.fitting import domain_column_of, part_of, target_name
@@ -254,10 +253,7 @@ def _task(model: Any, source: Stack) -> tuple[str | None, Classes | None]:
         return None, None
     if model is None:
         names, codes = read_codes(source.y, None, "y_source")
-        are_fractions = names.dtype.kind == "f" and not np.array_equal(names, np.rint(names))
-        # Many numbers that are not the codes 0, 1, 2 and so on are amounts, such as ages.
-        are_amounts = names.dtype.kind in "iuf" and MANY < len(names) < names[-1]
-        if are_fractions or are_amounts or looks_like_a_quantity(names, codes):
+        if are_amounts(names, codes):
             return "numbers", None
         classes = Classes(names, codes)
     elif is_classifier(model):

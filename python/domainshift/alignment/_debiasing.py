@@ -1,0 +1,122 @@
+"""Giving back what the entropic map averages away.
+
+Between Gaussians that map shrinks a direction of variance v by the factor a = √(1 + q²) - q, where
+q = ε / 4v (Janati et al. 2020). A faint direction keeps little but the noise of the averaged rows,
+so there a row takes its own coordinate instead.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from domainshift._compute.algebra import affine, multiply, rescale
+from domainshift._compute.lanczos import leading_eigenvectors
+from domainshift._compute.row_sums import hessian_product, weighted_sums
+from domainshift._compute.sampling import row_keys
+from domainshift._inputs.labels import UNLABELLED
+from domainshift._inputs.types import Floats, Integers, Matrix
+
+# Any further direction has under 1/32 of the variance, and is treated as their mean.
+_N_DIRECTIONS, _BLOCK, _TOLERANCE = 32, 4, 1e-6
+
+
+class Debiasing(NamedTuple):
+    """Along each direction, a weighted sum of a row's image and of the row itself."""
+
+    own_mean: Floats
+    image_mean: Floats
+    directions: Floats
+    # One for each direction, and a last one for all others.
+    own_weights: Floats
+    image_weights: Floats
+
+    def __call__(self, rows: Matrix, images: Floats) -> Floats:
+        moved = self._weighted(rescale(images, self.image_mean), self.image_weights)
+        moved += self._weighted(rescale(rows, self.own_mean), self.own_weights)
+        moved += self.image_mean.astype(moved.dtype)
+        return moved
+
+    def _weighted(self, rows: Floats, weights: Floats) -> Floats:
+        along = multiply(rows, self.directions.T * (weights[:-1] - weights[-1]))
+        rows *= float(weights[-1])
+        rows += multiply(along, self.directions)
+        return rows
+
+
+class Masses(NamedTuple):
+    """One side's rows, each with its share of the plan."""
+
+    rows: Matrix
+    shares: Floats
+
+
+def fit_debiasing(
+    own: Masses, anchors: Masses, epsilon: float, classes: tuple[Masses, Integers] | None
+) -> Debiasing | None:
+    """Lift each direction's factor to a floor of 1, or return None if that changes nothing.
+
+    A classifier gains from averaging, and does not mind if all directions shrink. So given the
+    source's rows and `classes`, the floor is the share of the variance that the map keeps, less
+    the factor of the directions that separate the classes.
+    """
+    (mean, variances), (anchor_mean, anchor_variances) = _moments(*own), _moments(*anchors)
+    if not (varies := (variances > 0) & (anchor_variances > 0)).any():
+        return None
+    # The median, so that a change in a few loud columns does not rescale the faint ones.
+    scale = float(np.median(np.sqrt(anchor_variances[varies]) / np.sqrt(variances[varies])))
+    parts, directions = _principal_parts(*own, mean, total := float(variances.sum()))
+    rest = max(1 - parts.sum(), 0)
+    each = np.append(parts, rest / (len(mean) - len(parts)) if len(mean) > len(parts) else 0)
+    sharpness = 4 * each * (scale * total / epsilon)
+    factors = sharpness / (1 + np.hypot(1, sharpness))
+    floor = 1.0
+    if classes is not None:
+        signal = _class_signal(*classes, directions)
+        floor = factors**2 @ np.append(parts, rest) - factors @ signal / (signal.sum() or 1)
+    if floor <= factors[: len(mean)].min():
+        return None
+    kept = np.minimum(factors / floor, 1)
+    return Debiasing(mean, anchor_mean, directions, scale * floor * (1 - kept**2), kept)
+
+
+def _class_signal(source: Masses, labels: Integers, directions: Floats) -> Floats:
+    """Each direction's share of variance between the classes beyond chance, then the rest's sum."""
+    is_used = labels != UNLABELLED
+    rows, shares = source.rows[is_used], source.shares[is_used] / source.shares[is_used].sum()
+    members = shares[:, None] * (labels[is_used, None] == np.unique(labels[is_used]))
+    mean, variances = _moments(rows, shares)
+    sizes = members.sum(axis=0)
+    gaps = weighted_sums(rows, members / sizes)[:-1].T - mean
+    between = sizes @ (gaps @ directions.T) ** 2
+    along = shares @ affine(rows, directions.T, centre=mean) ** 2
+    between = np.append(between, np.sum(sizes @ gaps**2) - between.sum())
+    along = np.append(along, variances.sum() - along.sum())
+    # The added variance keeps rounding in an empty direction from passing for a signal.
+    ratios = between / (along + _TOLERANCE * along.sum() + np.finfo(float).tiny)
+    by_chance = (len(sizes) - 1) / len(np.unique(row_keys(rows)))
+    counts = np.append(np.ones(len(directions)), len(mean) - len(directions))
+    return counts * np.maximum(ratios - by_chance, 0)
+
+
+def _moments(rows: Matrix, shares: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and variance. That of a constant column is exactly 0."""
+    rows = rows.astype(np.float64, copy=False)
+    powers = rows, rows.power(2) if sp.issparse(rows) else rows**2
+    mean, squares = (weighted_sums(power, shares[:, None])[:-1, 0] for power in powers)
+    variances = squares - mean**2
+    return mean, np.where(variances > _TOLERANCE * squares, variances, 0)
+
+
+def _principal_parts(
+    rows: Matrix, shares: Floats, mean: Floats, total: float
+) -> tuple[Floats, Floats]:
+    """The leading directions' shares of the `total` variance, and those directions as rows."""
+
+    def product(vectors: Floats) -> Floats:
+        sums = hessian_product(rows, vectors.T, -(vectors @ mean), shares[:, None], None)[1].T
+        # With 1 added to each value, faint directions need not be found to their own precision.
+        return (sums[:, :-1] - sums[:, -1:] * mean) / total + vectors
+
+    values, directions = leading_eigenvectors(product, len(mean), _N_DIRECTIONS, _TOLERANCE, _BLOCK)
+    return np.maximum(values - 1, 0), np.ascontiguousarray(directions)
