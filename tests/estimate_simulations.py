@@ -5,6 +5,7 @@ The tests run a few. `python tests/estimate_simulations.py 200` prints the rates
 
 import sys
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -65,21 +66,60 @@ def trial(name, seed, n_rows=1000):
     estimator = ds.PerformanceEstimator(model, scoring=name).fit(*draw(rng, name, n_rows))
     for setting, (move, flipped, n_labels) in SETTINGS.items():
         X, y = draw(rng, name, n_rows, move, flipped)
-        found, truth = (
-            estimator.estimate(X, first_labels(y, n_labels)),
-            true_score(name, model, X, y),
-        )
-        holds = found.low <= truth <= found.high
-        yield name, setting, holds, found.high - found.low, found.value - truth
+        found = estimator.estimate(X, first_labels(y, n_labels))
+        yield name, setting, *outcome(found, true_score(name, model, X, y))
+
+
+def outcome(found, truth):
+    return found.low <= truth <= found.high, found.high - found.low, found.value - truth
 
 
 def rates(names, n_trials, n_rows=1000):
-    rows = [row for name in names for seed in range(n_trials) for row in trial(name, seed, n_rows)]
+    cases = product(names, range(n_trials))
+    return means([row for name, seed in cases for row in trial(name, seed, n_rows)])
+
+
+def means(rows):
     table = pd.DataFrame(rows, columns=["metric", "setting", "holds", "width", "bias"])
     return table.groupby(["setting", "metric"], sort=False).mean()
 
 
+# The numbers of reference sites, their moves, the spread of their rules, and whether the model was
+# trained on them or on as many others.
+SITES = {
+    "one rule": (6, 4, 0, True),
+    "own rules": (6, 4, 1, True),
+    "own rules, model from other sites": (6, 4, 1, False),
+    "own rules, three sites": (3, 4, 1, True),
+    "own rules, alike rows": (6, 0, 0.5, True),
+    "own rules, alike rows, three sites": (3, 0, 0.5, True),
+}
+
+
+def trial_of_sites(name, setting, seed, n_new=4):
+    """As `trial`, for new sites that are drawn as those of the reference were."""
+    rng, (count, move, spread, is_familiar) = np.random.default_rng(seed), SITES[setting]
+    site = np.repeat(np.arange(n_sites := 2 * count + n_new), 400)
+    X = rng.normal(size=(len(site), n_sites + 1)) + move * np.eye(n_sites + 1)[site + 1]
+    y = X[:, 0] + rng.normal(size=len(site)) / 2 + spread * rng.normal(size=n_sites)[site]
+    model, y = (Ridge(), y) if name in ("mae", "rmse") else (LogisticRegression(), y > 0)
+    is_even = np.arange(len(y)) % 2 == 0
+    train, known = is_even & (site // count == 1 - is_familiar), ~is_even & (site < count)
+    estimator = ds.PerformanceEstimator(model.fit(X[train], y[train]), scoring=name)
+    estimator.fit(X[known], y[known], domains=site[known])
+    for new in range(2 * count, n_sites):
+        T, t = X[site == new], y[site == new]
+        yield name, setting, *outcome(estimator.estimate(T), true_score(name, model, T, t))
+
+
+def rates_of_sites(names, settings, n_trials):
+    cases = product(names, settings, range(n_trials))
+    return means([row for case in cases for row in trial_of_sites(*case)])
+
+
 if __name__ == "__main__":
-    table = rates(sys.argv[2:] or METRICS, int(sys.argv[1]))
+    names, n_trials = sys.argv[2:] or METRICS, int(sys.argv[1])
+    usual = [name for name in ("accuracy", "rmse") if name in names]
+    table = pd.concat([rates(names, n_trials), rates_of_sites(usual, SITES, n_trials)])
     for column in table:
         print(f"\n{column}\n{table[column].unstack(sort=False).round(3).to_string()}")

@@ -27,7 +27,15 @@ from domainshift.monitoring import _expected_scores as scores
 from domainshift.monitoring._labelled_score import Labels, prediction_powered
 from domainshift.monitoring._rule_change import Mixture
 from domainshift.monitoring._second_opinions import Rows
-from estimate_simulations import METRICS, draw, first_labels, fitted_model, rates, true_score
+from estimate_simulations import (
+    METRICS,
+    draw,
+    first_labels,
+    fitted_model,
+    rates,
+    rates_of_sites,
+    true_score,
+)
 from stored import performance_cases, store
 
 CLASSES = "accuracy"
@@ -200,6 +208,18 @@ def test_domains_that_look_alike_but_follow_other_rules_widen_every_interval(rng
     assert (
         told.high > metrics.root_mean_squared_error(y[:600:3], model.predict(T[::3])) > untold.high
     )
+
+
+def test_a_model_from_other_sites_pays_for_a_new_site_once():
+    settings = ["own rules", "own rules, model from other sites"]
+    table = rates_of_sites([CLASSES], settings, 10)
+    # A new site costs about 20 points, and the mean of these errors is good to about 3.
+    assert table.bias.abs().max() < 0.07
+    assert table.holds.min() >= 0.8
+
+
+def test_intervals_hold_for_sites_that_differ_only_in_their_rules():
+    assert rates_of_sites([CLASSES], ["own rules, alike rows"], 12).holds.item() >= 0.85
 
 
 def test_a_regressors_noise_is_followed_where_it_grows(rng):

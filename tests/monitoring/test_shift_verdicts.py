@@ -238,3 +238,24 @@ def test_few_groups_make_a_cautious_class_mix():
         mix = ds.shift_report(X, T, y_source=y, groups=(ours, theirs)).class_mix
         moves.append(abs(mix["target"] - mix["source"]).max())
     assert np.mean(moves) < 0.08
+
+
+@pytest.mark.parametrize("model", [None, LogisticRegression()])
+@pytest.mark.parametrize("move", [0, 9])
+@pytest.mark.parametrize("kind", ["rows", "copies", "groups", "source"])
+def test_a_tiny_side_supports_no_class_mix_and_no_choice_of_method(rng, kind, move, model):
+    (X, y), (T, _) = (simulations.two_classes(rng, 200, 0.5, gap=2) for _ in range(2))
+    groups = (np.arange(200), np.arange(200) % 5) if kind == "groups" else None
+    T = {"rows": T[:5], "copies": T[[0] * 30]}.get(kind, T) + move
+    X, y = (X[:16], np.arange(16) % 2) if kind == "source" else (X, y)
+    report = ds.shift_report(X, T, y_source=y, model=model, groups=groups)
+    assert report.class_mix is None
+    assert "collect more" in report.advice
+    assert "fewer than 20 independent rows" in report.notes[0]
+    assert report.shifted or not move
+
+
+def test_discrete_rows_are_not_taken_for_a_tiny_sample(rng):
+    X, T = 1.0 * (rng.random((2, 300, 2)) < 0.5)
+    report = ds.shift_report(X, T, y_source=X[:, 0])
+    assert report.class_mix["target"][1] == pytest.approx(T[:, 0].mean(), abs=0.02)

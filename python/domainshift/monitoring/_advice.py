@@ -36,6 +36,8 @@ class Evidence(NamedTuple):
     is_text: bool
     # "classes", "numbers", or None without labels.
     task: str | None
+    # Whether a side has too few rows for the distance, or a quiet test, to mean anything.
+    is_tiny: bool
 
 
 def advise(evidence: Evidence) -> str:
@@ -49,6 +51,8 @@ def advise(evidence: Evidence) -> str:
         )
     if evidence.features.empty:
         return "No column could be compared, so pass features that vary from row to row."
+    if evidence.is_tiny:
+        return "So few rows can hide a shift, so collect more and report again."
     return "Keep your model as it is, and check again when more target rows have come in."
 
 
@@ -69,6 +73,8 @@ def _advise_on_shift(evidence: Evidence) -> str:
             f"Your model has not seen the target's values of {named(new.index)}, so check whether "
             "they are only written in another way. If they name subjects, pass groups=."
         )
+    if evidence.is_tiny:
+        return "Check how the rows were recorded, and collect more before you choose a method."
     if evidence.is_text:
         return f"Try {_AUTOMATIC[task]}MSDA or SCL on the counts, and compare them."
     remedy = f"try {_FOR_OVERLAP[task]}" if distance < _APART else _FOR_APART[task]

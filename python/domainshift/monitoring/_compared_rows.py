@@ -65,6 +65,15 @@ class ComparedRows:
         n_splits = math.comb(m + n, min(m, n, 20)) / (2 if m == n else 1)
         return (m, n) if min(m, n) < 2 or n_splits < 1 / level else None
 
+    def n_independent(self, orders: Sides) -> int:
+        """About how many independent rows the smaller side has.
+
+        Discrete rows coincide on both sides, so only the target's further repeats are copies.
+        """
+        n_rows = min(len(first_of_each(order, self.groups)) for order in orders)
+        source, target = (len(np.unique(self._keys[order[:n_rows]])) for order in orders)
+        return min(n_rows * target // source, n_rows)
+
     def without_copies(self) -> Integers | None:
         """Rows that are no copies of each other, or None if that is all of them."""
         return independent_rows(self._keys, self.sides)

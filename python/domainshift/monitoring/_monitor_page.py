@@ -16,11 +16,10 @@ from domainshift.monitoring._score_words import (
     metric_meaning,
     metric_title,
     score_sentence,
-    score_text,
 )
 from domainshift.monitoring._timeline import STATES, batch_name, state_of, timeline
 from domainshift.monitoring.batch_report import BatchReport
-from domainshift.monitoring.performance_result import PerformanceEstimate
+from domainshift.monitoring.performance_result import PerformanceEstimate, score_text
 
 _MOST_BATCHES, _MOST_LISTED = 60, 10
 

@@ -8,11 +8,9 @@ from domainshift.monitoring._html import Markup, column_list, counted, tag
 from domainshift.monitoring._score_words import (
     metric_meaning,
     metric_title,
-    range_text,
     score_sentence,
-    score_text,
 )
-from domainshift.monitoring.performance_result import PerformanceEstimate
+from domainshift.monitoring.performance_result import PerformanceEstimate, range_text, score_text
 
 if TYPE_CHECKING:
     from domainshift.monitoring.report_result import ShiftReport

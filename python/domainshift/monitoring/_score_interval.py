@@ -16,6 +16,8 @@ from domainshift.monitoring._unlabelled_score import MOST_COMPARED, Guess, Refer
 from domainshift.monitoring.performance_result import PerformanceEstimate
 
 NO_LABELS = Labels(np.empty(0, np.int64), np.empty(0, np.int64))
+# Two domains give only one comparison, seen from both of its ends.
+_FEWEST_TO_REFUTE = 3
 
 
 def estimate_score(
@@ -111,7 +113,9 @@ def _posterior(
     noise = metric.noise(reference["worth"]) + metric.noise(guess.worth)
     # The shift is measured on a sample, and one that is too small to show there can cost this much.
     noise = max(noise, metric.noise(MOST_COMPARED))
-    centre = around = rule_change(prior, trials, guess.shift).plus(start, noise)
+    # Where the opinions differ, either may be the right one.
+    doubt = np.nan_to_num(guess.own_change - guess.change) ** 2 / 4
+    centre = around = rule_change(prior, trials, guess.shift).plus(start, noise + doubt)
     if not metric.power:  # a rate of 0 or 1 is less sure than its place on this scale suggests
         around = centre.plus(metric.stabilised(metric.restored(start), 0.25 / noise) - start, 0)
     if measured is not None:
@@ -122,7 +126,7 @@ def _posterior(
         # Labels settle the score of their own rows, but not that of others like them.
         around = around.plus(0, noise * labelled**2)
     high = around.quantile(share)
-    if measured is None and guess.shift > 0 and not len(trials):
+    if measured is None and guess.shift > 0 and len(trials) < _FEWEST_TO_REFUTE:
         # Nothing has shown that the rule changes, or that the model's own opinion is wrong.
         high = max(high, known + guess.own_change + ndtri(share) * np.sqrt(noise))
     return centre.quantile(0.5), around.quantile(1 - share), high

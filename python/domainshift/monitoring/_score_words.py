@@ -3,8 +3,12 @@
 import math
 
 from domainshift.monitoring._expected_scores import METRICS
-from domainshift.monitoring._moved_features import shown
-from domainshift.monitoring.performance_result import PerformanceEstimate, remarks
+from domainshift.monitoring.performance_result import (
+    PerformanceEstimate,
+    range_text,
+    remarks,
+    score_text,
+)
 
 _MEANINGS = {
     "accuracy": "the share of predictions that are right",
@@ -25,19 +29,6 @@ def metric_meaning(estimate: PerformanceEstimate) -> str:
 
 def metric_title(estimate: PerformanceEstimate) -> str:
     return METRICS[estimate.metric].title
-
-
-def score_text(value: float, estimate: PerformanceEstimate) -> str:
-    """A value of the estimate's metric, in the form in which that is usually quoted."""
-    if math.isnan(value):
-        return "undefined"
-    if not estimate.greater_is_better:
-        return shown(value, "number")
-    return f"{value:.3f}" if estimate.metric in ("roc_auc", "f1") else f"{value:.1%}"
-
-
-def range_text(estimate: PerformanceEstimate) -> str:
-    return f"{score_text(estimate.low, estimate)} to {score_text(estimate.high, estimate)}"
 
 
 def score_sentence(estimate: PerformanceEstimate) -> str:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from domainshift.monitoring._html import Markup, column_name, key, short_name, tag
-from domainshift.monitoring._score_words import harm_limit, metric_title, range_text, score_text
+from domainshift.monitoring._score_words import harm_limit, metric_title
 from domainshift.monitoring.batch_report import BatchReport
+from domainshift.monitoring.performance_result import range_text, score_text
 
 STATES = {"steady": "No alarm", "moved": "Data moved", "harmful": "Harmful"}
 _HEIGHT, _STRIP, _MOST_STRIPS = 150, 14, 8

@@ -107,7 +107,7 @@ class PerformanceEstimator(DomainEstimator):
 
     @all_or_nothing
     def fit(self, X_reference: Data, y: Column, *, domains: Column = None) -> Self:
-        """Calibrate the model, fit second opinions, and rehearse on held-out domains.
+        """Calibrate the model, fit second opinions, and try them on held-out domains.
 
         Parameters
         ----------
@@ -248,8 +248,8 @@ def estimate_performance(
         Rows with the same columns.
     domains : array-like of shape (n,), default=None
         The sites or periods of the reference rows. With two or more, up to three clones of the
-        model are fitted, or stand-ins if it cannot be cloned. Leave them out if the model was
-        trained on none of these domains.
+        model are fitted, or stand-ins if it cannot be cloned. The model may have been trained on
+        all, some or none of these domains.
     y_target : array-like of shape (m,), default=None
         Labels for some target rows that were chosen at random, and None or NaN for the others.
     scoring : str, default=None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from domainshift._inputs.types import Name
 from domainshift._stored.state import VersionedState
 from domainshift.monitoring._expected_scores import METRICS
+from domainshift.monitoring._moved_features import shown
 
 _LINE = 88
 # From this shift on, most rows have only their own domain's rows near them.
@@ -37,7 +38,7 @@ class PerformanceEstimate(VersionedState):
     n_rows, n_labels : int
         The numbers of target rows, and of those that had a label.
     n_held_out : int
-        The number of source domains on which the estimate was rehearsed.
+        The number of source domains on which the estimate was tried.
     labels_to_halve : int
         About how many more target rows, labelled at random, would halve the interval. It is at
         most the number that have no label.
@@ -79,6 +80,19 @@ class PerformanceEstimate(VersionedState):
         return textwrap.fill(in_words(self), _LINE)
 
 
+def score_text(value: float, estimate: PerformanceEstimate) -> str:
+    """A value of the estimate's metric, in the form in which that is usually quoted."""
+    if math.isnan(value):
+        return "undefined"
+    if not estimate.greater_is_better:
+        return shown(value, "number")
+    return f"{value:.3f}" if estimate.metric in ("roc_auc", "f1") else f"{value:.1%}"
+
+
+def range_text(estimate: PerformanceEstimate) -> str:
+    return f"{score_text(estimate.low, estimate)} to {score_text(estimate.high, estimate)}"
+
+
 def remarks(estimate: PerformanceEstimate) -> list[str]:
     """The sentences without which the value could be misread."""
     positive = estimate.positive_class
@@ -90,13 +104,12 @@ def in_words(estimate: PerformanceEstimate) -> str:
     """The estimate as a few sentences on one line."""
     if math.isnan(estimate.value):
         return estimate.reason
-    style = ".1%" if estimate.greater_is_better else ".4g"
-    style = ".3f" if estimate.metric in ("roc_auc", "f1") else style
     kind = "Measured" if estimate.n_labels == estimate.n_rows else "Estimated"
+    value, reference = (score_text(v, estimate) for v in (estimate.value, estimate.reference))
     sentences = [
-        f"{kind} {METRICS[estimate.metric].title} on the target: {estimate.value:{style}} "
-        f"({100 * estimate.confidence:.10g}% interval {estimate.low:{style}} to "
-        f"{estimate.high:{style}}), against {estimate.reference:{style}} on the reference.",
+        f"{kind} {METRICS[estimate.metric].title} on the target: {value} "
+        f"({100 * estimate.confidence:.10g}% interval {range_text(estimate)}), against {reference} "
+        "on the reference.",
         *remarks(estimate),
     ]
     if estimate.shift >= _HARDLY_OVERLAP and not estimate.n_labels:

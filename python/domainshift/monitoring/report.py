@@ -69,7 +69,8 @@ def shift_report(
         Frames may hold missing values, categories, dates and text. Identifiers and dates that do
         not overlap cannot be tested, and the verdict names them. Copies of a row count once.
     y_source : array-like of shape (n,), default=None
-        Classes add the target's class mix. Classes or numbers make the advice fit the task.
+        Classes add the target's class mix, if each side has 20 independent rows. Classes or
+        numbers make the advice fit the task.
     model : scikit-learn estimator, default=None
         With `y_source`, it adds an estimate of its score on the target, and a classifier also a
         bound on its error. Clones are fitted in five folds on the rows as they were given, so it
@@ -78,8 +79,8 @@ def shift_report(
     scoring : str, default=None
         The metric to estimate, as in `estimate_performance`. By default accuracy, or RMSE.
     domains : array-like of shape (n,), default=None
-        The domains of the source rows, for a model that takes them, and to rehearse the class mix
-        and the estimate on.
+        The domains of the source rows, for a model that takes them, and to hold out in turn,
+        which shows how wrong the class mix and the estimate tend to be.
     groups : name of a column, or pair of arrays of shapes (n,) and (m,), default=None
         Rows that belong together, such as the visits of one patient, in the source and in the
         target. Each group then counts once. By default a column named like `patient_id` or
@@ -144,13 +145,22 @@ def shift_report(
             f"Subsampled to {len(sampled[0]):,} + {len(sampled[1]):,} rows, except for the tests "
             "of single features; raise max_rows to use more."
         )
+    if is_tiny := rows.n_independent(orders) < FEWEST_ROWS:
+        notes.append(
+            f"A side has fewer than {FEWEST_ROWS} independent rows: too few to estimate a class "
+            "mix, to rely on the distance, or to find any but a large shift."
+        )
     of_model: dict[str, Any] = {}
     is_label_shift = False
-    if classes is not None:
+    if classes is not None and not (is_tiny and model is None):
         part = _ClassifierReport(given, rows, classes, metric, test, delta, assume_held_out, rng)
         of_model, is_label_shift = part.run(model, orders, max_rows)
-        if is_shifted and not is_label_shift:
-            notes.append("More than the class mix changed, so its estimate may be far off.")
+        if is_tiny:
+            of_model["class_mix"], is_label_shift = None, False
+        elif is_shifted and not is_label_shift:
+            notes.append(
+                "More than the class mix may have changed, so its estimate may be far off."
+            )
     elif model is not None:
         try:
             of_model = _of_regressor(given, rows, model, metric, orders, max_rows, assume_held_out)
@@ -166,7 +176,7 @@ def shift_report(
         notes.append(f"An estimate of the score needs {FEWEST_ROWS} labels and a usable column.")
     untested = untested_among(rows.left_out)
     evidence = Evidence(
-        features, untested, is_shifted, distance, is_label_shift, rows.is_text, task
+        features, untested, is_shifted, distance, is_label_shift, rows.is_text, task, is_tiny
     )
     return ShiftReport(
         shifted=is_shifted,

@@ -83,6 +83,7 @@ class ShiftReport:
         The classifier's out-of-fold error rate.
     class_mix : DataFrame or None
         For each class, its share of the `source` and its estimated share of the `target`.
+        None if a side has too few rows for that.
     bound : Bound or None
         The disagreement bound on the classifier's target error.
 
