@@ -20,7 +20,7 @@ from domainshift.alignment.columns import ColumnAligner
 from domainshift.auto._diagnosis import estimate_class_mix
 from domainshift.auto._members import member_outputs
 from domainshift.auto._policy import Belief, Readings
-from domainshift.auto._problem import Problem
+from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.blend import blend_of_fitted
 from domainshift.learners.scaler import TableScaler
 from domainshift.pipeline import DomainPipeline, make_pipeline
@@ -113,6 +113,7 @@ def _columns_to_align(problem: Problem) -> Mask | None:
     return np.array([c.dtype.kind == "f" and (c.dropna() % 1).any() for _, c in numbers.items()])
 
 
+@once_per_problem
 def _fit_aligner(problem: Problem, belief: Belief) -> ColumnAligner:
     drawn = problem.unweighted.rows
     return ColumnAligner(
@@ -148,13 +149,12 @@ def _self_train(problem: Problem, belief: Belief) -> Any:
         steps.append(TableScaler(categorical=problem.is_category).fit(rows.X))
         rows = rows._replace(X=steps[0].transform(rows.X))
     # Offsets mislead the models' own estimate of the mix, and roots suit only counts and pixels.
+    scaling, mix = "standard" if steps else "auto", None
     if belief.alignable > 0.5 and _can_align(problem):
-        mix = _fit_aligner(problem, belief).class_mix_
-        models, weights = fit_both(rows, problem.target, "standard", mix)
-    else:
-        models, weights = fit_both(rows, problem.target, "standard" if steps else "auto", None)
+        scaling, mix = "standard", _fit_aligner(problem, belief).class_mix_
+    models, weights, variety = fit_both(rows, problem.target, scaling, mix)
     trained = _chain(problem, *steps, blend_of_fitted(models, problem.classes, weights=weights))
-    if (variety := models[0]._variety) > 0.5:
+    if variety > 0.5:
         return trained
     # A target of nearly one class has little to teach, and self-training would split it.
     both = [trained, _correct_class_mix(problem, belief)]

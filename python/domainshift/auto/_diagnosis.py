@@ -1,6 +1,7 @@
 """What the rows alone say about a shift. The policy decides what to make of it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +18,7 @@ from domainshift._features.robust_columns import (
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift._models.class_mix import class_mix_by_em, class_shares, non_negative_fit
-from domainshift.auto._problem import Problem
+from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.landmark_ridge import LandmarkRidgeClassifier
 from domainshift.learners.scaler import TableScaler
 from domainshift.primitives.moments import group_means, means_and_variances
@@ -70,16 +71,21 @@ class _Sample:
     columns: Integers
     scaler: TableScaler
 
-    @classmethod
-    def of(cls, problem: Problem) -> "_Sample":
-        problem = problem.unweighted
-        source = np.flatnonzero(~problem.in_target)[:_MOST_ROWS]
-        X = problem.features[np.append(source, np.flatnonzero(problem.in_target)[:_MOST_ROWS])]
-        columns = _columns_to_test(X)
-        X = to_dense(X[:, columns]).astype(np.float64)
-        scaler = TableScaler(categorical=problem.is_category[columns]).fit(X)
-        y = np.zeros(len(source), int) if problem.classes is None else problem.y[source]
-        return cls(X[: len(source)], X[len(source) :], y, columns, scaler)
+    @cached_property
+    def scaled(self) -> tuple[Floats, Floats]:
+        return self.scaler.transform(self.source), self.scaler.transform(self.target)
+
+
+@once_per_problem
+def _sample_of(problem: Problem) -> _Sample:
+    problem = problem.unweighted
+    source = np.flatnonzero(~problem.in_target)[:_MOST_ROWS]
+    X = problem.features[np.append(source, np.flatnonzero(problem.in_target)[:_MOST_ROWS])]
+    columns = _columns_to_test(X)
+    X = to_dense(X[:, columns]).astype(np.float64)
+    scaler = TableScaler(categorical=problem.is_category[columns]).fit(X)
+    y = np.zeros(len(source), int) if problem.classes is None else problem.y[source]
+    return _Sample(X[: len(source)], X[len(source) :], y, columns, scaler)
 
 
 def _columns_to_test(X: Matrix) -> Integers:
@@ -91,8 +97,8 @@ def _columns_to_test(X: Matrix) -> Integers:
 def diagnose(problem: Problem) -> Diagnosis:
     if not problem.in_target.any():
         return Diagnosis()
-    sample = _Sample.of(problem)
-    source, target = map(sample.scaler.transform, (sample.source, sample.target))
+    sample = _sample_of(problem)
+    source, target = sample.scaled
     y = np.unique(sample.y, return_inverse=True)[1]
     # A score's size follows the column's spread, and depends on the class mix as its mean does.
     n_numbers, origins = len(sample.scaler.mean_), sample.scaler.origins_
@@ -121,7 +127,7 @@ def diagnose(problem: Problem) -> Diagnosis:
         float(share_moved * n_free * np.mean(is_quantity[origins])),
         float(is_continuous.sum() / max(is_varied.sum(), 1)),
         *_least_own_changes(sample.source[:, is_amount], sample.target[:, is_amount], y),
-        None if problem.classes is None else _class_mix(source, target, sample.y, problem),
+        None if problem.classes is None else estimate_class_mix(problem),
     )
 
 
@@ -137,13 +143,10 @@ def _independent_count(X: Floats, y: Integers) -> float:
     return float(np.clip(own.mean() ** 2 / (across + _TINY), 1, X.shape[1]))
 
 
+@once_per_problem
 def estimate_class_mix(problem: Problem) -> ClassMix:
-    sample = _Sample.of(problem)
-    source, target = map(sample.scaler.transform, (sample.source, sample.target))
-    return _class_mix(source, target, sample.y, problem)
-
-
-def _class_mix(source: Floats, target: Floats, y: Integers, problem: Problem) -> ClassMix:
+    sample = _sample_of(problem)
+    (source, target), y = sample.scaled, sample.y
     n_classes = 0 if problem.classes is None else len(problem.classes)
     present, prior = np.unique(y), class_shares(y, n_classes)
     if len(present) < 2:

@@ -1,9 +1,9 @@
 """The rows of one fit or trial, and the kind of model that is to be adapted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from domainshift._inputs.types import Array, Floats, Integers, Mask, Matrix, Nam
 from domainshift._models.fitting import fit_clone
 from domainshift._models.repeats import count_copies
 from domainshift._steps.roles import step_role
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Problem:
     # Whether trials give the outputs of each plain regressor, and not of their average.
     shows_members: bool = False
     is_trial: bool = False
+    results: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def in_target(self) -> Mask:
@@ -87,3 +90,15 @@ class Problem:
             copies[first] = np.maximum(copies[first], 1)
         part = self.take(np.repeat(np.arange(len(copies)), copies))
         return replace(part, rows=part.rows._replace(weights=None))
+
+
+def once_per_problem(function: _Function) -> _Function:
+    """Keep what a function of a problem returns with that problem, since candidates share fits."""
+
+    @wraps(function)
+    def remembering(problem: Problem, *arguments: Any) -> Any:
+        if (key := (function, arguments)) not in problem.results:
+            problem.results[key] = function(problem, *arguments)
+        return problem.results[key]
+
+    return cast(_Function, remembering)

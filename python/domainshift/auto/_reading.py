@@ -4,9 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import is_classifier, is_regressor
-from sklearn.pipeline import make_pipeline
 
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.labels import UNLABELLED, check_classes, check_responses
@@ -21,10 +19,9 @@ from domainshift._models.folds import shuffled_order
 from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
 from domainshift._steps.roles import step_role
 from domainshift.auto._problem import Problem
-from domainshift.learners._own_model import takes_rows_as_they_are
+from domainshift.learners._own_model import for_encoded_rows, takes_rows_as_they_are
 from domainshift.learners._recipe import plain_blend
 from domainshift.learners.encoder import TableEncoder
-from domainshift.learners.scaler import TableScaler
 from domainshift.self_training._sample import by_class
 
 # Boosting makes several float64 copies, so beyond this many it gets a quarter of the labelled rows.
@@ -60,8 +57,8 @@ def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
             )
         if takes_rows_as_they_are(model, given):
             rows = given
-        elif not sp.issparse(features):
-            model = make_pipeline(TableScaler(categorical=encoder.is_category_), model)
+        else:
+            model = for_encoded_rows(model, features, encoder.is_category_)
         make_model = partial(_own, model)
     kinds = encoder.is_category_, encoder.is_quantity_
     target = owner.target_domain

@@ -3,9 +3,7 @@
 from typing import Any, cast
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import is_classifier
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,11 +16,10 @@ from domainshift._inputs.types import Array, Column, Data, Floats
 from domainshift._models.folds import shuffled_order
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.learners._base import Learner
-from domainshift.learners._own_model import takes_rows_as_they_are
+from domainshift.learners._own_model import for_encoded_rows, takes_rows_as_they_are
 from domainshift.learners._recipe import plain_blend, threaded_forests
 from domainshift.learners.blend import BlendClassifier, BlendRegressor
 from domainshift.learners.encoder import TableEncoder
-from domainshift.learners.scaler import TableScaler
 
 
 class _Plain(Learner):
@@ -46,8 +43,8 @@ class _Plain(Learner):
             rows = Stack(X, np.ma.asarray(labels), check_domains(None, len(y)))
             if takes_rows_as_they_are(model, rows):
                 self.encoder_ = None
-            elif not sp.issparse(X := encoder.transform(X)):
-                model = make_pipeline(TableScaler(categorical=encoder.is_category_), model)
+            else:
+                model = for_encoded_rows(model, X := encoder.transform(X), encoder.is_category_)
             self.blend_ = kind([model]).fit(X, labels, weights)
             return
         order = shuffled_order(X := encoder.transform(X), np.random.default_rng(0), y)

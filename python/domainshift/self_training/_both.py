@@ -9,8 +9,11 @@ from domainshift.self_training.ridge import SelfTrainedRidgeClassifier
 
 def fit_both(
     rows: Stack, target: Name, scaling: str, mix: Floats | None
-) -> tuple[list[SelfTrainer], list[float]]:
-    """Return the two, and the weight that each deserves. Without `mix`, they estimate it."""
+) -> tuple[list[SelfTrainer], list[float], float]:
+    """Return the two, the weight that each deserves, and the target's `class_variety`.
+
+    Without `mix`, they estimate it.
+    """
     clusters = PseudoLabelClassifier(scaling=scaling, target_domain=target)
     ridge = SelfTrainedRidgeClassifier(scaling=scaling, target_domain=target)
     sample, views, check = clusters._fit_views(clusters.n_components, *rows[:3], mix=mix)
@@ -21,6 +24,5 @@ def fit_both(
     # The share is one of uncalibrated scores, whose say a calibrating factor would multiply.
     of_clusters = check.cluster_share / check.cluster_sharpness
     of_ridge = (1 - check.cluster_share) / check.ridge_sharpness
-    return [clusters, ridge], [
-        weight / (of_clusters + of_ridge) for weight in (of_clusters, of_ridge)
-    ]
+    weights = [weight / (of_clusters + of_ridge) for weight in (of_clusters, of_ridge)]
+    return [clusters, ridge], weights, clusters._variety
