@@ -17,5 +17,6 @@ def cases():
     responses = np.where(domains == "target", np.nan, y + X[:, 0])
     kernel = ds.learners.LandmarkRidgeRegressor(8)
     yield ds.AutoAdaptRegressor(kernel, assume="measurement"), "own-model", (X, responses, domains)
+    yield ds.AutoAdaptRegressor(), "trees", (X, responses, domains)
     gaps = np.where(X > 2.5, np.nan, X)
     yield ds.AutoAdaptRegressor(kernel), "encoded", (gaps, responses, domains)
