@@ -383,4 +383,20 @@ def test_one_target_is_named_as_the_scope_of_its_interval():
     options = {"domains": DOMAINS, "targets": "target", "baseline": LogisticRegression()}
     result = ds.compare({"near": KNeighborsClassifier(1)}, X, Y, **options)
     n_rows = np.sum(DOMAINS == "target")
-    assert f"Rows scored: 'target' ({n_rows}). Intervals are for that domain alone." in repr(result)
+    assert f"Rows scored: 'target' ({n_rows}).\nIntervals are for that domain alone." in repr(
+        result
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [
+        ({}, ["mean", "std", "worst", "worst_domain"]),
+        ({"targets": "a"}, ["mean"]),
+        ({"targets": "a", "protocol": 8}, ["mean", "unfavourable"]),
+    ],
+)
+def test_columns_that_would_repeat_another_are_not_printed(options, columns):
+    printed = str(ds.compare(LINEAR, X, Y, domains=DOMAINS, **options))
+    assert printed.split("\n")[0].split() == ["accuracy", *columns, "gain", "gain_low", "gain_high"]
+    assert ("Unfavourable: " in printed) == ("unfavourable" in columns)

@@ -199,6 +199,10 @@ class Comparison:
             margin = margin_over_rows(gains, jackknifed, share, confidence)
         return by_domain.mean(), margin
 
+    @property
+    def _has_repeats(self) -> bool:
+        return bool(self.scores["repeat"].nunique() > 1)
+
     def _mean_rmse(self, metric: str) -> pd.Series | None:
         """Each model's mean RMSE over domains, if this metric is R²."""
         if self.rmse is None or self.rmse["metric"].iloc[0] != metric:
@@ -230,7 +234,11 @@ class Comparison:
         )
         digits = decimals(summary["mean"])
         table = summary.drop(columns=["baseline", "n_domains", "verdict"])
-        for column in table.columns.drop("worst_domain"):
+        if tasks(self.scores).nunique() == 1:
+            table = table.drop(columns=["std", "worst", "worst_domain"])
+        if not self._has_repeats:
+            table = table.drop(columns="unfavourable")
+        for column in table.columns.drop("worst_domain", errors="ignore"):
             table[column] = _as_text(table[column], digits)
         if (rmse := self._mean_rmse(metric)) is not None:
             table.insert(1, "RMSE", _as_text(rmse, decimals(rmse)))
@@ -260,7 +268,9 @@ class Comparison:
             return []
         sizes = [f"{name!r} ({count:,})" for name, count in self.n_scored.items()]
         scope = "the mean over such domains" if len(sizes) > 1 else "that domain alone"
-        lines = [f"Rows scored: {abridged(sizes, _MOST_SHOWN)}. Intervals are for {scope}."]
+        lines = [f"Rows scored: {abridged(sizes, _MOST_SHOWN)}.", f"Intervals are for {scope}."]
+        if self._has_repeats:
+            lines.append("Unfavourable: the score that four repeats in five reach in every domain.")
         if self.order:
             lines.append(f"Each was predicted from earlier domains, starting at {self.order[0]!r}.")
         if self.negated:
