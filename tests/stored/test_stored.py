@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn.base import clone
 
 import domainshift as ds
@@ -24,8 +25,10 @@ def name_of(path):
 def load(path):
     if path.name.startswith(("DANNClassifier", "SDA")):
         pytest.importorskip("torch")
-    data = path.read_bytes()
-    return pickle.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    if b"sklearn.ensemble" in data and sklearn.__version__.encode() not in data:
+        pytest.skip("scikit-learn's trees open only with the version that saved them")
+    return pickle.loads(data)
 
 
 def assert_same_answers(model, rows, expected):
