@@ -32,6 +32,21 @@ def test_the_top_quarter_by_any_column(load):
     assert np.mean(gains) > -0.01
 
 
+@pytest.mark.parametrize("n_columns", [2, 4, 8])
+def test_an_offset_far_beyond_a_class_is_not_taken_for_more_of_that_class(rng, n_columns):
+    X = rng.normal(size=(600, n_columns))
+    y = X.sum(axis=1) > 0
+    model = ds.AutoAdaptClassifier(validate=False).fit(X[:400], y[:400], X_target=X[400:] + 10)
+    assert model.score(X[400:] + 10, y[400:]) > 0.9
+
+
+def test_a_population_beyond_a_class_is_not_aligned(rng):
+    X = rng.normal(size=(6000, 4))
+    y, severe = X.sum(axis=1) > 0, np.argsort(X.sum(axis=1))[-200:]
+    model = ds.AutoAdaptClassifier(validate=False).fit(X[:400], y[:400], X_target=X[severe])
+    assert model.score(X[severe], y[severe]) > 0.97
+
+
 def test_a_population_that_looks_like_a_class_mix(rng):
     X = rng.normal(size=(2, 3000, 5))
     X[1, :, :2] += 0.35

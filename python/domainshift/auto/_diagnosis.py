@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import orth
 from scipy.special import chdtrc, ndtr
 
 from domainshift._compute import algebra
@@ -164,6 +163,18 @@ def estimate_class_mix(problem: Problem) -> ClassMix:
     return ClassMix(prior, expected @ spread, likeliest @ spread, pvalue, model.held_out_r2_)
 
 
+def _closest_mix(class_means: Floats, mean: Floats, prior: Floats) -> Floats:
+    """Return the shares of the classes whose mean is closest to `mean`."""
+    span, gap = class_means - prior @ class_means, mean - prior @ class_means
+    change = np.linalg.lstsq(span.T, gap, rcond=1e-4)[0]
+    mix = prior * (1 - change.sum()) + change
+    if mix.min() < 0:
+        # The shares must not be negative, and the heavy last row makes them sum to one.
+        system = np.vstack([span.T, np.full(len(prior), 1e3)])
+        mix = non_negative_fit(system, np.append(gap, 1e3))
+    return mix / mix.sum()
+
+
 def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> tuple[Floats, Floats]:
     """Return by how many standard errors each target mean misses the closest mix of the classes.
 
@@ -175,14 +186,8 @@ def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> tuple[Fl
     prior, both = counts / len(y), np.vstack([source, target])
     within = prior @ variances
     weights = 1 / np.sqrt(within + 0.01 * both.var(axis=0) + _TINY)
-    span, gap = (means - prior @ means) * weights, (mean - prior @ means) * weights
-    change = np.linalg.lstsq(span.T, gap, rcond=1e-4)[0]
-    mix = prior * (1 - change.sum()) + change
-    if mix.min() < 0:
-        # The shares must not be negative, and the heavy last row makes them sum to one.
-        system = np.vstack([span.T, np.full(len(counts), 1e3)])
-        mix = non_negative_fit(system, np.append(gap, 1e3))
-    gaps = np.abs(mean - mix @ means / mix.sum())
+    mix = _closest_mix(means * weights, mean * weights, prior)
+    gaps = np.abs(mean - mix @ means)
     # A few rows' own spread says little, so that of all rows is the least that is assumed.
     noise = np.maximum(variance, both.var(axis=0)) / len(target)
     noise += (mix**2 / counts) @ np.maximum(variances, within)
@@ -234,9 +239,10 @@ def _own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, fl
     deviations = source[1::2].std(axis=0) + _TINY
     offsets, ratios = target.mean(axis=0) / deviations, target.var(axis=0) / deviations**2
     classes = group_means(source, y, int(y.max()) + 1) / deviations
-    basis = orth((classes - classes.mean(axis=0)).T, 1e-3)
-    n_free = n_columns - basis.shape[1]
-    sizes = np.abs(offsets - basis @ (basis.T @ offsets)) / np.sqrt((1 + ratios) / 2)
+    # Another mix explains a move towards a class, but none beyond it.
+    mix = _closest_mix(classes, offsets, np.bincount(y) / len(y))
+    n_free = n_columns - (np.count_nonzero(mix) - 1)
+    sizes = np.abs(offsets - mix @ classes) / np.sqrt((1 + ratios) / 2)
     typical = np.quantile(sizes, 0.5, method="lower") / _MEDIAN_SIZE
     noise = np.median(ratios) / len(target) + 1 / len(y)
     squared = n_columns * (typical**2 * n_columns / max(n_free, 1) - noise)
