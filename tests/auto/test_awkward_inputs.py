@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import domainshift as ds
 
@@ -153,3 +153,43 @@ def test_the_baseline_of_a_bare_model_reads_text_too(rng):
     X = X.assign(shop=np.where(y, "odd", "even"))
     result = ds.compare(models, X, y, domains=np.repeat(["a", "b"], 100), protocol="unlabelled")
     assert result.table().to_numpy().min() == 1
+
+
+def patients(rng, n_rows):
+    age, sex = rng.integers(20, 80, n_rows), rng.choice(["f", "m"], n_rows)
+    X = pd.DataFrame({"age": age, "sex": sex, "bmi": rng.normal(27, 4, n_rows)})
+    X[["pulse", "pressure", "sugar"]] = rng.normal(90, 10, (n_rows, 3))
+    return X, age + 20 * (sex == "m") + rng.normal(0, 3, n_rows) > 70
+
+
+def own_pipeline():
+    steps = (StandardScaler(), ["age", "bmi"]), (OneHotEncoder(), ["sex"])
+    return make_pipeline(make_column_transformer(*steps), LogisticRegression())
+
+
+@pytest.mark.parametrize("own", [None, own_pipeline()], ids=["ours", "own"])
+def test_one_column_in_another_unit_is_converted_and_no_other(rng, own):
+    (X, y), (new, truth) = patients(rng, 400), patients(rng, 400)
+    new = new.assign(age=12 * new.age, bmi=new.bmi + 3)
+    model = ds.AutoAdaptClassifier(own).fit(X, y, X_target=new)
+    assert model.score(new, truth) > 0.9
+    assert model.estimators_["aligned columns"][0].columns_.tolist() == [0]
+    assert "another unit" in " ".join(model.explanation_.split())
+
+
+def test_larger_things_are_not_taken_for_another_unit(rng):
+    size = np.exp(rng.normal(np.repeat([0, 1.2], 300), 0.3))
+    X = size[:, None] * rng.lognormal(0, 0.1, (600, 4))
+    model = ds.AutoAdaptRegressor(LinearRegression()).fit(X[:300], size[:300], X_target=X[300:])
+    assert model.score(X[300:], size[300:]) > 0.9
+
+
+def test_codes_for_gaps_and_capitals_give_the_result_of_clean_rows(rng):
+    (X, y), (new, _) = patients(rng, 200), patients(rng, 200)
+    new["age"] = new.age.where(rng.random(200) < 0.8)
+    saved = new.fillna(-999).assign(sex=new.sex.str.upper())
+    clean, coded = (ds.AutoAdaptClassifier().fit(X, y, X_target=rows) for rows in (new, saved))
+    np.testing.assert_allclose(coded.predict_proba(saved), clean.predict_proba(new))
+    assert "read as gaps: -999 in 'age'" in coded.explanation_
+    with pytest.raises(ValueError, match="'age' holds -999 in the target alone"):
+        ds.AutoAdaptClassifier(own_pipeline()).fit(X, y, X_target=saved)

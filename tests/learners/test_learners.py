@@ -175,3 +175,33 @@ def test_a_column_that_is_empty_in_the_training_rows(rng):
     X = rng.normal(size=(200, 3))
     y, gaps = X[:, 0] > 0, np.where([False, True, False], np.nan, X)
     assert learners.PlainClassifier().fit(gaps, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("end", "count", "is_gap"),
+    [(-999, 3, True), (9999, 9, True), (99, 9, False), (999, 1, False), (-998, 9, False)],
+)
+@pytest.mark.parametrize("store", [np.asarray, lambda X: pd.DataFrame(X, columns=["age"])])
+def test_far_repeated_nines_are_gaps(rng, end, count, is_gap, store):
+    ages = np.append(rng.integers(20, 80, 100), [end] * count)[:, None]
+    encoded = learners.TableEncoder().fit_transform(store(ages))
+    np.testing.assert_array_equal(encoded, np.where(is_gap & (ages == end), np.nan, ages))
+
+
+def test_case_matters_where_both_spellings_are_in_use():
+    X = pd.DataFrame({"gene": ["AA", "Aa", "aa"] * 10})
+    assert len(np.unique(learners.TableEncoder().fit_transform(X))) == 3
+
+
+@pytest.mark.parametrize("decides", ["prose", "dose"])
+def test_prose_keeps_its_words_beside_columns_that_say_little(rng, decides):
+    y = rng.integers(0, 2, 400)
+    words = rng.integers(0, 600, (400, 30))
+    words[:, :5] = 600 + (y[:, None] if decides == "prose" else 0)
+    X = pd.DataFrame({"note": [" ".join(f"w{k}" for k in row) for row in words]})
+    X["dose"] = rng.normal(5 * y * (decides == "dose"))
+    X["ward"], X.loc[:9, "dose"] = rng.choice(["a", "b"], 400), np.nan
+    X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 300, 400), "D")
+    model = learners.PlainClassifier().fit(X[:300], y[:300])
+    assert sp.issparse(model.encoder_.transform(X)) == (decides == "prose")
+    assert model.score(X[300:], y[300:]) > 0.95

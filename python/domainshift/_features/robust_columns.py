@@ -7,6 +7,7 @@ from domainshift._inputs.types import Floats, Mask
 # With no more distinct values than this, a column is a grade or a code.
 _FEW_VALUES = 10
 _TAIL = 0.01
+_NINES, _FEWEST_GAPS = 10.0 ** np.arange(2, 10) - 1, 3
 
 
 def pull_in_strays(X: Floats) -> Floats:
@@ -40,3 +41,20 @@ def are_continuous(X: Floats) -> Mask:
     ordered, counts = np.sort(X, axis=0), np.sum(~np.isnan(X), axis=0)
     median = ordered[np.maximum(counts - 1, 0) // 2, np.arange(X.shape[1])]
     return have_many_values(ordered) & (np.sum(ordered == median, axis=0) <= counts / 2)
+
+
+def find_gap_codes(X: Floats) -> Floats:
+    """Return the value, such as -999, that stands for a gap in each column, or else NaN.
+
+    It is all nines, repeats, and is farther from the other values than they are from each other.
+    """
+    codes = np.full(X.shape[1], np.nan)
+    for ends in (np.fmax.reduce(X), np.fmin.reduce(X)):
+        for j in np.flatnonzero(np.isin(np.abs(ends), _NINES)):
+            is_end = X[:, j] == ends[j]
+            others = X[~is_end & ~np.isnan(X[:, j]), j]
+            if is_end.sum() < _FEWEST_GAPS or len(others) == 0:
+                continue
+            if np.abs(others - ends[j]).min() > np.ptp(others) > 0:
+                codes[j] = ends[j]
+    return codes

@@ -6,19 +6,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
-from domainshift._inputs.frames import as_pandas, is_frame
+from domainshift._inputs.frames import is_frame
 from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Data, Floats, Mask
+from domainshift._inputs.types import Data, Floats
 from domainshift._models.fitting import fit_clone
-from domainshift._models.frozen import unfrozen
 from domainshift._models.outputs import model_outputs
 from domainshift._steps.roles import step_role
 from domainshift.alignment.columns import ColumnAligner
 from domainshift.auto._diagnosis import estimate_class_mix
 from domainshift.auto._members import member_outputs
+from domainshift.auto._movable_columns import columns_to_align
 from domainshift.auto._policy import Belief, Readings
 from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.blend import blend_of_fitted
@@ -100,25 +99,12 @@ def _can_align(problem: Problem) -> bool:
     return is_table and problem.in_target.sum() >= _FEWEST_TARGET_ROWS
 
 
-def _columns_to_align(problem: Problem) -> Mask | None:
-    """Whole numbers stay if the user's model has an encoder, for which they may be categories."""
-    if problem.rows.X is problem.features:
-        return problem.is_quantity
-    settings = [vars(part.step) for part in step_role(unfrozen(problem.model)).parts]
-    given = [own.get("categorical_features") for own in settings]
-    names_categories = any(not (c is None or isinstance(c, str)) for c in given)
-    if not (names_categories or any("handle_unknown" in own for own in settings)):
-        return None
-    numbers = pd.DataFrame(as_pandas(X) if is_frame(X := problem.rows.X) else X)
-    return np.array([c.dtype.kind == "f" and (c.dropna() % 1).any() for _, c in numbers.items()])
-
-
 @once_per_problem
 def _fit_aligner(problem: Problem, belief: Belief) -> ColumnAligner:
     drawn = problem.unweighted.rows
     return ColumnAligner(
         gain=belief.readings.measurement,
-        columns=_columns_to_align(problem),
+        columns=columns_to_align(problem, belief.converted),
         by_class=problem.classes is not None,
         align_sources=not problem.is_frozen and len(drawn.domains.names) > 2,
         target_domain=problem.target,
@@ -145,8 +131,8 @@ def _self_train(problem: Problem, belief: Belief) -> Any:
         kept = source[by_class(strata, _MOST_ROWS_TO_SELF_TRAIN)]
         drawn = drawn.take(np.union1d(kept, np.flatnonzero(drawn.in_target)))
     rows = drawn.rows
-    if not sp.issparse(rows.X) and (problem.is_category.any() or np.isnan(rows.X).any()):
-        steps.append(TableScaler(categorical=problem.is_category).fit(rows.X))
+    if not sp.issparse(rows.X) and (problem.encoder.is_category_.any() or np.isnan(rows.X).any()):
+        steps.append(TableScaler(categorical=problem.encoder.is_category_).fit(rows.X))
         rows = rows._replace(X=steps[0].transform(rows.X))
     # Offsets mislead the models' own estimate of the mix, and roots suit only counts and pixels.
     scaling, mix = "standard" if steps else "auto", None

@@ -11,12 +11,17 @@ from domainshift._compute import algebra
 from domainshift._features.robust_columns import (
     are_continuous,
     have_many_values,
-    known_moments,
-    pull_in_strays,
 )
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
-from domainshift._models.class_mix import class_mix_by_em, class_shares, non_negative_fit
+from domainshift._models.class_mix import class_mix_by_em, class_shares
+from domainshift.auto._own_changes import (
+    MEDIAN_SIZE,
+    TINY,
+    closest_mix,
+    least_own_changes,
+    unit_factors,
+)
 from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.landmark_ridge import LandmarkRidgeClassifier
 from domainshift.learners.scaler import TableScaler
@@ -25,9 +30,6 @@ from domainshift.self_training._sample import evenly
 
 _MOST_ROWS, _MOST_COLUMNS, _N_LANDMARKS = 2000, 500, 150
 _ROWS_FOR_CORRELATIONS = 400
-_TINY = 1e-12
-# The median size of a standard normal value.
-_MEDIAN_SIZE = 0.6745
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Diagnosis:
     # Given the other columns: the logarithm of the typical ratio of deviations.
     log_gain: float = 0.0
     mix: ClassMix | None = None
+    # The factor of each feature that seems to be in another unit.
+    units: dict[int, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ def _sample_of(problem: Problem) -> _Sample:
     X = problem.features[np.append(source, np.flatnonzero(problem.in_target)[:_MOST_ROWS])]
     columns = _columns_to_test(X)
     X = to_dense(X[:, columns]).astype(np.float64)
-    scaler = TableScaler(categorical=problem.is_category[columns]).fit(X)
+    scaler = TableScaler(categorical=problem.encoder.is_category_[columns]).fit(X)
     y = np.zeros(len(source), int) if problem.classes is None else problem.y[source]
     return _Sample(X[: len(source)], X[len(source) :], y, columns, scaler)
 
@@ -114,19 +118,25 @@ def diagnose(problem: Problem) -> Diagnosis:
     errors, n_free = errors[: len(varies)][varies], _independent_count(source[:, varies], y)
     together = chdtrc(n_free, n_free * np.mean(errors**2)) if len(errors) else 1.0
     # Half of the columns that did not move are within the median error (Storey 2002).
-    share_moved = max(1 - 2 * np.mean(errors < _MEDIAN_SIZE), 0) if len(errors) else 0.0
+    share_moved = max(1 - 2 * np.mean(errors < MEDIAN_SIZE), 0) if len(errors) else 0.0
 
-    is_quantity = problem.is_quantity[sample.columns]
+    is_quantity = problem.encoder.is_quantity_[sample.columns]
     is_amount = is_quantity & have_many_values(sample.source)
     is_continuous = is_amount & are_continuous(sample.source) & are_continuous(sample.target)
     is_varied = is_quantity & (np.fmax.reduce(sample.source) > np.fmin.reduce(sample.source))
+    old, new = sample.source[:, is_amount], sample.target[:, is_amount]
+    factors = unit_factors(old, new)
+    # A few columns in another unit would make those that they predict look changed too.
+    new = new / factors if 2 * np.sum(factors != 1) < len(factors) else new
+    units = zip(sample.columns[is_amount].tolist(), factors.tolist(), strict=True)
     return Diagnosis(
         float(min(by_itself, 2 * together)),
         dict(zip(sample.columns[order].tolist(), adjusted[order].tolist(), strict=True)),
         float(share_moved * n_free * np.mean(is_quantity[origins])),
         float(is_continuous.sum() / max(is_varied.sum(), 1)),
-        *_least_own_changes(sample.source[:, is_amount], sample.target[:, is_amount], y),
+        *least_own_changes(old, new, y),
         None if problem.classes is None else estimate_class_mix(problem),
+        {j: factor for j, factor in units if factor != 1},
     )
 
 
@@ -139,7 +149,7 @@ def _independent_count(X: Floats, y: Integers) -> float:
     products = algebra.outer_product(residuals[:_ROWS_FOR_CORRELATIONS])
     own, n_rows = products.diagonal(), len(products)
     across = (np.sum(products**2) - own @ own) / (n_rows * (n_rows - 1))
-    return float(np.clip(own.mean() ** 2 / (across + _TINY), 1, X.shape[1]))
+    return float(np.clip(own.mean() ** 2 / (across + TINY), 1, X.shape[1]))
 
 
 @once_per_problem
@@ -163,18 +173,6 @@ def estimate_class_mix(problem: Problem) -> ClassMix:
     return ClassMix(prior, expected @ spread, likeliest @ spread, pvalue, model.held_out_r2_)
 
 
-def _closest_mix(class_means: Floats, mean: Floats, prior: Floats) -> Floats:
-    """Return the shares of the classes whose mean is closest to `mean`."""
-    span, gap = class_means - prior @ class_means, mean - prior @ class_means
-    change = np.linalg.lstsq(span.T, gap, rcond=1e-4)[0]
-    mix = prior * (1 - change.sum()) + change
-    if mix.min() < 0:
-        # The shares must not be negative, and the heavy last row makes them sum to one.
-        system = np.vstack([span.T, np.full(len(prior), 1e3)])
-        mix = non_negative_fit(system, np.append(gap, 1e3))
-    return mix / mix.sum()
-
-
 def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> tuple[Floats, Floats]:
     """Return by how many standard errors each target mean misses the closest mix of the classes.
 
@@ -185,69 +183,12 @@ def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> tuple[Fl
     [mean], [variance] = means_and_variances(target)
     prior, both = counts / len(y), np.vstack([source, target])
     within = prior @ variances
-    weights = 1 / np.sqrt(within + 0.01 * both.var(axis=0) + _TINY)
-    mix = _closest_mix(means * weights, mean * weights, prior)
+    weights = 1 / np.sqrt(within + 0.01 * both.var(axis=0) + TINY)
+    mix = closest_mix(means * weights, mean * weights, prior)
     gaps = np.abs(mean - mix @ means)
     # A few rows' own spread says little, so that of all rows is the least that is assumed.
     noise = np.maximum(variance, both.var(axis=0)) / len(target)
     noise += (mix**2 / counts) @ np.maximum(variances, within)
     # As in Bernstein's inequality.
     reach = np.abs(both - both.mean(axis=0)).max(axis=0) / min(len(y), len(target))
-    return gaps / np.sqrt(noise + _TINY), gaps / np.sqrt(noise + reach * gaps / 3 + _TINY)
-
-
-def _least_own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, float]:
-    """Return the lesser of `_own_changes` on the columns as they are, and on their logarithms.
-
-    Sizes relate by powers and scatter in proportion, which a larger population would pass off as
-    changes of their own.
-    """
-    is_size = ~((source < 0).any(axis=0) | (target < 0).any(axis=0))
-    found = [_own_changes(source, target, y)]
-    if is_size.any():
-        floor = known_moments(pull_in_strays(source))[1] / 10 + _TINY
-        with np.errstate(invalid="ignore", divide="ignore"):
-            old, new = (np.where(is_size, np.log(X + floor), X) for X in (source, target))
-        found.append(_own_changes(old, new, y))
-    offset, log_gain = (min(values, key=abs) for values in zip(*found, strict=True))
-    return offset, log_gain
-
-
-def _own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, float]:
-    """Return the offset and log gain of what the other columns cannot predict of each column.
-
-    A population is chosen by a few traits, and its other columns follow them as they do in the
-    source. An instrument moves each column by itself. Medians leave out the few traits.
-    """
-    source, target = pull_in_strays(source), pull_in_strays(target)
-    _, means, variances = known_moments(source)
-    is_usable = (variances > 0) & (known_moments(target)[2] > 0)
-    if (n_columns := int(is_usable.sum())) < 2 or len(y) < 4:
-        return 0.0, 0.0
-    # The spread of a column that is mostly zero rests on a few rows.
-    has_spread = are_continuous(source[:, is_usable])
-    source, target = (
-        np.nan_to_num((part - means)[:, is_usable] / np.sqrt(variances[is_usable]))
-        for part in (source, target)
-    )
-    # Half of the source learns to predict, and the other half shows how well that goes.
-    learning = np.ascontiguousarray(source[::2].T)
-    covariance = algebra.outer_product(learning) / learning.shape[1]
-    covariance.flat[:: n_columns + 1] += 1e-4 + (n_columns / learning.shape[1]) ** 2
-    precision = algebra.solve_cholesky(algebra.cholesky(covariance), np.eye(n_columns))
-    source, target = algebra.multiply(source, precision), algebra.multiply(target, precision)
-    deviations = source[1::2].std(axis=0) + _TINY
-    offsets, ratios = target.mean(axis=0) / deviations, target.var(axis=0) / deviations**2
-    classes = group_means(source, y, int(y.max()) + 1) / deviations
-    # Another mix explains a move towards a class, but none beyond it.
-    mix = _closest_mix(classes, offsets, np.bincount(y) / len(y))
-    n_free = n_columns - (np.count_nonzero(mix) - 1)
-    sizes = np.abs(offsets - mix @ classes) / np.sqrt((1 + ratios) / 2)
-    typical = np.quantile(sizes, 0.5, method="lower") / _MEDIAN_SIZE
-    noise = np.median(ratios) / len(target) + 1 / len(y)
-    squared = n_columns * (typical**2 * n_columns / max(n_free, 1) - noise)
-    offset = float(np.sqrt(max(squared, 0)))
-    if len(gains := np.sort(np.log(ratios[has_spread] + _TINY) / 2)) < 2:
-        return offset, 0.0
-    log_gain = min(gains[(len(gains) - 1) // 2], gains[len(gains) // 2], key=abs)
-    return offset, float(log_gain * len(target) / (len(target) + 3))
+    return gaps / np.sqrt(noise + TINY), gaps / np.sqrt(noise + reach * gaps / 3 + TINY)

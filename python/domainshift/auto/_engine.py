@@ -99,12 +99,12 @@ class AutoAdapt(DomainEstimator):
         check_flag("assume_held_out", self.assume_held_out)
         validate = check_flag("validate", self.validate)
         require_labels(y_target if y is None else y)
-        problem, encoder = read_problem(
+        problem = read_problem(
             self, stack(X, y, domains, X_target, y_target, self.target_domain, sample_weight)
         )
         metric = default_metric(self) if self.scoring is None else self.scoring
         scorer = find_scorer(metric, problem.y[problem.rows.labelled], problem.classes)
-        self.encoder_ = encoder if problem.rows.X is problem.features else None
+        self.encoder_ = problem.encoder if problem.is_encoded else None
         self._takes_finite_rows = False
         self._target_code = None
         if problem.in_target.any():
@@ -119,15 +119,18 @@ class AutoAdapt(DomainEstimator):
             choice = choose(candidates, problem, belief, judge, validate)
             self._fit_blend(problem, belief, choice)
         self._record_scores(problem, choice, scorer)
-        self._record_shift(found, encoder, column_names(X))
+        names = column_names(X) or range(self.n_features_in_)
+        self._record_shift(found, problem.encoder, names)
         name = metric if isinstance(metric, str) else "score"
         reasons = [
             *_explanation.shift_reasons(found, belief, self.moved_columns_, self.assume),
-            *(f"Your model ruled out {what}: {why}." for what, why in refused.items()),
+            *_explanation.unit_reasons(found, belief, problem, names),
+            *_explanation.model_reasons(problem, belief, refused),
             *_explanation.trial_reasons(choice, self.scores_, name, problem.target),
             *_explanation.label_reasons(problem),
             *_explanation.correction_reasons(choice, is_classifier(self)),
             *self._record_mix(problem),
+            *_explanation.gap_reasons(problem, names),
             *(f"The column {c!r} was left out: {why}." for c, why in self._left_out().items()),
         ]
         self.explanation_ = _explanation.explain(self.weights_, reasons)
@@ -174,7 +177,7 @@ class AutoAdapt(DomainEstimator):
         self.shift_, self.shift_pvalue_ = kind_of_shift(found), found.pvalue
         moved = [j for j, pvalue in found.pvalues.items() if pvalue < POLICY.level]
         origins = dict.fromkeys(encoder.origins_[moved].tolist())
-        self.moved_columns_ = [j if names is None else names[j] for j in origins]
+        self.moved_columns_ = [names[j] for j in origins]
 
     def _record_mix(self, problem: Problem) -> list[str]:
         if problem.classes is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from domainshift._inputs.names import listing
+from domainshift._inputs.names import abridged, listing
 from domainshift._inputs.types import Array, Floats
 from domainshift.auto._choice import Choice
 from domainshift.auto._diagnosis import Diagnosis
@@ -17,7 +17,7 @@ from domainshift.auto._problem import Problem
 from domainshift.auto._trials import FEWEST_TARGET_LABELS
 
 DIAGNOSED = "the diagnosis"
-_MOST_CLASSES_SHOWN = 3
+_MOST_CLASSES_SHOWN, _MOST_COLUMNS_SHOWN = 3, 6
 _ASSUMED = {
     "measurement": "the measurement differs",
     "population": "only the population differs, so the source's rule holds",
@@ -46,6 +46,8 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
             "The classes overlap too much to tell that from another population, so the correction "
             'is small. If you know, set assume="class mix" or assume="population".'
         )
+    elif belief.converted:
+        return
     elif readings.measurement > 0.5 and np.argmax(signs_of_measurement(found)) == 2:
         yield "Too many unrelated columns moved for a population, as between topics or cameras."
     elif readings.measurement > 0.5:
@@ -59,6 +61,35 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
             "The rows cannot tell a new population from a new instrument, so the diagnosis stays "
             'close to no adaptation. If you know, set assume="population" or assume="measurement".'
         )
+
+
+def unit_reasons(found: Diagnosis, belief: Belief, problem: Problem, names: Any) -> Iterator[str]:
+    origins = problem.encoder.origins_
+    factors = [f"{names[origins[j]]!r} (× {found.units[j]:.3g})" for j in belief.converted]
+    if factors:
+        yield (
+            "These seem to be in another unit, since the other columns did not follow, and they "
+            f"alone are aligned: {abridged(factors, _MOST_COLUMNS_SHOWN)}. "
+            'If they are not, set assume="population".'
+        )
+
+
+def model_reasons(problem: Problem, belief: Belief, refused: dict[str, str]) -> Iterator[str]:
+    for candidate, reason in refused.items():
+        yield f"Your model ruled out {candidate}: {reason}."
+    is_text = problem.encoder.n_features_in_ == 1 < len(problem.encoder.origins_)
+    if is_text and not problem.is_encoded and belief.readings.measurement > 0.5:
+        yield (
+            "Your model reads the texts itself, so they cannot be adapted. Without it, or after "
+            "its vectoriser in a pipeline, self-training can be used."
+        )
+
+
+def gap_reasons(problem: Problem, names: Any) -> Iterator[str]:
+    codes = problem.encoder.gap_codes_
+    found = [f"{code:.0f} in {names[j]!r}" for j, code in codes.items()]
+    if found and problem.is_encoded:
+        yield f"These values were read as gaps: {abridged(found, _MOST_COLUMNS_SHOWN)}."
 
 
 def trial_reasons(choice: Choice, scores: pd.DataFrame, metric: str, target: Any) -> Iterator[str]:
@@ -111,8 +142,9 @@ def correction_reasons(choice: Choice, classifies: bool) -> Iterator[str]:
         if np.any(choice.offset):
             yield "The target's labels then moved the thresholds between the classes."
     elif (choice.slope, choice.offset) != (1, 0):
+        scaled = "p" if (slope := f"{choice.slope:.3g}") == "1" else f"{slope} × p"
         yield (
-            f"The target's labels then corrected each prediction p to {choice.slope:.3g} × p "
+            f"The target's labels then corrected each prediction p to {scaled} "
             f"{'+' if np.sum(choice.offset) >= 0 else '-'} {abs(choice.offset):.3g}."
         )
 

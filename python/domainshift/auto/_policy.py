@@ -60,6 +60,8 @@ class Belief(NamedTuple):
     mix_trust: float = 0.0
     # How far the source's classes can teach the target's labels.
     teaching: float = 0.0
+    # If only a few features are to be aligned, since they are in another unit: those.
+    converted: tuple[int, ...] = ()
 
 
 def kind_of_shift(found: Diagnosis) -> str:
@@ -79,6 +81,8 @@ def believe(found: Diagnosis, assume: str) -> Belief:
     if assume == "class mix" or (assume, kind) == ("auto", "class mix"):
         return Belief(Readings(class_mix=1), mix_trust=teaching if assume == "auto" else 1)
     measured = POLICY.belief(max(signs_of_measurement(found))) if assume == "auto" else 1.0
+    if found.units and measured < 0.5:
+        return Belief(Readings(measurement=1), alignable=1, converted=tuple(found.units))
     readings = Readings(unclear=1 - measured, measurement=measured)
     return Belief(readings, found.continuous_share, 0, teaching)
 

@@ -12,6 +12,7 @@ from domainshift._inputs.types import Array, Floats, Integers, Mask, Matrix, Nam
 from domainshift._models.fitting import fit_clone
 from domainshift._models.repeats import count_copies
 from domainshift._steps.roles import step_role
+from domainshift.learners.encoder import TableEncoder
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -26,8 +27,7 @@ class Problem:
 
     rows: Stack
     features: Matrix
-    is_category: Mask
-    is_quantity: Mask
+    encoder: TableEncoder
     y: Array
     classes: Array | None
     target: Name
@@ -52,6 +52,10 @@ class Problem:
         return self.make_model(self.features[self.rows.labelled], self.is_trial)
 
     @property
+    def is_encoded(self) -> bool:
+        return self.rows.X is self.features
+
+    @property
     def is_frozen(self) -> bool:
         return step_role(self.model).is_frozen
 
@@ -66,7 +70,7 @@ class Problem:
 
     def take(self, numbers: Integers) -> "Problem":
         rows = self.rows.take(numbers)
-        features = rows.X if self.features is self.rows.X else self.features[numbers]
+        features = rows.X if self.is_encoded else self.features[numbers]
         return replace(self, rows=rows, features=features, y=self.y[numbers])
 
     def trial(self, numbers: Integers, hidden: Mask, target: Name) -> "Problem":

@@ -9,17 +9,19 @@ from sklearn.base import is_classifier, is_regressor
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.labels import UNLABELLED, check_classes, check_responses
 from domainshift._inputs.matrices import record_columns
+from domainshift._inputs.mixed_tables import as_frame
 from domainshift._inputs.names import listing
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.slips import refuse_misspelt_target
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes
-from domainshift._inputs.types import Array, Integers, Mask, Matrix
+from domainshift._inputs.types import Array, Integers, Mask, Matrix, Name
 from domainshift._inputs.warn import warn
 from domainshift._models.folds import shuffled_order
 from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
 from domainshift._steps.roles import step_role
 from domainshift.auto._problem import Problem
 from domainshift.learners._own_model import for_encoded_rows, takes_rows_as_they_are
+from domainshift.learners._prose import keep_words_if_they_decide
 from domainshift.learners._recipe import plain_blend
 from domainshift.learners.encoder import TableEncoder
 from domainshift.self_training._sample import by_class
@@ -29,7 +31,7 @@ _ROWS_ALWAYS_USED = 200_000
 _MOST_UNLABELLED_ROWS = 20_000
 
 
-def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
+def read_problem(owner: Any, rows: Stack) -> Problem:
     """Check the rows, and record their columns, domains and classes on the automatic estimator."""
     if rows.weights is not None and not rows.weights.all():
         rows = rows.take(rows.weights > 0)
@@ -41,6 +43,9 @@ def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
     record_columns(owner, encoder.n_features_in_, column_names(rows.X))
 
     kept = _rows_to_use(rows, y, in_target, owner)
+    if owner.estimator is None:
+        labelled = kept[rows.labelled[kept]]
+        keep_words_if_they_decide(encoder, rows.X, labelled, y[labelled], classes is not None)
     features = encoder.transform(take_rows(rows.X, kept))
     shuffled = shuffled_order(features, np.random.default_rng(0), y[kept])
     features, kept = features[shuffled], kept[shuffled]
@@ -56,18 +61,29 @@ def read_problem(owner: Any, rows: Stack) -> tuple[Problem, TableEncoder]:
                 "Use one that does."
             )
         if takes_rows_as_they_are(model, given):
-            rows = given
+            _refuse_new_gap_codes(rows := given, encoder, owner.target_domain)
         else:
             model = for_encoded_rows(model, features, encoder.is_category_)
         make_model = partial(_own, model)
-    kinds = encoder.is_category_, encoder.is_quantity_
     target = owner.target_domain
     problem = Problem(
-        rows, features, *kinds, y[kept], classes, target, make_model, given is not None
+        rows, features, encoder, y[kept], classes, target, make_model, given is not None
     )
     if problem.is_frozen and not owner.assume_held_out:
         refuse_training_rows(owner.estimator, rows.take(~problem.in_target))
-    return problem, encoder
+    return problem
+
+
+def _refuse_new_gap_codes(rows: Stack, encoder: TableEncoder, target: Name) -> None:
+    """The user's model gets the columns as they are, and has learnt only the source's codes."""
+    for position, code in encoder.gap_codes_.items():
+        column = as_frame(rows.X, "X").iloc[:, position]
+        if (is_code := column.isin([code])).any() and rows.domains.rows_of(target)[is_code].all():
+            raise ValueError(
+                f"The column {column.name!r} holds {code:.0f} in the target alone, far from its "
+                "other values. That looks like a gap, which your model would take for a number. "
+                "Mark gaps as the source does, such as with NaN."
+            )
 
 
 def _plain(is_category: Mask, classifies: bool, X: Matrix, is_trial: bool) -> Any:

@@ -9,28 +9,24 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from domainshift._features.robust_columns import known_moments, pull_in_strays
 from domainshift._inputs.frames import holds_numbers
 from domainshift._inputs.mixed_tables import to_floats, to_seconds
-from domainshift._inputs.types import Floats, Matrix
+from domainshift._inputs.types import Floats, Mask, Matrix
 
 Codec = dict[str, Any]
 
 _FEWEST_ROWS, _MOST_LEVELS, _MOST_WORDS, _N_TOPICS = 3, 100, 20_000, 100
+_EDGES_IN_DEVIATIONS = np.array([-1.5, -0.75, -0.25, 0.25, 0.75, 1.5])
 _TRUTHS = {"true": "1", "false": "0"}
 
 
-def fit_column(column: pd.Series, kind: str, keeps_words: bool) -> Codec:
+def fit_column(column: pd.Series, kind: str, is_target: Mask) -> Codec:
     """Return the column's `kind`, its `width` as numbers, and what else encoding it takes."""
     if kind == "category":
-        counts = _spelt(column).value_counts().sort_index()
-        common = counts[counts >= _FEWEST_ROWS].sort_values(ascending=False, kind="stable")
-        return {
-            "kind": kind,
-            "width": min(len(common), 1),
-            "levels": [*common.index[:_MOST_LEVELS]],
-        }
+        return _fit_levels(_spelt(column), is_target)
     if kind == "text":
-        return _fit_words(_spelt(column), keeps_words)
+        return _fit_words(_spelt(column))
     if kind == "number":
         return {"kind": kind, "width": 1, "is_duration": column.dtype.kind == "m"}
     parts = _date_parts(column)
@@ -39,22 +35,60 @@ def fit_column(column: pd.Series, kind: str, keeps_words: bool) -> Codec:
     return {"kind": "date", "width": int(varies.sum()), "parts": varies}
 
 
-def encode_column(column: pd.Series, codec: Codec) -> Matrix:
+def as_words(codec: Codec, values: Floats) -> Codec:
+    """Return a codec that gives sparse counts: of words, or of the ranges that `values` fall in."""
+    if codec["kind"] == "text":
+        return {"kind": "text", "width": len(codec["words"]), "words": codec["words"]}
     if codec["kind"] == "category":
-        codes = pd.Index(codec["levels"], dtype=object).get_indexer(_spelt(column))
+        edges = np.arange(len(codec["levels"]))[None] + 0.5
+    else:
+        _, means, variances = known_moments(pull_in_strays(values))
+        edges = means[:, None] + np.sqrt(variances)[:, None] * _EDGES_IN_DEVIATIONS
+    return {"kind": "ranges", "width": edges.size + len(edges), "edges": edges, "of": codec}
+
+
+def encode_column(column: pd.Series, codec: Codec) -> Matrix:
+    if codec["kind"] == "ranges":
+        values = np.column_stack([encode_column(column, codec["of"])])
+        rows, parts = np.nonzero(~np.isnan(values))
+        ranges = np.sum(values[rows, parts, None] > codec["edges"][parts], axis=1)
+        places = rows, parts * (codec["edges"].shape[1] + 1) + ranges
+        return sp.csr_array((np.ones(len(rows)), places), (len(values), codec["width"]))
+    if codec["kind"] == "category":
+        spelt = _spelt(column, codec["ignores_case"])
+        codes = pd.Index(codec["levels"], dtype=object).get_indexer(spelt)
         return np.where(codes < 0, len(codec["levels"]), codes).astype(np.float64)
     if codec["kind"] == "date":
         return _date_parts(column)[:, codec["parts"]]
     if codec["kind"] == "number":
         return _numbers(column, codec.get("is_duration", False))
     counts = sp.csr_array(_counter(vocabulary=codec["words"]).transform(_spelt(column)))
-    return counts if codec["topics"] is None else _weighted(counts, codec["idf"]) @ codec["topics"]
+    return _weighted(counts, codec["idf"]) @ codec["topics"] if "topics" in codec else counts
 
 
-def _spelt(column: pd.Series) -> pd.Series:
+def with_topics(codec: Codec, column: pd.Series) -> Codec:
+    """Return a codec that gives a few components of the words, to stand beside other columns."""
+    counts = encode_column(_spelt(column).sort_values(), codec)
+    idf = 1 + np.log(len(column) / np.bincount(counts.indices))
+    n_topics = min(_N_TOPICS, codec["width"], len(column) // _FEWEST_ROWS)
+    topics = randomized_svd(_weighted(counts, idf), n_topics, random_state=0)[2].T
+    return codec | {"width": topics.shape[1], "idf": idf, "topics": topics}
+
+
+def _fit_levels(values: pd.Series, is_target: Mask) -> Codec:
+    """Case matters if one side has both spellings, as with the genotypes "Aa" and "aa"."""
+    sides = [values[side].unique() for side in (is_target, ~is_target)]
+    ignores_case = all(len({level.lower() for level in side}) == len(side) for side in sides)
+    counts = _spelt(values, ignores_case).value_counts().sort_index()
+    common = counts[counts >= _FEWEST_ROWS].sort_values(ascending=False, kind="stable")
+    codec = {"kind": "category", "width": min(len(common), 1), "ignores_case": ignores_case}
+    return codec | {"levels": [*common.index[:_MOST_LEVELS]]}
+
+
+def _spelt(column: pd.Series, ignores_case: bool = False) -> pd.Series:
     """Return each value as text that does not depend on how it was stored; a gap as ""."""
     codes, levels = pd.factorize(column.astype(object).to_numpy())
-    texts = [str(level).strip() for level in levels]
+    texts = [(str(level).lower() if ignores_case else str(level)).strip() for level in levels]
     texts = [_TRUTHS.get(text.lower(), text.removesuffix(".0")) for text in texts]
     return pd.Series(np.array([*texts, ""], object)[codes], dtype=object)
 
@@ -97,16 +131,10 @@ def _weighted(counts: Matrix, idf: Floats) -> Matrix:
     return normalize(counts.sqrt() @ sp.diags_array(idf))
 
 
-def _fit_words(texts: pd.Series, keeps_words: bool) -> Codec:
+def _fit_words(texts: pd.Series) -> Codec:
     counter = _counter()
-    counts = sp.csr_array(counter.fit_transform([*sorted(texts), "word"]))[:-1]
+    counts = sp.csr_array(counter.fit_transform([*texts, "word"]))[:-1]
     n_texts = np.bincount(counts.indices, minlength=counts.shape[1])
     kept = np.argsort(-n_texts, kind="stable")[: min(np.sum(n_texts >= _FEWEST_ROWS), _MOST_WORDS)]
     words = counter.get_feature_names_out()[kept].tolist()
-    codec = {"kind": "text", "width": len(words), "words": words, "topics": None}
-    if keeps_words or not words:
-        return codec
-    idf = 1 + np.log(len(texts) / n_texts[kept])
-    n_topics = min(_N_TOPICS, len(words), len(texts) // _FEWEST_ROWS)
-    topics = randomized_svd(_weighted(counts[:, kept], idf), n_topics, random_state=0)[2].T
-    return codec | {"width": topics.shape[1], "idf": idf, "topics": topics}
+    return {"kind": "text", "width": len(words), "words": words}

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._features.robust_columns import find_gap_codes
 from domainshift._inputs.frames import column_names, is_frame
 from domainshift._inputs.gaps import check_matrix_with_gaps
 from domainshift._inputs.matrices import (
@@ -18,9 +19,9 @@ from domainshift._inputs.matrices import (
 )
 from domainshift._inputs.mixed_tables import as_frame, read_table
 from domainshift._inputs.rows import as_rows
-from domainshift._inputs.types import Column, Data, Mask, Matrix
+from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix
 from domainshift.base import DomainTransformer, all_or_nothing
-from domainshift.learners._columns import Codec, encode_column, fit_column
+from domainshift.learners._columns import Codec, as_words, encode_column, fit_column, with_topics
 
 # Above this many columns, trees are slow and weak, and sparse rows stay sparse.
 WIDE = 500
@@ -43,6 +44,9 @@ class TableEncoder(DomainTransformer):
         Which outputs are the codes of a category, and which are amounts and not parts of a date.
     left_out_ : dict
         The reason for each column that was left out.
+    gap_codes_ : dict
+        By a column's position, the value such as -999 that is read as a gap there: it is all nines,
+        repeats, and is farther from the other values than they are from each other.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -51,7 +55,8 @@ class TableEncoder(DomainTransformer):
     Notes
     -----
     A value or word is stored only if three or more rows have it. A column's 100 most common values
-    get codes, and all others, new ones too, share one.
+    get codes, and all others, new ones too, share one. Case is ignored, unless a domain has
+    both spellings.
 
     Examples
     --------
@@ -87,17 +92,45 @@ class TableEncoder(DomainTransformer):
         self._codecs: list[Codec] | None = None
         self.left_out_: dict[Any, str] = {}
         if not _has_mixed_columns(X := as_rows(X)):
-            n_columns = check_matrix_with_gaps(X, self, is_fit=True).shape[1]
-            self.origins_, kinds = np.arange(n_columns), np.full(n_columns, "number")
+            matrix = check_matrix_with_gaps(X, self, is_fit=True)
+            self._describe(np.arange(matrix.shape[1]), np.full(matrix.shape[1], "number"))
+            codes = np.empty(0) if sp.issparse(matrix) else find_gap_codes(matrix)
         else:
             record_columns(self, (frame := as_frame(X, "X")).shape[1], column_names(X))
-            self._codecs = self._fit_columns(frame, is_target)
-            widths = [codec["width"] for codec in self._codecs]
-            self.origins_ = np.repeat([codec["column"] for codec in self._codecs], widths)
-            kinds = np.repeat([codec["kind"] for codec in self._codecs], widths)
-        self.is_category_ = kinds == "category"
-        self.is_quantity_ = (kinds == "number") | (kinds == "text")
+            self._use(codecs := self._fit_columns(frame, is_target))
+            codes = np.full(frame.shape[1], np.nan)
+            for codec in codecs:
+                if codec["kind"] == "number":
+                    values = encode_column(frame.iloc[:, codec["column"]], codec)
+                    [codes[codec["column"]]] = find_gap_codes(values[:, None])
+        self.gap_codes_ = {int(j): float(codes[j]) for j in np.flatnonzero(~np.isnan(codes))}
         return self
+
+    def _use(self, codecs: list[Codec]) -> None:
+        self._codecs, widths = codecs, [codec["width"] for codec in codecs]
+        self._describe(*(np.repeat([c[key] for c in codecs], widths) for key in ("column", "kind")))
+
+    def _describe(self, origins: Integers, kinds: Array) -> None:
+        self.origins_, self.is_category_ = origins, kinds == "category"
+        self.is_quantity_ = (kinds == "number") | (kinds == "text")
+
+    @property
+    def _is_topic(self) -> Mask:
+        """Mark the outputs that stand in for so many words that they could be sparse."""
+        prose = [codec for codec in self._codecs or () if "topics" in codec]
+        is_wide = sum(len(codec["words"]) for codec in prose) > WIDE
+        return np.isin(self.origins_, [codec["column"] for codec in prose]) & is_wide
+
+    def _keep_words(self, features: Floats) -> None:
+        """Give sparse counts from now on. `features` is some of the output so far."""
+        self._use(
+            [
+                as_words(codec, features[:, self.origins_ == codec["column"]])
+                | {"column": codec["column"]}
+                for codec in self._codecs or ()
+            ]
+        )
+        self.gap_codes_ = {}
 
     def _fit_columns(self, frame: pd.DataFrame, is_target: Mask | None) -> list[Codec]:
         if len(frame) < 2 or frame.shape[1] == 0:
@@ -111,9 +144,8 @@ class TableEncoder(DomainTransformer):
         kinds = {feature.name: feature.kind for feature in table.features}
         # The calendar repeats, even where the dates do not.
         kinds |= {name: "calendar" for name, why in table.left_out.items() if "dates" in why}
-        keeps_words = set(kinds.values()) == {"text"}
         codecs = [
-            fit_column(column, kinds[name], keeps_words) | {"column": position}
+            fit_column(column, kinds[name], is_target) | {"column": position}
             for position, (name, column) in enumerate(frame.items())
             if name in kinds
         ]
@@ -125,7 +157,12 @@ class TableEncoder(DomainTransformer):
         if not codecs:
             reasons = ", ".join(f"{name!r} ({why})" for name, why in self.left_out_.items())
             raise ValueError(f"X has no column to learn from: {reasons:.300}.")
-        return codecs
+        if all(codec["kind"] == "text" for codec in codecs):
+            return codecs
+        return [
+            with_topics(codec, frame.iloc[:, codec["column"]]) if "words" in codec else codec
+            for codec in codecs
+        ]
 
     def transform(self, X: Data) -> Matrix:
         """Return the matrix, which is dense unless the rows were sparse and wide, or only prose."""
@@ -139,6 +176,9 @@ class TableEncoder(DomainTransformer):
             joined = sp.hstack(parts, "csr") if sp.issparse(parts[0]) else np.column_stack(parts)
             is_single = all(dtype == np.float32 for dtype in frame.dtypes)
             matrix = check_matrix_with_gaps(joined.astype(np.float32) if is_single else joined)
+        if self.gap_codes_:
+            codes = pd.Series(self.gap_codes_).reindex(self.origins_).to_numpy(matrix.dtype)
+            return np.where((matrix := to_dense(matrix)) == codes, np.nan, matrix)
         return matrix if matrix.shape[1] > WIDE else to_dense(matrix)
 
     def __sklearn_tags__(self) -> Tags:

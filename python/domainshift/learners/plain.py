@@ -17,6 +17,7 @@ from domainshift._models.folds import shuffled_order
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.learners._base import Learner
 from domainshift.learners._own_model import for_encoded_rows, takes_rows_as_they_are
+from domainshift.learners._prose import keep_words_if_they_decide
 from domainshift.learners._recipe import plain_blend, threaded_forests
 from domainshift.learners.blend import BlendClassifier, BlendRegressor
 from domainshift.learners.encoder import TableEncoder
@@ -47,6 +48,7 @@ class _Plain(Learner):
                 model = for_encoded_rows(model, X := encoder.transform(X), encoder.is_category_)
             self.blend_ = kind([model]).fit(X, labels, weights)
             return
+        keep_words_if_they_decide(encoder, X, np.arange(len(y)), y, is_classifier(self))
         order = shuffled_order(X := encoder.transform(X), np.random.default_rng(0), y)
         blend = plain_blend(X, encoder.is_category_, is_classifier(self))
         with threaded_forests():
