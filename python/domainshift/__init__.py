@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from domainshift import bounds, datasets, learners
+from domainshift._steps.labelled_only import LabelledOnly
 from domainshift._steps.roles import StepRole, step_role
 from domainshift._stored.public_names import _unpickle, pickle_by_public_names  # noqa: F401
 from domainshift.alignment.columns import ColumnAligner
@@ -48,7 +49,7 @@ from domainshift.monitoring.performance import PerformanceEstimator, estimate_pe
 from domainshift.monitoring.performance_result import PerformanceEstimate
 from domainshift.monitoring.report import shift_report
 from domainshift.monitoring.report_result import ShiftReport
-from domainshift.pipeline import DomainPipeline, LabelledOnly, make_pipeline
+from domainshift.pipeline import DomainPipeline, make_pipeline
 from domainshift.primitives.denoiser import marginalized_denoiser
 from domainshift.primitives.gram import gram, gram_dot
 from domainshift.primitives.moments import Moments, moments

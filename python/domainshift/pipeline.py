@@ -5,13 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import sklearn.pipeline
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
-from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,23 +21,28 @@ from domainshift._inputs.domains import (
     read_domain_columns,
 )
 from domainshift._inputs.frames import (
-    as_pandas,
     column_names,
-    is_frame,
     match_columns,
     require_same_order,
 )
 from domainshift._inputs.labels import check_weights, labels_to_score
 from domainshift._inputs.names import listing
 from domainshift._inputs.parameters import is_a_classifier
-from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
+from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
-from domainshift._inputs.types import Array, Column, Data, Name
-from domainshift._steps.fitting import fit_and_transform, fit_step, rows_to_fit, set_target_domain
+from domainshift._inputs.types import Column, Data, Name
+from domainshift._steps.arguments import as_input_of, gaps_as_nan, params_by_step
+from domainshift._steps.fitting import (
+    fit_step,
+    fit_transformer,
+    rows_to_fit,
+    set_target_domain,
+)
 from domainshift._steps.forwarding import ForwardsPredictions
+from domainshift._steps.refusals import refuse_adapting_steps, refuse_hidden_domains
 from domainshift._steps.roles import ALL_ROWS, StepRole, step_role
 from domainshift._stored.state import VersionedState
-from domainshift.base import all_or_nothing, call_with_domains
+from domainshift.base import call_with_domains
 
 
 def _is_skipped(step: Any) -> bool:
@@ -253,7 +254,7 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
             roles.pop()
         with _restoring_on_failure(self):
             for role in roles:
-                X = _as_input(role.step, X)
+                X = as_input_of(role.step, X)
                 if role.adds_domains:
                     role.step.add_domain(X, domain)
                 if role.transforms and role is not roles[-1]:
@@ -327,14 +328,14 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
         if is_a_classifier(self._final_model):
             refuse_unlikely_classes(rows, target)
         for _, role in self._roles():
-            _refuse_hidden_domains(role, rows)
+            refuse_hidden_domains(role, rows)
         return rows, target
 
     def _fit_steps(
         self, X: Data, rows: Stack, target: Name, fit_params: dict[str, Any], transform_last: bool
     ) -> Data:
         roles = self._roles()
-        params = _params_by_step(fit_params, dict(roles), X, rows)
+        params = params_by_step(fit_params, dict(roles), X, rows)
         # Steps are fitted in place, so after a failure below they no longer belong together.
         self.__dict__.pop("target_domain_", None)
         self.columns_ = column_names(rows.X)
@@ -346,8 +347,8 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
                 found = check_weights(found, len(domains), len(domains), f"The weights of {name!r}")
                 rows = rows._replace(weights=found * (1 if rows.weights is None else rows.weights))
             elif step is not self._final_model or transform_last:
-                with _gaps_as_nan(step, _as_input(step, rows.X)) as X_step:
-                    X_step = _fit_transform(role, rows._replace(X=X_step), params[name])
+                with gaps_as_nan(step, as_input_of(step, rows.X)) as X_step:
+                    X_step = fit_transformer(role, rows._replace(X=X_step), params[name])
                 rows = rows._replace(X=X_step)
             else:
                 fit_step(step, *rows_to_fit(rows, role.fitted_on), params[name], is_inner=False)
@@ -364,8 +365,7 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
         check_is_fitted(self)
         refuse_lazy_frame(X := from_tensor(X), "X")
         require_same_order(X=X, domains=domains)
-        if self.domain_column is not None:
-            X, domains = read_domain_column(self.domain_column, X, domains)
+        X, domains = read_domain_column(self.domain_column, X, domains)
         return match_columns(X, self.columns_, "X", "the fitted data"), domains
 
     def _apply(self, method: str, X: Data, domains: Column, /, *args: Any, **options: Any) -> Any:
@@ -391,7 +391,7 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
                     getattr(step, method), X, *args, domains=domains, **options
                 )
             if role.transforms:
-                X = call_with_domains(step.transform, _as_input(step, X), domains=domains)
+                X = call_with_domains(step.transform, as_input_of(step, X), domains=domains)
         return X
 
     def _check_steps(self) -> None:
@@ -407,116 +407,7 @@ class DomainPipeline(VersionedState, ForwardsPredictions, sklearn.pipeline.Pipel
                 kind = "a transformer, since other steps follow it" if is_inner else "an estimator"
                 raise ValueError(f"The step {name!r} must be {kind}; got {role.step!r}.")
         if (last := step_role(self._final_model)).is_frozen and last.predicts_by("predict"):
-            _refuse_adapting_steps([role for _, role in roles[:-1]])
-
-
-class LabelledOnly(VersionedState, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
-    """Have a pipeline fit a transformer on the labelled rows, with their labels.
-
-    Parameters
-    ----------
-    step : transformer
-        One that needs labels, but whose scikit-learn tags do not say so.
-
-    Attributes
-    ----------
-    step_ : transformer
-        The fitted clone.
-
-    Examples
-    --------
-    >>> import domainshift as ds
-    >>> from sklearn.preprocessing import StandardScaler
-    >>> model = ds.make_pipeline(ds.LabelledOnly(StandardScaler()))
-    >>> model.fit([[0.0], [2.0]], [0, 1], X_target=[[100.0]])[0].step_.mean_
-    array([1.])
-    """
-
-    takes_unlabelled_rows = False
-
-    def __init__(self, step: Any) -> None:
-        self.step = step
-
-    def fit(self, X: Data, y: Column = None, *, domains: Column = None, **fit_params: Any) -> Self:
-        """Fit a clone of the step.
-
-        Parameters
-        ----------
-        X : rows of shape (n_samples, ...)
-            Anything that the step takes.
-        y : array-like of shape (n_samples,), default=None
-            The labels.
-        domains : array-like of shape (n_samples,) or one name, default=None
-            The domain of each row, for a step that takes it.
-        **fit_params : dict
-            Further arguments of the step's `fit`.
-
-        Returns
-        -------
-        self
-            The fitted wrapper.
-        """
-        self.step_ = call_with_domains(clone(self.step).fit, X, y, domains=domains, **fit_params)
-        return self
-
-    @all_or_nothing
-    def fit_transform(
-        self, X: Data, y: Column = None, *, domains: Column = None, **fit_params: Any
-    ) -> Data:
-        """Fit a clone of the step by its own `fit_transform`, which may cross-fit.
-
-        Parameters
-        ----------
-        X : rows of shape (n_samples, ...)
-            Anything that the step takes.
-        y : array-like of shape (n_samples,), default=None
-            The labels.
-        domains : array-like of shape (n_samples,) or one name, default=None
-            The domain of each row, for a step that takes it.
-        **fit_params : dict
-            Further arguments of the step's `fit`.
-
-        Returns
-        -------
-        rows of shape (n_samples, n_features_out)
-            The transformed rows.
-        """
-        self.step_ = clone(self.step)
-        return fit_and_transform(self.step_, X, y, domains, fit_params)
-
-    def transform(self, X: Data, *, domains: Column = None) -> Data:
-        """Transform any rows, labelled or not.
-
-        Parameters
-        ----------
-        X : rows of shape (n_samples, ...)
-            Anything that the step takes.
-        domains : array-like of shape (n_samples,) or one name, default=None
-            The domain of each row, for a step that takes it.
-
-        Returns
-        -------
-        rows of shape (n_samples, n_features_out)
-            The transformed rows.
-        """
-        check_is_fitted(self)
-        return call_with_domains(self.step_.transform, X, domains=domains)
-
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Return the step's names for its output columns.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            The names of the input columns. By default those seen in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_features_out,)
-            The names.
-        """
-        check_is_fitted(self)
-        return self.step_.get_feature_names_out(input_features)
+            refuse_adapting_steps([role for _, role in roles[:-1]])
 
 
 def make_pipeline(
@@ -550,59 +441,6 @@ def make_pipeline(
     return DomainPipeline(named, target_domain=target_domain, domain_column=domain_column)
 
 
-def _params_by_step(
-    fit_params: dict[str, Any], roles: dict[str, StepRole], X: Data, rows: Stack
-) -> dict[str, dict[str, Any]]:
-    """Sort arguments named `step__name` by step, and cut each to the rows that its step sees."""
-    params: dict[str, dict[str, Any]] = {name: {} for name in roles}
-    for key, value in fit_params.items():
-        step, _, name = key.partition("__")
-        if step not in roles or not name:
-            raise ValueError(f"Name {key!r} as step__argument; the steps are {listing(roles)}.")
-        n_source, n_rows = count_rows(X := as_rows(X)), len(rows.labelled)
-        require_same_order(X=X, **{key: value})
-        if name.split("__")[-1] == "sample_weight" and value is not None:
-            value = check_weights(value, n_source, n_rows, key)
-        is_array = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
-        if is_array and count_rows(value) in (n_source, n_rows):
-            seen = rows_to_fit(rows._replace(X=np.arange(n_rows)), roles[step].fitted_on)[0].X
-            if seen[-1] >= count_rows(value):
-                raise ValueError(
-                    f"{step!r} is also fitted on rows of X_target, so {key} needs {n_rows} values: "
-                    "those for X, and then those for X_target."
-                )
-            value = take_rows(as_rows(value), seen)
-        params[step][name] = value
-    return params
-
-
-def _refuse_hidden_domains(role: StepRole, rows: Stack) -> None:
-    """scikit-learn's composites pass no `domains` on, so our methods in them would see just one."""
-    is_exempt = role.takes("domains") or isinstance(role.step, FrozenEstimator)
-    for part in [] if is_exempt else role.parts[1:]:
-        if part.uses_domains and len(rows_to_fit(rows, part.fitted_on)[0].domains.names) > 1:
-            raise ValueError(
-                f"{type(part.step).__name__} needs the domains, which {type(role.step).__name__} "
-                "would keep from it. Make it a step of its own, and nest or tune with this "
-                "library's make_pipeline and DomainSearchCV."
-            )
-
-
-def _refuse_adapting_steps(before_frozen: list[StepRole]) -> None:
-    """Our steps change the rows that a model is trained on, and a frozen one is not trained."""
-    refitted = (role for role in before_frozen if not isinstance(role.step, FrozenEstimator))
-    for part in (part for role in refitted for part in role.parts):
-        if not part.serves_frozen_models:
-            raise ValueError(
-                f"{type(part.step).__name__} adapts the rows that the next step is trained on, but "
-                "a frozen model is not trained again. Pass the model without FrozenEstimator. To "
-                "adapt it as it is, give it to AutoAdaptClassifier, AutoAdaptRegressor or "
-                "LabelShiftClassifier, still frozen; or put ColumnAligner(align_sources=False) or "
-                'OptimalTransport(direction="to_source") before it, or DomainScaler before a '
-                "model of standardised rows."
-            )
-
-
 @contextmanager
 def _restoring_on_failure(pipeline: DomainPipeline) -> Iterator[None]:
     """Undo `add_domain` in place, at any depth, since the caller may hold the steps too."""
@@ -616,45 +454,3 @@ def _restoring_on_failure(pipeline: DomainPipeline) -> Iterator[None]:
             vars(step).clear()
             vars(step).update(state)
         raise
-
-
-def _as_input(step: Any, X: Data) -> Data:
-    """A text vectoriser would read a frame's one column name as its only document."""
-    if is_frame(X) and X.shape[1] == 1 and isinstance(step, BaseEstimator):
-        tags = get_tags(step).input_tags
-        takes_texts = tags.string and not tags.two_d_array
-        return as_pandas(X).iloc[:, 0] if takes_texts else X
-    return X
-
-
-@contextmanager
-def _gaps_as_nan(step: Any, X: Data) -> Iterator[Data]:
-    """Let a `ColumnTransformer` select columns by their types, and then give it floats with NaN.
-
-    A gap in the target makes a nullable column of Booleans or integers, which it cannot pass on.
-    """
-    floats = {}
-    if isinstance(step, ColumnTransformer) and isinstance(X, pd.DataFrame):
-        kinds = (dtype.kind in "biu" and not isinstance(dtype, np.dtype) for dtype in X.dtypes)
-        floats = {name: float for name in X.columns[list(kinds)] if X[name].hasnans}
-    if not floats:
-        yield X
-        return
-    given = step.transformers
-    step.transformers = [(*part, pick(X) if callable(pick) else pick) for *part, pick in given]
-    try:
-        yield X.astype(floats)
-    finally:
-        step.transformers = given
-
-
-def _fit_transform(role: StepRole, rows: Stack, params: dict[str, Any]) -> Data:
-    """Fit a transformer on the rows that it should see, and transform them all."""
-    seen, y = rows_to_fit(rows, role.fitted_on)
-    transformed = fit_and_transform(role.step, seen.X, y, seen.domains.per_row(), params)
-    if seen is rows:
-        return transformed
-    rest = rows.take(~rows.labelled)
-    others = call_with_domains(role.step.transform, rest.X, domains=rest.domains.per_row())
-    order = np.argsort(np.argsort(~rows.labelled, kind="stable"))
-    return take_rows(join_rows(as_rows(transformed), as_rows(others)), order)

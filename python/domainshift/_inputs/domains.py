@@ -178,9 +178,9 @@ def check_new_domain(estimator: Any, domain: Name) -> tuple[Name, int]:
     return name, sorted_names([*fitted, name]).index(name)
 
 
-def read_domain_column(column: str, X: Data, domains: Column = None) -> tuple[Data, Column]:
+def read_domain_column(column: str | None, X: Data, domains: Column = None) -> tuple[Data, Column]:
     """Take the column out of `X` if it is there, with its names unless `domains` overrides them."""
-    if not has_column(X, column):
+    if column is None or not has_column(X, column):
         return X, domains
     check_beside_rows(X, None, domains)
     X, found = pop_column(X, column, "X")

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn import linear_model
 
 from domainshift._compute.threads import inner_fit_threads
-from domainshift._inputs.rows import count_rows
+from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Name
-from domainshift._steps.roles import ALL_ROWS, LABELLED_ROWS, step_role
+from domainshift._steps.roles import ALL_ROWS, LABELLED_ROWS, StepRole, step_role
 from domainshift.base import call_with_domains
 
 _LINEAR_MODELS = tuple(kind for kind in vars(linear_model).values() if isinstance(kind, type))
@@ -63,3 +63,15 @@ def fit_and_transform(step: Any, X: Data, y: Column, domains: Column, params: An
             f"transforms, but it returned {found}. To leave rows out, give them a weight of 0."
         )
     return output
+
+
+def fit_transformer(role: StepRole, rows: Stack, params: dict[str, Any]) -> Data:
+    """Fit a transformer on the rows that it should see, and transform them all."""
+    seen, y = rows_to_fit(rows, role.fitted_on)
+    transformed = fit_and_transform(role.step, seen.X, y, seen.domains.per_row(), params)
+    if seen is rows:
+        return transformed
+    rest = rows.take(~rows.labelled)
+    others = call_with_domains(role.step.transform, rest.X, domains=rest.domains.per_row())
+    order = np.argsort(np.argsort(~rows.labelled, kind="stable"))
+    return take_rows(join_rows(as_rows(transformed), as_rows(others)), order)

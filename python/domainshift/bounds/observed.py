@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.domains import SOURCE, read_domain_column
-from domainshift._inputs.frames import column_names, has_column, match_columns, pop_column
+from domainshift._inputs.frames import column_names, match_columns
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.mixed_tables import encode, read_table
@@ -56,16 +56,14 @@ def source_domains(model: Any, domains: Column) -> Column:
 
 
 def without_domain_column(model: Any, X: Data) -> Data:
-    column = domain_column_of(model)
-    return pop_column(X, column, "X")[0] if column is not None and has_column(X, column) else X
+    return read_domain_column(domain_column_of(model), X)[0]
 
 
 def require_held_out(
     model: Any, X: Data, y: Column, domains: Column, name: str, assume_held_out: bool
 ) -> None:
     if not check_flag("assume_held_out", assume_held_out):
-        if (column := domain_column_of(model)) is not None:
-            X, domains = read_domain_column(column, X, domains)
+        X, domains = read_domain_column(domain_column_of(model), X, domains)
         refuse_training_rows(model, stack(X, y, domains), name)
 
 

@@ -19,13 +19,13 @@ from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Name
 from domainshift._models.fitting import fit_clone
+from domainshift._steps.labelled_only import LabelledOnly
 from domainshift._steps.roles import step_role
 from domainshift.alignment.scaler import DomainScaler
 from domainshift.base import DomainEstimator
 from domainshift.evaluation._metrics import UndefinedMetric
 from domainshift.evaluation._trials import names_label_free_scorer
 from domainshift.evaluation.search import DomainSearchCV
-from domainshift.pipeline import LabelledOnly
 
 NO_ADAPTATION = "no adaptation"
 # The baselines for a few target labels, and the labelled rows that each learns from.
