@@ -267,3 +267,9 @@ def test_trees_are_compared_and_reported_on(trees, rng):
     assert report.shifted
     assert report.source_error < 0.1
     assert report.bound.value >= 0.5  # the true error, since every target row looks like "yes"
+
+
+def test_a_step_weight_of_none_leaves_the_weights_of_the_pipeline(rng):
+    X, y, weights = rng.normal(size=(40, 2)), rng.normal(size=40), rng.random(40)
+    model = ds.make_pipeline(Ridge()).fit(X, y, sample_weight=weights, ridge__sample_weight=None)
+    np.testing.assert_allclose(model[-1].coef_, Ridge().fit(X, y, weights).coef_)

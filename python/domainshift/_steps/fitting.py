@@ -43,7 +43,8 @@ def fit_step(step: Any, rows: Stack, y: Column, params: dict[str, Any], *, is_in
                 f"The rows have weights, but {type(step).__name__}.fit takes no sample_weight, or "
                 "cannot pass it to a model inside it. Use an estimator that does."
             )
-        params = {**params, name: rows.weights * params.get(name, 1)}
+        given = params.get(name)
+        params = {**params, name: rows.weights * (1 if given is None else given)}
     is_limited = is_inner or isinstance(step, _LINEAR_MODELS)
     with inner_fit_threads(rows.X) if is_limited else nullcontext():
         call_with_domains(step.fit, rows.X, y, domains=rows.domains.per_row(), **params)

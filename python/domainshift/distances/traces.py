@@ -1,6 +1,5 @@
 """Trace similarity: whether two samples have kernel features of the same size."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from domainshift._compute.kernels import make_kernel
 from domainshift._inputs.matrices import check_pair
 from domainshift._inputs.types import Data
+from domainshift._inputs.warn import warn
 
 
 class TraceSimilarity(NamedTuple):
@@ -78,10 +78,9 @@ def trace_similarity(
     diagonals = chosen.diagonal(X), chosen.diagonal(Y)
     both = np.concatenate(diagonals)
     if chosen.name == "cosine" or np.ptp(both) <= 1e-5 * abs(both[0]):
-        warnings.warn(
+        warn(
             f"With kernel={kernel!r}, k(x, x) is the same for these rows, so the traces say "
-            "nothing about the shift. Use mmd.",
-            stacklevel=2,
+            "nothing about the shift. Use mmd."
         )
     source, target = (float(diagonal.mean()) for diagonal in diagonals)
     smaller, larger = sorted((source, target), key=abs)
