@@ -14,8 +14,6 @@ from sklearn.svm import SVC
 
 import domainshift as ds
 
-REFERENCE = {"1-NN": 31.4, "SVM": 45.9, "CORAL, SVM": 46.6}
-
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="a small part of the data")
 step = 8 if parser.parse_args().quick else 1
@@ -35,5 +33,4 @@ for source, target in permutations(sorted(set(domains)), 2):
 
 table = pd.DataFrame(scores).T
 table.loc["mean"] = table.mean()
-table.loc["reference"] = REFERENCE
 print(table.round(1).to_string())

@@ -6,10 +6,9 @@ Prints the mean accuracy on target rows, which each method saw without their lab
 import argparse
 
 import pandas as pd
-from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
-from transfer_methods import LOGISTIC, NEAREST, pairs, tasks
+from transfer_methods import HEADS, after_adapters, pairs, tasks
 
 import domainshift as ds
 
@@ -26,13 +25,8 @@ ADAPTERS = {
 
 
 def accuracies(preparation, X, y, X_target, y_target):
-    scores = {}
-    for name, adapter in ADAPTERS.items():
-        rows = ds.make_pipeline(*preparation, adapter).fit_transform(X, y, X_target=X_target)
-        for head, model in (("1-NN", NEAREST), ("logistic", LOGISTIC)):
-            fitted = clone(model).fit(rows[: len(y)], y)
-            scores[f"{name}, {head}"] = fitted.score(rows[len(y) :], y_target)
-    for head, model in (("1-NN", NEAREST), ("logistic", LOGISTIC)):
+    scores = after_adapters(ADAPTERS, preparation, X, y, X_target, y_target)
+    for head, model in HEADS.items():
         jdot = ds.make_pipeline(*preparation, ds.JDOTClassifier(model))
         scores[f"JDOT, {head}"] = jdot.fit(X, y, X_target=X_target).score(X_target, y_target)
     return scores

@@ -18,7 +18,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 import domainshift as ds
 
 LOGISTIC = LogisticRegression(max_iter=1000)
-NEAREST = KNeighborsClassifier(1)
+HEADS = {"logistic": LOGISTIC, "1-NN": KNeighborsClassifier(1)}
 
 
 def pairs(data):
@@ -45,15 +45,21 @@ def rarer_classes(X, y, n_draws):
         yield X[source], y[source], X[target], y[target]
 
 
-def accuracies(preparation, X, y, X_target, y_target):
+def after_adapters(adapters, preparation, X, y, X_target, y_target):
+    """The accuracy of each of `HEADS` on the rows that each adapter returns."""
     scores = {}
-    adapters = {"none": "passthrough"}
-    adapters |= {method.__name__: method() for method in (ds.SubspaceAlignment, ds.TCA, ds.JDA)}
     for name, adapter in adapters.items():
         rows = ds.make_pipeline(*preparation, adapter).fit_transform(X, y, X_target=X_target)
-        for head, model in (("logistic", LOGISTIC), ("1-NN", NEAREST)):
+        for head, model in HEADS.items():
             fitted = clone(model).fit(rows[: len(y)], y)
             scores[f"{name}, {head}"] = fitted.score(rows[len(y) :], y_target)
+    return scores
+
+
+def accuracies(preparation, X, y, X_target, y_target):
+    adapters = {"none": "passthrough"}
+    adapters |= {method.__name__: method() for method in (ds.SubspaceAlignment, ds.TCA, ds.JDA)}
+    scores = after_adapters(adapters, preparation, X, y, X_target, y_target)
     reweighting = {
         "classifier weights": (ds.ImportanceWeights(), LOGISTIC),
         "uLSIF weights": (ds.ImportanceWeights("ulsif"), LOGISTIC),

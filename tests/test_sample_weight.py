@@ -9,7 +9,7 @@ from sklearn.base import clone, is_regressor
 
 import domainshift as ds
 from conventions import site_data
-from domainshift._features.weighted_moments import weighted_moments
+from domainshift._features.weighted_moments import weighted_means_and_variances
 from domainshift._models.repeats import repeat_by_weight
 from oracles import assert_close
 
@@ -151,7 +151,7 @@ def test_a_side_without_weight_is_refused(side):
 def test_weighted_moments_survive_offsets_and_constants(container, dtype, rng):
     X, weights = rng.normal(size=(50, 3)), rng.exponential(size=50)
     X = np.c_[X[:, 0] * (X[:, 0] > 1), X[:, 1] + 1e4, np.full(50, 0.1)].astype(dtype)
-    means, variances = weighted_moments(container(X), weights)
+    means, variances = weighted_means_and_variances(container(X), weights)
     want = np.average(X, 0, weights)
     np.testing.assert_allclose(means, want, rtol=1e-12)
     np.testing.assert_allclose(variances[:2], np.average((X - want) ** 2, 0, weights)[:2])

@@ -1,4 +1,4 @@
-"""The base classes of steps, and the attributes by which a step declares its role."""
+"""The base classes of steps, which declare their roles, and the decorators of their `fit`."""
 
 import functools
 import inspect

@@ -4,7 +4,14 @@ import scipy.sparse as sp
 from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from domainshift._linear.solver import Design, fit_linear, loss_terms
+from domainshift._linear.solver import (
+    Design,
+    Penalty,
+    as_model,
+    fit_linear,
+    loss_terms,
+    solve_linear,
+)
 
 LOSSES = ["squared", "logistic", "modified_huber", "multinomial"]
 
@@ -37,15 +44,18 @@ def test_the_gradient_vanishes(rng, loss, shape, sparse, fit_intercept):
     offset = rng.normal(size=(len(X), 3 if loss == "multinomial" else 1))
     penalty = 0.1 if loss == "modified_huber" else 1e-3
     rows = sp.csr_array(X) if sparse else X
-    model = fit_linear(
-        rows,
+    design = Design(rows, fit_intercept=fit_intercept)
+    start = np.zeros((1, design.width, offset.shape[1]))
+    [parameters], minimum = solve_linear(
+        [design],
         y,
         loss,
-        penalty=penalty,
+        Penalty(np.array([[penalty]])),
+        start,
         sample_weight=weights,
         offset=offset,
-        fit_intercept=fit_intercept,
     )
+    model = as_model(design, parameters, minimum)
     weighted = weights[:, None] * slopes(loss, X @ model.coef + model.intercept + offset, y)
     assert np.abs(X.T @ weighted + 2 * penalty * model.coef).max() < 1e-6
     assert np.abs(weighted.sum(axis=0) if fit_intercept else model.intercept).max() < 1e-6

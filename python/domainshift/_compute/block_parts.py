@@ -15,7 +15,7 @@ def require_one_per_row(columns: dict[str, Column], n_rows: int) -> None:
             )
 
 
-def part_of(column: Column, rows: slice) -> Column:
+def column_part(column: Column, rows: slice) -> Column:
     return column if is_single_name(column) else take_rows(column, rows)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from domainshift._compute.batches import BATCH_VALUES
-from domainshift._compute.block_parts import block_name, part_of, require_one_per_row
+from domainshift._compute.block_parts import block_name, column_part, require_one_per_row
 from domainshift._inputs.containers import is_dask, refuse_lazy_frame
 from domainshift._inputs.domains import Domains
 from domainshift._inputs.matrices import FLOAT_TYPES, check_matrix
@@ -55,7 +55,7 @@ def reduce_blocks(
         return measure(0, X, *given.values())
     require_one_per_row(given, X.shape[0])
     results = (
-        measure(rows.start, take_rows(X, rows), *(part_of(c, rows) for c in given.values()))
+        measure(rows.start, take_rows(X, rows), *(column_part(c, rows) for c in given.values()))
         for rows in row_slices(X.shape[0], size)
     )
     return reduce(both, results)

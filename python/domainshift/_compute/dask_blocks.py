@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.array.utils import meta_from_array
 
-from domainshift._compute.block_parts import block_name, part_of, require_one_per_row
+from domainshift._compute.block_parts import block_name, column_part, require_one_per_row
 from domainshift._compute.native import one_thread
 from domainshift._inputs.containers import is_dask
 from domainshift._inputs.domains import is_single_name
@@ -51,7 +51,7 @@ def _chunks(X: Any, columns: dict[str, Column]) -> list[tuple[Any, ...]]:
     def parts(column: Column) -> Any:
         if is_dask(column):
             return column.rechunk((sizes, *column.shape[1:])).to_delayed().ravel()
-        pieces = (part_of(column, slice(a, a + n)) for a, n in zip(starts, sizes, strict=True))
+        pieces = (column_part(column, slice(a, a + n)) for a, n in zip(starts, sizes, strict=True))
         return [piece if is_single_name(piece) else _constant(piece) for piece in pieces]
 
     chunks = zip(sizes, starts, parts(X), *map(parts, columns.values()), strict=True)

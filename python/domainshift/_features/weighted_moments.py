@@ -7,7 +7,7 @@ from domainshift._inputs.types import Floats, Matrix
 from domainshift.primitives.moments import means_and_variances
 
 
-def weighted_moments(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
+def weighted_means_and_variances(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and variance. One that is constant up to rounding has a variance of 0."""
     [plain_means], [plain_variances] = means_and_variances(X)
     if weights.min() == weights.max():

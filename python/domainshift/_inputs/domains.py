@@ -1,7 +1,7 @@
 """Domain names: one a row, or one for all rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -127,10 +127,7 @@ def _find_fitted(
 ) -> tuple[list[int], Domains]:
     fitted, owner = list(estimator.domains_), type(estimator).__name__
     if domains is None and default is None:
-        raise ValueError(
-            f"{owner} treats each domain differently, so pass domains= with one of "
-            f"{listing(fitted)}, or with one name a row."
-        )
+        refuse_unnamed_rows(estimator)
     given = check_domains(domains, n_rows, default=default)
     position = {name: code for code, name in enumerate(fitted)}
     if unknown := [name for name in given.names if name not in position]:
@@ -148,6 +145,13 @@ def _find_fitted(
             f"{listing(fitted)}. {remedy}"
         )
     return [position[name] for name in given.names], given
+
+
+def refuse_unnamed_rows(estimator: Any) -> NoReturn:
+    raise ValueError(
+        f"{type(estimator).__name__} treats each domain differently, so pass domains= with one of "
+        f"{listing(estimator.domains_)}, or with one name a row."
+    )
 
 
 def refuse_misspelt_domains(given: Domains, fitted: Sequence[Any]) -> None:

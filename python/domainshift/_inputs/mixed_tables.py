@@ -31,9 +31,11 @@ from domainshift._inputs.types import Array, Data, Floats, Integers, Name
 
 _MOST_LEVELS, _MOST_WORDS = 50, 1000
 RARE = "is a rare value"
+# Why a column is left out. Users read these, and other modules act on them.
+IDENTIFIER, CONSTANT, ALL_MISSING = "identifier", "constant", "all missing"
+DISJOINT_DATES = "dates that do not overlap"
 _TRUTHS = {"true": "1", "false": "0"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:|$)")
-_FARTHEST_IN_SPREADS = 10
 
 
 class Feature(NamedTuple):
@@ -79,38 +81,6 @@ def read_table(X_source: Data, X_target: Data) -> Table:
     return table
 
 
-def encode(features: list[Feature], rows: Integers) -> Floats:
-    """Some rows as finite float32, scaled so that each feature has about the same variance."""
-    if not features:
-        return np.zeros((len(rows), 1), np.float32)
-    blocks = []
-    for feature in features:
-        values = feature.values[rows]
-        if feature.events:
-            dense = values.astype(np.float32).toarray()
-            variance = dense.var(axis=0, dtype=np.float64).sum() if feature.kind == "text" else 1
-            blocks.append(dense / np.float32(np.sqrt(variance or 1)))
-            continue
-        blocks.append(_standard_scores(values))
-        if (missing := np.isnan(values)).any():
-            blocks.append(missing * np.float32(np.sqrt(2)))
-    return np.column_stack(blocks)
-
-
-def _standard_scores(values: Floats) -> Floats:
-    """Far outliers are pulled in first, or one code such as 99999 would flatten the column."""
-    values = values.astype(np.float64)
-    distinct = np.unique(values[np.isfinite(values)])
-    low, middle, high = np.percentile(distinct, [25, 50, 75]) if len(distinct) else (0, 0, 0)
-    with np.errstate(over="ignore"):
-        scores = (values - middle) / (high - low or 1)
-    scores = scores.clip(-_FARTHEST_IN_SPREADS, _FARTHEST_IN_SPREADS)
-    known = scores[~np.isnan(scores)]
-    if len(known):
-        scores = (scores - known.mean()) / (known.std() or 1)
-    return np.nan_to_num(scores).astype(np.float32)
-
-
 def as_frame(X: Data, name: str) -> pd.DataFrame:
     X = as_rows(X, name)
     if is_frame(X) or is_foreign_series(X):
@@ -149,8 +119,8 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
     codes, levels = pd.factorize(objects)
     if (blank := np.array([isinstance(v, str) and not v.strip() for v in levels])).any():
         codes, levels = pd.factorize(np.append(np.where(blank, np.nan, levels), np.nan)[codes])
-    if any(are_numbers) and inferred != "string":  # beside numbers, "True" and "1.0" are both 1
-        spelt = [_TRUTHS.get(str(level).lower(), str(level).removesuffix(".0")) for level in levels]
+    if any(are_numbers) and inferred != "string":
+        spelt = [spelt_plainly(str(level)) for level in levels]
         merged, levels = pd.factorize(np.array(spelt, object))
         codes = np.append(merged, -1)[codes]
     if not (is_declared or holds_codes(name)):
@@ -162,6 +132,11 @@ def _read_column(name: Name, first: pd.Series, second: pd.Series) -> Feature:
                 values = np.concatenate(to_common_precision(*np.split(values, [n_source])))
             return Feature(name, kind, values, stray=stray)
     return _read_levels(name, [str(level) for level in levels], codes, n_source)
+
+
+def spelt_plainly(text: str) -> str:
+    """Return a value's text whatever type it was stored in: "True" and "1.0" are both "1"."""
+    return _TRUTHS.get(text.lower(), text.removesuffix(".0"))
 
 
 def _starts_with_text(column: pd.Series) -> bool:
@@ -234,18 +209,18 @@ def _with_events(name: Name, kind: str, indicators: Any, events: list[str]) -> F
 
 def _reason_to_leave_out(feature: Feature, n_source: int) -> str | None:
     if feature.kind in ("identifier", "subject"):
-        return "identifier"
+        return IDENTIFIER
     if feature.events:
-        only_one = "all missing" if feature.events == ("is missing",) else "constant"
+        only_one = ALL_MISSING if feature.events == ("is missing",) else CONSTANT
         return only_one if len(feature.events) == 1 else None
     values = feature.values
     if np.isnan(values).all():
-        return "all missing"
+        return ALL_MISSING
     if values.min() == values.max():
-        return "constant"
+        return CONSTANT
     parts = [part[~np.isnan(part)] for part in (values[:n_source], values[n_source:])]
     if feature.kind == "date":
         early, late = sorted(parts, key=lambda part: part.min(initial=np.inf))
-        return "dates that do not overlap" if len(late) and early.max() <= late.min() else None
+        return DISJOINT_DATES if len(late) and early.max() <= late.min() else None
     is_named = isinstance(feature.name, str)
-    return "identifier" if is_named and counts_rows(parts) else None
+    return IDENTIFIER if is_named and counts_rows(parts) else None

@@ -9,6 +9,8 @@ import pandas as pd
 from domainshift._inputs.types import Array
 from domainshift._inputs.warn import warn
 
+_MOST_LISTED = 8
+
 
 def plain_name(name: Any) -> Any:
     """NumPy's scalars as those of Python or pandas, which compare and hash as people expect."""
@@ -56,9 +58,9 @@ def warn_of_near_duplicates(names: Iterable[Any], argument: str) -> None:
             return
 
 
-def listing(names: Iterable[Any], most: int = 8) -> str:
+def listing(names: Iterable[Any]) -> str:
     """List names for an error message."""
-    return abridged([repr(plain_name(name)) for name in names], most)
+    return abridged([repr(plain_name(name)) for name in names], _MOST_LISTED)
 
 
 def abridged(texts: Sequence[str], most: int) -> str:

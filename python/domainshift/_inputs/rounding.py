@@ -43,6 +43,7 @@ def _common_decimals(parts: list[Floats], bits: int) -> int | None:
     """The decimals that one sample was written with, if that is fine beside its spread."""
     for decimals in range(1, _MOST_DECIMALS + 1):
         for part in parts:
+            # A few values rule out most numbers of decimals, without a pass over all.
             if all(_has_decimals(some, decimals, bits) for some in (part[:8], part)):
                 low, high = np.quantile(np.unique(part), [0.1, 0.9])
                 return decimals if (high - low) * 10**decimals >= _STEPS_IN_SPREAD else None

@@ -20,7 +20,6 @@ from domainshift._inputs.names import name_array, warn_of_near_duplicates
 from domainshift._inputs.rows import as_rows, count_rows, join_rows, take_rows
 from domainshift._inputs.slips import (
     refuse_foreign_target_labels,
-    refuse_misspelt_target,
     refuse_quantity,
 )
 from domainshift._inputs.types import Array, Column, Data, Floats, Mask, Matrix, Name
@@ -117,15 +116,11 @@ def check_source_and_target(
     domains: Column,
     X_target: Data = None,
     y_target: Column = None,
-    *,
-    needs_target: bool = True,
 ) -> tuple[Stack, Mask]:
     """The checked rows of a `fit` that uses target rows, and which of them are the target's."""
     rows = stack(X, y, domains, X_target, y_target, estimator.target_domain)
     rows = rows._replace(X=check_fit_matrix(estimator, rows.X))
-    if needs_target:
-        find_target(rows.domains.names, estimator.target_domain)
-    refuse_misspelt_target(rows.domains.names, estimator.target_domain)
+    find_target(rows.domains.names, estimator.target_domain)
     if is_classifier(estimator):
         refuse_unlikely_classes(rows, estimator.target_domain)
     return rows, rows.domains.rows_of(estimator.target_domain)

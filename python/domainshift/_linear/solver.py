@@ -57,20 +57,18 @@ def fit_linear(
     *,
     penalty: float,
     sample_weight: Floats | None = None,
-    offset: Floats | None = None,
-    fit_intercept: bool = True,
     n_outputs: int | None = None,
     start: LinearModel | None = None,
     tol: float = TOLERANCE,
 ) -> LinearModel:
-    """Minimise `sum(sample_weight * loss(X @ coef + intercept + offset, y)) + penalty * |coef|^2`.
+    """Minimise `sum(sample_weight * loss(X @ coef + intercept, y)) + penalty * |coef|^2`.
 
     `loss` and `y` are as in `loss_terms`, and the weights are 1 / n by default. The intercept is
-    not penalised. A `Design` for `X` is reused, and brings its own `fit_intercept`. `n_outputs`
+    not penalised. A `Design` for `X` is reused, and may have no intercept. `n_outputs`
     counts the classes of the multinomial loss, should `y` lack the last. `tol` is the relative
     excess of the objective to aim for; 1e-6 is plenty inside a search.
     """
-    design = X if isinstance(X, Design) else Design(X, fit_intercept=fit_intercept)
+    design = X if isinstance(X, Design) else Design(X)
     if start is not None:
         n_outputs, parameters = start.coef.shape[1], start.coef
         if design.fit_intercept:
@@ -85,7 +83,6 @@ def fit_linear(
         Penalty(np.array([[penalty]], float)),
         parameters[None].astype(np.float64),
         sample_weight=sample_weight,
-        offset=offset,
         tol=tol,
     )
     return as_model(design, solution[0], value)

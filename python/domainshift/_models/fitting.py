@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from domainshift._inputs.domains import read_domain_column
 from domainshift._inputs.rows import as_run
 from domainshift._inputs.slips import inner_fit
 from domainshift._inputs.stacking import Stack, stack
@@ -84,6 +85,10 @@ def target_arguments(target: Stack | None) -> dict[str, Any]:
 def domain_column_of(model: Any) -> Any:
     """The `domain_column` of a pipeline, also from inside one of our searches or wrappers."""
     return step_role(model).domain_column
+
+
+def without_domain_column(model: Any, X: Data) -> Data:
+    return read_domain_column(domain_column_of(model), X)[0]
 
 
 def copy_of(X: Data) -> Data:

@@ -1,4 +1,4 @@
-"""Seeing whether a fitted model is being judged on the rows that it was trained on."""
+"""Refusing to judge a fitted model on its own training rows, or by labels in another coding."""
 
 import math
 import warnings

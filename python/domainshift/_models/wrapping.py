@@ -27,7 +27,7 @@ def record_model_columns(wrapper: Any, model: Any, X: Data) -> None:
         del wrapper.n_features_in_
 
 
-def check_new_rows(wrapper: Any, X: Data, domains: Column) -> tuple[Data, Integers]:
+def check_model_rows(wrapper: Any, X: Data, domains: Column) -> tuple[Data, Integers]:
     """Return the rows with the fitted columns, and each one's position in `domains_`."""
     check_is_fitted(wrapper)
     require_same_order(X=X, domains=domains)

@@ -92,7 +92,7 @@ def principal_components(
 
     tolerance = 1e-5 if covariance.is_single else 1e-8
     if gaps is None and _is_wide(covariance.rows):
-        values, vectors = _through_the_rows(covariance, count, tolerance)
+        values, vectors = _from_gram_matrix(covariance, count, tolerance)
     else:
         values, vectors = leading_eigenvectors(
             lambda rows: shrink(covariance.product(shrink(rows[:, back])))[:, order],
@@ -119,7 +119,7 @@ def _is_wide(rows: Matrix) -> bool:
     return isinstance(rows, np.ndarray) and len(rows) < min(rows.shape[1] / 2, _WIDEST_FORMED)
 
 
-def _through_the_rows(
+def _from_gram_matrix(
     covariance: Covariance, count: int, tolerance: float
 ) -> tuple[Floats, Floats]:
     """The rows' Gram matrix has the same eigenvalues, and its eigenvectors combine the rows."""

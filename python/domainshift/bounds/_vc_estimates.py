@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.frames import require_same_order
-from domainshift._inputs.labels import read_classes
+from domainshift._inputs.labels import UNLABELLED, read_classes
 from domainshift._inputs.names import listing
 from domainshift._inputs.rows import count_rows, join_rows, take_rows
 from domainshift._inputs.types import Array, Column, Data, Integers
@@ -54,7 +54,7 @@ class Evidence:
         features = observed.stacked_features(model, source, target, domains)
         self.source, self.target = features[:n_source], features[n_source:]
         self.source_codes = self._codes(y_source, n_source, "y_source")
-        self.target_codes = np.full(n_target, -1)
+        self.target_codes = np.full(n_target, UNLABELLED)
         if y_target is not None:
             self.target_codes = self._codes(y_target, n_target, "y_target")
 
@@ -93,9 +93,9 @@ class Evidence:
         return min(float(wrong[sides == 0].mean() + wrong[sides == 1].mean()), 1.0)
 
     def _codes(self, y: Column, n_rows: int, name: str) -> Integers:
-        """1 for the model's second class, 0 for its first, and -1 for no label."""
+        """1 for the model's second class, 0 for its first, and `UNLABELLED` for no label."""
         classes = read_classes(y, n_rows, name)
         position = {label: j for j, label in enumerate(np.asarray(self.model.classes_).tolist())}
         if unknown := [label for label in classes.names.tolist() if label not in position]:
             raise ValueError(f"{name} has {listing(unknown)}, which the model does not predict.")
-        return np.array([*map(position.get, classes.names.tolist()), -1])[classes.codes]
+        return np.array([*map(position.get, classes.names.tolist()), UNLABELLED])[classes.codes]

@@ -11,7 +11,7 @@ from domainshift._compute.native import serial_blas
 from domainshift._compute.progress import progress
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 from domainshift._models.folds import stratified_folds
-from domainshift.distances.domain_classifier import balanced_weights, standardised
+from domainshift.distances.domain_classifier import balanced_weights, standardise_pair
 
 N_FOLDS = 2
 # Prior variances of a critic's logits, from cautious to nearly unpenalised.
@@ -68,8 +68,8 @@ def critic_loss(logits: Floats, predicted: Integers, is_target: Mask) -> tuple[F
 
 
 def _strongest_critic_rates(train: Outputs, test: Outputs) -> tuple[float, float]:
-    scores = standardised(train.scores, test.scores)
-    features = standardised(train.features, test.features)
+    scores = standardise_pair(train.scores, test.scores)
+    features = standardise_pair(train.features, test.features)
     # The model itself is a critic too. Taking the best on held-out rows only raises the bound.
     candidates = [(0.0, 0.0)]
     for blocks in ([scores], [scores, features]):

@@ -2,21 +2,20 @@
 
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._features.any_rows import encode_pair
 from domainshift._inputs.domains import SOURCE, read_domain_column
 from domainshift._inputs.frames import column_names, match_columns
 from domainshift._inputs.labels import read_classes
 from domainshift._inputs.matrices import check_pair
-from domainshift._inputs.mixed_tables import encode, read_table
 from domainshift._inputs.parameters import check_classifier, check_flag
 from domainshift._inputs.rows import as_rows, count_rows, join_rows
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Array, Column, Data, Mask, Matrix
-from domainshift._models.fitting import domain_column_of
+from domainshift._models.fitting import domain_column_of, without_domain_column
 from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
 from domainshift.base import call_with_domains
 
@@ -55,10 +54,6 @@ def source_domains(model: Any, domains: Column) -> Column:
     return SOURCE if domains is None and domain_column_of(model) is None else domains
 
 
-def without_domain_column(model: Any, X: Data) -> Data:
-    return read_domain_column(domain_column_of(model), X)[0]
-
-
 def require_held_out(
     model: Any, X: Data, y: Column, domains: Column, name: str, assume_held_out: bool
 ) -> None:
@@ -83,5 +78,4 @@ def stacked_features(model: Any, source: Data, target: Data, domains: Column) ->
     source, target = (without_domain_column(model, part) for part in (source, target))
     if sp.issparse(source) or sp.issparse(target):
         return join_rows(*check_pair(source, target, ("X_source", "X_target")))
-    rows = np.arange(count_rows(source) + count_rows(target))
-    return encode(read_table(source, target).features, rows)
+    return encode_pair(source, target)

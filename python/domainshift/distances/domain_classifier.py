@@ -7,11 +7,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from domainshift._compute.algebra import rescale
 from domainshift._compute.progress import progress
+from domainshift._features.column_units import scale_columns
 from domainshift._inputs.parameters import check_classifier, check_count, check_seed
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Data, Floats, Integers, Mask, Matrix, Seed
-from domainshift._linear.solver import Design, fit_linear
+from domainshift._linear.solver import Design, LinearModel, fit_linear
 from domainshift._models.folds import copies_among, shuffled_order, stratified_folds
 from domainshift._models.held_out import held_out_outputs
 from domainshift._models.outputs import class_scores
@@ -54,13 +55,13 @@ def domain_logits(
 
 
 def held_out_logits(X: Matrix, codes: Integers, sides: Integers, folds: Integers) -> Floats:
-    """Return each row's out-of-fold `linear_logits`, with both sides weighing the same."""
+    """Return each row's out-of-fold log-odds of the code 1, with both sides weighing the same."""
     logits = np.empty(len(codes))
     for fold in progress(range(folds.max() + 1), "Domain classifier"):
         held_out = folds == fold
-        train, test = take_rows(X, ~held_out), take_rows(X, held_out)
-        weights = balanced_weights(sides[~held_out])
-        logits[held_out] = linear_logits(train, codes[~held_out], weights, test)
+        train, test = standardise_pair(take_rows(X, ~held_out), take_rows(X, held_out))
+        model = fit_standardised(train, codes[~held_out], balanced_weights(sides[~held_out]))
+        logits[held_out] = model.decide(test)[:, 0]
     return logits
 
 
@@ -70,29 +71,20 @@ def balanced_weights(codes: Integers) -> Floats:
     return (counts.min() / counts)[codes]
 
 
-def standardised(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
+def standardise_pair(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
     """Scale both by the training rows' standard deviations, and centre them if they are dense."""
     [mean], [variance] = means_and_variances(train)
     scales = standardising_scales(variance)
-    scaled = scale_columns(train, mean, scales)
-    return scaled, scaled if test is train else scale_columns(test, mean, scales)
+    return standardise(train, mean, scales), standardise(test, mean, scales)
 
 
-def scale_columns(X: Matrix, mean: Floats, scales: Floats) -> Matrix:
+def standardise(X: Matrix, mean: Floats, scales: Floats) -> Matrix:
     """Multiply the columns by `scales`, after subtracting `mean` if they are dense."""
-    if isinstance(X, np.ndarray):
-        return rescale(X, mean, scales)
-    return X.multiply(scales.astype(X.dtype)).tocsr()
+    return rescale(X, mean, scales) if isinstance(X, np.ndarray) else scale_columns(X, scales)
 
 
-def linear_logits(train: Matrix, codes: Integers, weights: Floats, test: Matrix) -> Floats:
-    """Fit logistic regression to codes of 0 and 1 on standardised rows, and apply it to `test`."""
-    train, test = standardised(train, test)
-    return fit_standardised(train, codes, weights).decide(test)[:, 0]
-
-
-def fit_standardised(X: Matrix, codes: Integers, weights: Floats) -> Any:
-    """Fit the default logistic regression to rows that `standardised` returned."""
+def fit_standardised(X: Matrix, codes: Integers, weights: Floats) -> LinearModel:
+    """Fit the default logistic regression to standardised rows."""
     total = weights.sum()
     penalty = X.shape[1] / (2 * LOGIT_VARIANCE * total)
     design = Design(X, centre=np.zeros(X.shape[1]) if isinstance(X, np.ndarray) else None)

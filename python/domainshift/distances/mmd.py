@@ -151,7 +151,7 @@ def _half_sums(kernel: Kernel, rows: Matrix, members: Floats, unbiased: bool) ->
 
 
 def _mean_over_pairs(sums: Floats, sizes: Integers, unbiased: bool) -> Floats:
-    require_finite(sums)
+    refuse_overflow(sums)
     n_pairs = np.outer(sizes, sizes) - unbiased * np.diag(sizes)
     return (sums + sums.T) / np.maximum(n_pairs, 1)
 
@@ -161,7 +161,7 @@ def float64_if_unbounded(kernel: Kernel, rows: Matrix) -> Matrix:
     return rows if kernel.decays or kernel.name == "cosine" else rows.astype(np.float64, copy=False)
 
 
-def require_finite(sums: Floats) -> None:
+def refuse_overflow(sums: Floats) -> None:
     if not np.isfinite(sums).all():
         raise ValueError("The kernel overflows on these rows. Scale them down, or lower degree.")
 

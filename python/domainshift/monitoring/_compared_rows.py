@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from domainshift._features.any_rows import encode
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.matrices import check_pair
-from domainshift._inputs.mixed_tables import Feature, Table, encode, read_table
+from domainshift._inputs.mixed_tables import Feature, Table, read_table
 from domainshift._inputs.rounding import to_common_precision
 from domainshift._inputs.rows import count_rows, join_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix, Name

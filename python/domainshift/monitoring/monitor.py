@@ -28,11 +28,10 @@ from domainshift._inputs.names import listing, plain_name
 from domainshift._inputs.parameters import check_count, check_number, check_seed
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.types import Column, Data, Integers, Name, Seed
-from domainshift._models.fitting import copy_of
+from domainshift._models.fitting import copy_of, without_domain_column
 from domainshift._models.folds import shuffled_order, value_keys
 from domainshift._models.repeats import check_groups
 from domainshift.base import DomainEstimator, all_or_nothing
-from domainshift.bounds.observed import without_domain_column
 from domainshift.monitoring._distributions import Distribution
 from domainshift.monitoring._html import deliver
 from domainshift.monitoring._monitor_page import monitor_page

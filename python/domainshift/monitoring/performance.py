@@ -14,12 +14,11 @@ from domainshift._inputs.parameters import check_flag, check_number
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Floats, Integers
-from domainshift._models.fitting import domain_column_of, part_of
+from domainshift._models.fitting import domain_column_of, part_of, without_domain_column
 from domainshift._models.folds import copies_among, shuffled_order
 from domainshift._models.frozen import refuse_training_rows
 from domainshift._models.outputs import ModelInDomain
 from domainshift.base import DomainEstimator, all_or_nothing
-from domainshift.bounds.observed import without_domain_column
 from domainshift.learners.encoder import TableEncoder
 from domainshift.learners.scaler import TableScaler
 from domainshift.monitoring._expected_scores import METRICS

@@ -23,11 +23,16 @@ from domainshift._inputs.rows import count_rows
 from domainshift._inputs.slips import looks_like_a_quantity
 from domainshift._inputs.stacking import Stack, stack
 from domainshift._inputs.types import Column, Data, Integers, Seed
-from domainshift._models.fitting import domain_column_of, part_of, target_name
+from domainshift._models.fitting import (
+    domain_column_of,
+    part_of,
+    target_name,
+    without_domain_column,
+)
 from domainshift._models.repeats import check_paired_groups
 from domainshift._steps.roles import step_role
 from domainshift.bounds.held_out import disagreement_of
-from domainshift.bounds.observed import source_and_target_rows, without_domain_column
+from domainshift.bounds.observed import source_and_target_rows
 from domainshift.bounds.result import check_delta
 from domainshift.distances.permutation import MMDTestResult, mmd_test
 from domainshift.distances.proxy import proxy_a_distance

@@ -65,7 +65,7 @@ def densities(values: Column, *, domains: Column, ax: Axes | None = None) -> Axe
                 continue
             heights = row + 0.4 - 0.85 * curve[1] / curve[1].max()
             ax.fill_between(curve[0], row + 0.4, heights, color=style.colour(0), alpha=0.7, lw=0.5)
-    ax.set_xlabel(_name_of(values), **style.PLAIN)
+    ax.set_xlabel(style.name_of(values, "value", 60), **style.PLAIN)
     return ax
 
 
@@ -95,7 +95,7 @@ def cumulative_curves(values: Column, *, domains: Column, ax: Axes | None = None
     names, samples = _samples(values, domains)
     curves = [_empirical_cdf(sample) if len(sample) else None for sample in samples]
     ax = draw_lines(curves, style.labels(names), "no values", ax, drawstyle="steps-post")
-    ax.set_xlabel(_name_of(values), **style.PLAIN)
+    ax.set_xlabel(style.name_of(values, "value", 60), **style.PLAIN)
     ax.set_ylabel("share of rows at or below")
     return ax
 
@@ -185,10 +185,6 @@ def _samples(values: Column, domains: Column) -> tuple[list[Any], list[Floats]]:
         raise ValueError("values has no numbers to plot; all are missing.")
     sites = check_domains(domains, len(numbers))
     return sites.names, [numbers[rows][~np.isnan(numbers[rows])] for rows in sites.groups()]
-
-
-def _name_of(values: Column) -> str:
-    return style.label(getattr(values, "name", None) or "value", 60)
 
 
 def _density(sample: Floats, origin: float, edges: Floats) -> _Curve:

@@ -102,7 +102,7 @@ def embedding(
     points, names = _project(rows, method, random_state)
     by_class = _classes(rows)
     both = (_domains(rows), by_class) if color == "domain" else (by_class, _domains(rows))
-    ax = _draw(ax, points, rows, both[0], both[1], quantity=_name_of(y))
+    ax = _draw(ax, points, rows, both[0], both[1], quantity=style.name_of(y, "y"))
     ax.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
     return ax
 
@@ -167,7 +167,7 @@ def before_after(
         ax = plt.subplots(len(colourings), 2, figsize=size, layout="constrained")[1]
     if (grid := np.array(ax, dtype=object)).size != 2 * len(colourings):
         raise ValueError(f"ax must hold {2 * len(colourings)} axes; got {grid.size}.")
-    grid, quantity = grid.reshape(-1, 2), _name_of(y)
+    grid, quantity = grid.reshape(-1, 2), style.name_of(y, "y")
     for (row, column), one in np.ndenumerate(grid):
         points, names = views[column]
         _draw(one, points, sides[0], colourings[row], None, column == 1, quantity)
@@ -262,10 +262,6 @@ def _sample(X: Data, y: Column, domains: Column, max_rows: int, random_state: Se
 
 def _domains(rows: Stack) -> _Groups:
     return _Groups(style.labels(rows.domains.names), rows.domains.codes)
-
-
-def _name_of(y: Column) -> str:
-    return style.label(getattr(y, "name", None) or "y")
 
 
 def _classes(rows: Stack, most: float = _MAX_CLASSES) -> _Groups | None:

@@ -97,13 +97,14 @@ def _events(classes: Classes, probability: Data, pos_label: Any) -> tuple[Floats
     """Return each row's probability of an event, whether it happened, and its name."""
     if np.ndim(probability) < 2:
         table = check_responses(probability, None, "probability")[:, None]
-    elif (table := to_dense(check_matrix(probability, "probability"))).shape[1] != len(
-        classes.names
-    ):
-        raise ValueError(
-            f"probability has {table.shape[1]} columns, but y has the classes "
-            f"{listing(classes.names)}. Pass a column for each, or just that of pos_label as 1-D."
-        )
+    else:
+        table = to_dense(check_matrix(probability, "probability"))
+        if table.shape[1] != len(classes.names):
+            raise ValueError(
+                f"probability has {table.shape[1]} columns, but y has the classes "
+                f"{listing(classes.names)}. Pass a column for each, or just that of pos_label as "
+                "1-D."
+            )
     if ((table < 0) | (table > 1)).any():
         raise ValueError("probability must be from 0 to 1, as from predict_proba.")
     if table.shape[1] > 2 and pos_label is None:

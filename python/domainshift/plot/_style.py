@@ -56,6 +56,11 @@ def labels(names: Iterable[Any], width: int = 28) -> list[str]:
     )
 
 
+def name_of(column: Any, default: str, width: int = 28) -> str:
+    """The label of a series, or `default` for values without a name."""
+    return label(getattr(column, "name", None) or default, width)
+
+
 def with_sizes(texts: Iterable[str], sizes: Iterable[int]) -> list[str]:
     return [f"{text} (n = {size:,})" for text, size in zip(texts, sizes, strict=True)]
 

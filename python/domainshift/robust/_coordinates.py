@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from domainshift._compute.algebra import rescale
-from domainshift._features.weighted_moments import weighted_moments
+from domainshift._features.weighted_moments import weighted_means_and_variances
 from domainshift._inputs.parameters import check_flag, check_number, is_option
 from domainshift._inputs.types import Array, Floats, Matrix
 
@@ -51,7 +51,7 @@ def find_coordinates(
 ) -> Coordinates:
     """Follow the estimator's `prior_scale`, `standardize` and `fit_intercept`."""
     has_intercept = check_flag("fit_intercept", estimator.fit_intercept)
-    width, (means, variances) = X.shape[1], weighted_moments(X, weights)
+    width, (means, variances) = X.shape[1], weighted_means_and_variances(X, weights)
     non_zeros = (X != 0).sum(axis=0) if (weights == 1).all() else weights @ (X != 0)
     filled = non_zeros > _CENTRED_DENSITY * weights.sum()
     centre = np.where(filled & has_intercept, means, 0)

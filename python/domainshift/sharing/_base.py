@@ -19,7 +19,7 @@ from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift._linear.losses import class_logits
-from domainshift._linear.solver import TOLERANCE, class_loss
+from domainshift._linear.solver import TOLERANCE, as_model, class_loss
 from domainshift._models.repeats import repeat_by_weight
 from domainshift._models.weighted_fit import WeightedFit
 from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor
@@ -217,10 +217,9 @@ class SharedModel(WeightedFit, DomainEstimator):
     def _keep_functions(
         self, problem: Problem, parameters: Floats, kernel: Kernel, basis: Basis | None
     ) -> None:
-        design = problem.target
-        coef = parameters[:, : design.n_features]
-        at_centre = parameters[:, -1] if design.fit_intercept else 0
-        self.domain_intercept_ = at_centre - np.einsum("j,gjk->gk", design.centre, coef)
+        models = [as_model(problem.target, own) for own in parameters]
+        coef = np.array([model.coef for model in models])
+        self.domain_intercept_ = np.array([model.intercept for model in models])
         self.kernel_: tuple[Any, ...] = tuple(kernel)
         self.support_: Matrix | None = None
         if basis is not None:

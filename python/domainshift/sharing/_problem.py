@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._features.weighted_moments import weighted_moments
+from domainshift._features.weighted_moments import weighted_means_and_variances
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
 from domainshift._linear.solver import Design, Penalty, loss_terms, solve_linear
@@ -53,8 +53,8 @@ class Problem:
         self.target_rows = slice(self.source_rows.stop, len(self.labels.y))
         self.unlabelled_rows = slice(len(self.labels.y), X.shape[0])
         self.fit_intercept, self._features = fit_intercept, features
-        source = take_rows(features, self.source_rows)
-        self._centre, self._variances = weighted_moments(source, self.weights[self.source_rows])
+        source, weights = take_rows(features, self.source_rows), self.weights[self.source_rows]
+        self._centre, self._variances = weighted_means_and_variances(source, weights)
         self.target = self.design(self.target_rows)
         self._source_copies = label_copies(take_rows(X, self.source_rows))
         self._target_copies = label_copies(take_rows(X, self.target_rows))

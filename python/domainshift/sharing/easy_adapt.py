@@ -10,10 +10,16 @@ from domainshift._compute.algebra import copy_dense
 from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._compute.kernels import make_kernel
 from domainshift._compute.memory import require_memory
-from domainshift._inputs.domains import SOURCE, Domains, check_domains, refuse_misspelt_domains
+from domainshift._inputs.domains import (
+    SOURCE,
+    Domains,
+    check_domains,
+    refuse_misspelt_domains,
+    refuse_unnamed_rows,
+)
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, check_pair
-from domainshift._inputs.names import listing, name_array
+from domainshift._inputs.names import name_array
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
 from domainshift.base import DomainTransformer, all_or_nothing
 
@@ -94,10 +100,7 @@ class EasyAdapt(OneToOneFeatureMixin, DomainTransformer):
         """
         X, fitted = check_new_matrix(self, X, domains=domains), list(self.domains_)
         if domains is None and fitted != [SOURCE]:
-            raise ValueError(
-                f"EasyAdapt treats each domain differently, so pass domains= with one of "
-                f"{listing(fitted)}, or with one name a row."
-            )
+            refuse_unnamed_rows(self)
         given = check_domains(domains, X.shape[0])
         refuse_misspelt_domains(given, fitted)
         positions = _positions(given, fitted)

@@ -15,7 +15,7 @@ from domainshift.distances.domain_classifier import (
     balance,
     balanced_weights,
     fit_standardised,
-    scale_columns,
+    standardise,
 )
 from domainshift.primitives.moments import means_and_variances, standardising_scales
 
@@ -47,7 +47,7 @@ def fit_linear_odds(X: Matrix, is_target: Mask) -> LinearOdds:
     """Fit the model that `domain_logits` fits in each fold by default."""
     [mean], [variance] = means_and_variances(X)
     scales, sides = standardising_scales(variance), is_target.astype(np.int64)
-    model = fit_standardised(scale_columns(X, mean, scales), sides, balanced_weights(sides))
+    model = fit_standardised(standardise(X, mean, scales), sides, balanced_weights(sides))
     centre = mean if isinstance(X, np.ndarray) else None
     return LinearOdds(centre, model.coef * scales[:, None], model.intercept)
 

@@ -29,7 +29,7 @@ from domainshift._models.frozen import refuse_other_labels
 from domainshift._models.held_out import NO_FOLD, held_out_outputs
 from domainshift._models.outputs import ModelInDomain, scores_of_classes
 from domainshift._models.wrapping import (
-    check_new_rows,
+    check_model_rows,
     output_dtype,
     record_model_columns,
     without_weightless_labels,
@@ -210,7 +210,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         return self
 
     def _logits(self, X: Data, domains: Column) -> Floats:
-        X, codes = check_new_rows(self, X, domains)
+        X, codes = check_model_rows(self, X, domains)
         view = ModelInDomain(self.estimator_, self.domains_[codes])
         logits = self.slope_ * scores_of_classes(view, X, self.classes_)
         logits += (self.biases_ + np.log(self.domain_mixes_ / self.source_mix_)).take(codes, axis=0)

@@ -18,7 +18,7 @@ from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._models.fitting import copy_of, fit_clone
 from domainshift._models.outputs import ModelInDomain, predictions
 from domainshift._models.wrapping import (
-    check_new_rows,
+    check_model_rows,
     output_dtype,
     record_model_columns,
     without_weightless_labels,
@@ -135,7 +135,7 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
 
     def _ask(self, method: str, X: Data, domains: Column) -> tuple[list[Array], Any]:
         """Return each voter's answers, and the dtype for numbers about these rows."""
-        X, codes = check_new_rows(self, X, domains)
+        X, codes = check_model_rows(self, X, domains)
         views = (ModelInDomain(model, self.domains_[codes]) for model in self.estimators_)
         return [np.asarray(getattr(view, method)(X)) for view in views], output_dtype(X)
 
