@@ -1,10 +1,10 @@
 """What the rows alone say about a shift. The policy decides what to make of it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import orth
 from scipy.special import chdtrc, ndtr
 
 from domainshift._compute import algebra
@@ -17,7 +17,7 @@ from domainshift._features.robust_columns import (
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift._models.class_mix import class_mix_by_em, class_shares, non_negative_fit
-from domainshift.auto._problem import Problem
+from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.landmark_ridge import LandmarkRidgeClassifier
 from domainshift.learners.scaler import TableScaler
 from domainshift.primitives.moments import group_means, means_and_variances
@@ -70,16 +70,21 @@ class _Sample:
     columns: Integers
     scaler: TableScaler
 
-    @classmethod
-    def of(cls, problem: Problem) -> "_Sample":
-        problem = problem.unweighted
-        source = np.flatnonzero(~problem.in_target)[:_MOST_ROWS]
-        X = problem.features[np.append(source, np.flatnonzero(problem.in_target)[:_MOST_ROWS])]
-        columns = _columns_to_test(X)
-        X = to_dense(X[:, columns]).astype(np.float64)
-        scaler = TableScaler(categorical=problem.is_category[columns]).fit(X)
-        y = np.zeros(len(source), int) if problem.classes is None else problem.y[source]
-        return cls(X[: len(source)], X[len(source) :], y, columns, scaler)
+    @cached_property
+    def scaled(self) -> tuple[Floats, Floats]:
+        return self.scaler.transform(self.source), self.scaler.transform(self.target)
+
+
+@once_per_problem
+def _sample_of(problem: Problem) -> _Sample:
+    problem = problem.unweighted
+    source = np.flatnonzero(~problem.in_target)[:_MOST_ROWS]
+    X = problem.features[np.append(source, np.flatnonzero(problem.in_target)[:_MOST_ROWS])]
+    columns = _columns_to_test(X)
+    X = to_dense(X[:, columns]).astype(np.float64)
+    scaler = TableScaler(categorical=problem.is_category[columns]).fit(X)
+    y = np.zeros(len(source), int) if problem.classes is None else problem.y[source]
+    return _Sample(X[: len(source)], X[len(source) :], y, columns, scaler)
 
 
 def _columns_to_test(X: Matrix) -> Integers:
@@ -91,8 +96,8 @@ def _columns_to_test(X: Matrix) -> Integers:
 def diagnose(problem: Problem) -> Diagnosis:
     if not problem.in_target.any():
         return Diagnosis()
-    sample = _Sample.of(problem)
-    source, target = map(sample.scaler.transform, (sample.source, sample.target))
+    sample = _sample_of(problem)
+    source, target = sample.scaled
     y = np.unique(sample.y, return_inverse=True)[1]
     # A score's size follows the column's spread, and depends on the class mix as its mean does.
     n_numbers, origins = len(sample.scaler.mean_), sample.scaler.origins_
@@ -121,7 +126,7 @@ def diagnose(problem: Problem) -> Diagnosis:
         float(share_moved * n_free * np.mean(is_quantity[origins])),
         float(is_continuous.sum() / max(is_varied.sum(), 1)),
         *_least_own_changes(sample.source[:, is_amount], sample.target[:, is_amount], y),
-        None if problem.classes is None else _class_mix(source, target, sample.y, problem),
+        None if problem.classes is None else estimate_class_mix(problem),
     )
 
 
@@ -137,13 +142,10 @@ def _independent_count(X: Floats, y: Integers) -> float:
     return float(np.clip(own.mean() ** 2 / (across + _TINY), 1, X.shape[1]))
 
 
+@once_per_problem
 def estimate_class_mix(problem: Problem) -> ClassMix:
-    sample = _Sample.of(problem)
-    source, target = map(sample.scaler.transform, (sample.source, sample.target))
-    return _class_mix(source, target, sample.y, problem)
-
-
-def _class_mix(source: Floats, target: Floats, y: Integers, problem: Problem) -> ClassMix:
+    sample = _sample_of(problem)
+    (source, target), y = sample.scaled, sample.y
     n_classes = 0 if problem.classes is None else len(problem.classes)
     present, prior = np.unique(y), class_shares(y, n_classes)
     if len(present) < 2:
@@ -161,6 +163,18 @@ def _class_mix(source: Floats, target: Floats, y: Integers, problem: Problem) ->
     return ClassMix(prior, expected @ spread, likeliest @ spread, pvalue, model.held_out_r2_)
 
 
+def _closest_mix(class_means: Floats, mean: Floats, prior: Floats) -> Floats:
+    """Return the shares of the classes whose mean is closest to `mean`."""
+    span, gap = class_means - prior @ class_means, mean - prior @ class_means
+    change = np.linalg.lstsq(span.T, gap, rcond=1e-4)[0]
+    mix = prior * (1 - change.sum()) + change
+    if mix.min() < 0:
+        # The shares must not be negative, and the heavy last row makes them sum to one.
+        system = np.vstack([span.T, np.full(len(prior), 1e3)])
+        mix = non_negative_fit(system, np.append(gap, 1e3))
+    return mix / mix.sum()
+
+
 def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> tuple[Floats, Floats]:
     """Return by how many standard errors each target mean misses the closest mix of the classes.
 
@@ -172,14 +186,8 @@ def _unexplained_errors(source: Floats, target: Floats, y: Integers) -> tuple[Fl
     prior, both = counts / len(y), np.vstack([source, target])
     within = prior @ variances
     weights = 1 / np.sqrt(within + 0.01 * both.var(axis=0) + _TINY)
-    span, gap = (means - prior @ means) * weights, (mean - prior @ means) * weights
-    change = np.linalg.lstsq(span.T, gap, rcond=1e-4)[0]
-    mix = prior * (1 - change.sum()) + change
-    if mix.min() < 0:
-        # The shares must not be negative, and the heavy last row makes them sum to one.
-        system = np.vstack([span.T, np.full(len(counts), 1e3)])
-        mix = non_negative_fit(system, np.append(gap, 1e3))
-    gaps = np.abs(mean - mix @ means / mix.sum())
+    mix = _closest_mix(means * weights, mean * weights, prior)
+    gaps = np.abs(mean - mix @ means)
     # A few rows' own spread says little, so that of all rows is the least that is assumed.
     noise = np.maximum(variance, both.var(axis=0)) / len(target)
     noise += (mix**2 / counts) @ np.maximum(variances, within)
@@ -231,9 +239,10 @@ def _own_changes(source: Floats, target: Floats, y: Integers) -> tuple[float, fl
     deviations = source[1::2].std(axis=0) + _TINY
     offsets, ratios = target.mean(axis=0) / deviations, target.var(axis=0) / deviations**2
     classes = group_means(source, y, int(y.max()) + 1) / deviations
-    basis = orth((classes - classes.mean(axis=0)).T, 1e-3)
-    n_free = n_columns - basis.shape[1]
-    sizes = np.abs(offsets - basis @ (basis.T @ offsets)) / np.sqrt((1 + ratios) / 2)
+    # Another mix explains a move towards a class, but none beyond it.
+    mix = _closest_mix(classes, offsets, np.bincount(y) / len(y))
+    n_free = n_columns - (np.count_nonzero(mix) - 1)
+    sizes = np.abs(offsets - mix @ classes) / np.sqrt((1 + ratios) / 2)
     typical = np.quantile(sizes, 0.5, method="lower") / _MEDIAN_SIZE
     noise = np.median(ratios) / len(target) + 1 / len(y)
     squared = n_columns * (typical**2 * n_columns / max(n_free, 1) - noise)
