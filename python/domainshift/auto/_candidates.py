@@ -18,7 +18,7 @@ from domainshift.alignment.columns import ColumnAligner
 from domainshift.auto._diagnosis import estimate_class_mix
 from domainshift.auto._members import member_outputs
 from domainshift.auto._movable_columns import columns_to_align
-from domainshift.auto._policy import Belief, Readings
+from domainshift.auto._policy import POLICY, Belief, Readings
 from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.blend import blend_of_fitted
 from domainshift.learners.scaler import TableScaler
@@ -136,15 +136,14 @@ def _self_train(problem: Problem, belief: Belief) -> Any:
         rows = rows._replace(X=steps[0].transform(rows.X))
     # Offsets mislead the models' own estimate of the mix, and roots suit only counts and pixels.
     scaling, mix = "standard" if steps else "auto", None
-    if belief.alignable > 0.5 and _can_align(problem):
+    if belief.alignable > POLICY.mostly and _can_align(problem):
         scaling, mix = "standard", _fit_aligner(problem, belief).class_mix_
     models, weights, variety = fit_both(rows, problem.target, scaling, mix)
     trained = _chain(problem, *steps, blend_of_fitted(models, problem.classes, weights=weights))
-    if variety > 0.5:
+    if (trust := (variety / POLICY.least_variety) ** 2) > 1:
         return trained
-    # A target of nearly one class has little to teach, and self-training would split it.
     both = [trained, _correct_class_mix(problem, belief)]
-    return blend_of_fitted(both, problem.classes, weights=[4 * variety**2, 1 - 4 * variety**2])
+    return blend_of_fitted(both, problem.classes, weights=[trust, 1 - trust])
 
 
 def _has_labels_to_learn_from(problem: Problem) -> bool:
@@ -166,7 +165,12 @@ CANDIDATES = [
         NO_ADAPTATION,
         lambda problem, belief: problem.unadapted,
         lambda problem: True,
-        lambda problem, belief: Readings(1, 0.02 if belief.mix_trust == 1 else 0.25, 0.4, 0.02),
+        lambda problem, belief: Readings(
+            same_rule=1,
+            class_mix=0.02 if belief.mix_trust == 1 else 0.25,
+            unclear=0.4,
+            measurement=0.02,
+        ),
     ),
     Candidate(
         "class-mix correction",
@@ -194,7 +198,9 @@ CANDIDATES = [
         "upweighted target labels",
         lambda problem, belief: fit_clone(problem.model, _upweighted(problem), name=problem.target),
         _can_upweight,
-        lambda problem, belief: Readings(0.5, 0.5, 0.5, 0.2),
+        lambda problem, belief: Readings(
+            same_rule=0.5, class_mix=0.5, unclear=0.5, measurement=0.2
+        ),
     ),
     Candidate(
         "target labels alone", _fit_target_alone, _has_labels_to_learn_from, _any_reading(0.02)

@@ -121,6 +121,7 @@ class AutoAdapt(DomainEstimator):
         self._record_scores(problem, choice, scorer)
         names = column_names(X) or range(self.n_features_in_)
         self._record_shift(found, problem.encoder, names)
+        mix_reasons = self._record_mix(problem)
         name = metric if isinstance(metric, str) else "score"
         reasons = [
             *_explanation.shift_reasons(found, belief, self.moved_columns_, self.assume),
@@ -129,7 +130,7 @@ class AutoAdapt(DomainEstimator):
             *_explanation.trial_reasons(choice, self.scores_, name, problem.target),
             *_explanation.label_reasons(problem),
             *_explanation.correction_reasons(choice, is_classifier(self)),
-            *self._record_mix(problem),
+            *mix_reasons,
             *_explanation.gap_reasons(problem, names),
             *(f"The column {c!r} was left out: {why}." for c, why in self._left_out().items()),
         ]
@@ -180,6 +181,7 @@ class AutoAdapt(DomainEstimator):
         self.moved_columns_ = [names[j] for j in origins]
 
     def _record_mix(self, problem: Problem) -> list[str]:
+        """Set `target_mix_`, and return what to say of it."""
         if problem.classes is None:
             return []
         source, target = ~problem.in_target, np.flatnonzero(problem.in_target)[:_ROWS_FOR_THE_MIX]

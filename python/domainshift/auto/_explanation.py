@@ -12,7 +12,7 @@ from domainshift._inputs.types import Array, Floats
 from domainshift.auto._choice import Choice
 from domainshift.auto._diagnosis import Diagnosis
 from domainshift.auto._members import NAMES
-from domainshift.auto._policy import Belief, kind_of_shift, signs_of_measurement
+from domainshift.auto._policy import POLICY, Belief, kind_of_shift, signs_of_measurement
 from domainshift.auto._problem import Problem
 from domainshift.auto._trials import FEWEST_TARGET_LABELS
 
@@ -26,7 +26,7 @@ _ASSUMED = {
 
 
 def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: str) -> Iterator[str]:
-    kind, readings = kind_of_shift(found), belief.readings
+    kind, readings, signs = kind_of_shift(found), belief.readings, signs_of_measurement(found)
     pvalue = "p < 1e-10" if found.pvalue < 1e-10 else f"p = {found.pvalue:.2g}"
     if kind == "unknown":
         yield "No target rows were given, so there is nothing to adapt to."
@@ -41,16 +41,16 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
         yield f"No column clearly changed its mean or spread ({pvalue})."
     if assume != "auto":
         yield f"You said that {_ASSUMED[assume]}."
-    elif kind == "class mix" and belief.mix_trust < 0.5:
+    elif kind == "class mix" and belief.mix_trust < POLICY.mostly:
         yield (
             "The classes overlap too much to tell that from another population, so the correction "
             'is small. If you know, set assume="class mix" or assume="population".'
         )
     elif belief.converted:
         return
-    elif readings.measurement > 0.5 and np.argmax(signs_of_measurement(found)) == 2:
+    elif readings.measurement > POLICY.mostly and signs.many_columns == max(signs):
         yield "Too many unrelated columns moved for a population, as between topics or cameras."
-    elif readings.measurement > 0.5:
+    elif readings.measurement > POLICY.mostly:
         yield (
             "That looks like another instrument and not another population: given the other "
             f"columns, they are {found.offset:.1f} deviations off in all, and typically vary "
@@ -78,7 +78,7 @@ def model_reasons(problem: Problem, belief: Belief, refused: dict[str, str]) -> 
     for candidate, reason in refused.items():
         yield f"Your model ruled out {candidate}: {reason}."
     is_text = problem.encoder.n_features_in_ == 1 < len(problem.encoder.origins_)
-    if is_text and not problem.is_encoded and belief.readings.measurement > 0.5:
+    if is_text and not problem.is_encoded and belief.readings.measurement > POLICY.mostly:
         yield (
             "Your model reads the texts itself, so they cannot be adapted. Without it, or after "
             "its vectoriser in a pipeline, self-training can be used."

@@ -13,7 +13,7 @@ from domainshift.auto._diagnosis import Diagnosis
 
 @dataclass(frozen=True)
 class Policy:
-    """Every constant that the choice depends on, apart from each candidate's shares."""
+    """The constants that turn a diagnosis into weights. Each candidate has its own shares."""
 
     # A shift that is not found at this level is not adapted to.
     level: float = 0.01
@@ -25,12 +25,19 @@ class Policy:
     many_columns: float = 25.0
     # Classes that are separated less than this can teach neither their mix nor their labels.
     least_separation: float = 0.15
+    # A target with less of the source's variance between classes is nearly one class. It has little
+    # to teach, and self-training would split it.
+    least_variety: float = 0.5
+    # Above this, a reading is the likeliest, or a kind of column the usual one.
+    mostly: float = 0.5
     # The odds of a reading are this power of a statistic over its constant.
     steepness: float = 6.0
     # A held-out source is another domain, so it is worth only this many of the target's labels.
     rows_for_a_source: float = 10.0
-    # Every candidate that is not ruled out starts with at least this, and one with less is dropped.
+    # Every candidate that is not ruled out starts with at least this weight.
     least_weight: float = 0.02
+    # One that the trials do not lift above this is not worth a fit.
+    least_kept_weight: float = 0.03
 
     def belief(self, ratio: float) -> float:
         odds = float(np.clip(ratio, 0, 100)) ** self.steepness
@@ -38,6 +45,7 @@ class Policy:
 
 
 POLICY = Policy()
+_N_PARTS = 4
 
 
 class Readings(NamedTuple):
@@ -74,28 +82,37 @@ def kind_of_shift(found: Diagnosis) -> str:
 
 def believe(found: Diagnosis, assume: str) -> Belief:
     kind = kind_of_shift(found)
-    separation = 0.0 if found.mix is None else found.mix.separation / POLICY.least_separation
-    teaching = POLICY.belief(separation)
+    teaching = POLICY.belief(_separation(found))
     if kind == "unknown" or assume == "population" or (assume, kind) == ("auto", "none"):
         return Belief(Readings(same_rule=1))
     if assume == "class mix" or (assume, kind) == ("auto", "class mix"):
         return Belief(Readings(class_mix=1), mix_trust=teaching if assume == "auto" else 1)
     measured = POLICY.belief(max(signs_of_measurement(found))) if assume == "auto" else 1.0
-    if found.units and measured < 0.5:
+    if found.units and measured < POLICY.mostly:
         return Belief(Readings(measurement=1), alignable=1, converted=tuple(found.units))
     readings = Readings(unclear=1 - measured, measurement=measured)
     return Belief(readings, found.continuous_share, 0, teaching)
 
 
-def signs_of_measurement(found: Diagnosis) -> tuple[float, float, float]:
-    """Return the offset, the gain and the columns moved, each over what a population explains."""
-    separation = 0.0 if found.mix is None else found.mix.separation / POLICY.least_separation
-    return (
+class Signs(NamedTuple):
+    """The offset, the gain and the number of columns moved, over what a population explains."""
+
+    offset: float
+    gain: float
+    many_columns: float
+
+
+def signs_of_measurement(found: Diagnosis) -> Signs:
+    return Signs(
         found.offset / POLICY.far_offset,
         abs(found.log_gain) / POLICY.far_log_gain,
         # Slight moves of many columns are worth undoing only if self-training can build on it.
-        min(found.n_moved / POLICY.many_columns, separation),
+        min(found.n_moved / POLICY.many_columns, _separation(found)),
     )
+
+
+def _separation(found: Diagnosis) -> float:
+    return 0.0 if found.mix is None else found.mix.separation / POLICY.least_separation
 
 
 def prior_weights(shares: Floats, readings: Readings) -> Floats:
@@ -110,14 +127,14 @@ def prior_weights(shares: Floats, readings: Readings) -> Floats:
     return weights / weights.sum()
 
 
-def possible_blends(prior: Floats, n_parts: int = 4) -> tuple[Floats, Floats]:
-    """Return every blend in steps of 1 / `n_parts`, and its log-probability before any trial.
+def possible_blends(prior: Floats) -> tuple[Floats, Floats]:
+    """Return every blend in quarters, and its log-probability before any trial.
 
     That is Dirichlet-multinomial, so the blends average to `prior` and single methods are likely.
     """
-    picks = np.array(list(combinations_with_replacement(range(len(prior)), n_parts)))
+    picks = np.array(list(combinations_with_replacement(range(len(prior)), _N_PARTS)))
     counts = np.sum(picks[:, :, None] == np.arange(len(prior)), axis=1)
-    return counts / n_parts, np.sum(gammaln(counts + prior) - gammaln(counts + 1), axis=1)
+    return counts / _N_PARTS, np.sum(gammaln(counts + prior) - gammaln(counts + 1), axis=1)
 
 
 def posterior_weights(
@@ -131,5 +148,5 @@ def posterior_weights(
         # As if one more row had the worst loss, so that a clean sweep of a few is no proof.
         log_prior = log_prior - n_rows / 2 * np.log(losses + losses.max() / (n_rows + 1) + 1e-300)
     weights = softmax(log_prior) @ blends
-    weights[weights < 1.5 * POLICY.least_weight] = 0
+    weights[weights < POLICY.least_kept_weight] = 0
     return weights / weights.sum()

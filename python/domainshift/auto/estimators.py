@@ -90,7 +90,7 @@ class AutoAdaptClassifier(AutoAdapt, TargetClassifier):
     True
     """
 
-    _plain_model = PlainClassifier
+    plain_model = PlainClassifier
 
     def _logits(self, X: Data, domains: Column) -> Floats:
         return self._outputs(X, domains)
@@ -174,7 +174,7 @@ class AutoAdaptRegressor(AutoAdapt, TargetRegressor):
     True
     """
 
-    _plain_model = PlainRegressor
+    plain_model = PlainRegressor
 
     def predict(self, X: Data, *, domains: Column = None) -> Floats:
         """Predict for rows, taken as the target's unless `domains` names a source."""

@@ -134,7 +134,7 @@ def without_adaptation(model: Any) -> Any:
         return make_pipeline(FunctionTransformer(to_dense), StandardScaler())
     if not step_role(model).predicts_by("predict"):
         return "passthrough"
-    inner, plain = getattr(model, "estimator", None), getattr(model, "_plain_model", None)
+    inner, plain = getattr(model, "estimator", None), getattr(model, "plain_model", None)
     if plain is not None and not (step_role(inner).is_frozen or isinstance(inner, Pipeline)):
         # The automatic estimators encode rows for a model that cannot take them.
         return plain(inner if inner is None else without_adaptation(inner))

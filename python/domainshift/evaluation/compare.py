@@ -37,6 +37,7 @@ from domainshift.evaluation._splits import Protocol, Split, check_protocol, doma
 from domainshift.evaluation._study import check_models, read_rows
 from domainshift.evaluation._trials import (
     Outcome,
+    Runner,
     is_label_free,
     make_runner,
     named_scoring,
@@ -180,7 +181,7 @@ def compare(
     if isinstance(groups, str):
         X, groups = pop_column(X, groups, "X")
     require_same_order(X=X, y=y, groups=groups)
-    if isinstance(domains, str) and is_frame(X):
+    if isinstance(domains, str) and is_frame(X):  # `check_order` needs its type
         X, domains = pop_column(X, domains, "X")
     rows = read_rows(X, y, domains)
     in_time = check_order(order, rows.domains.names, domains)
@@ -203,6 +204,36 @@ def compare(
     blocks = jackknife_blocks(scored, groups, check_seed(random_state))
     runner = runner._replace(blocks=blocks)
 
+    baselines, references = _baselines_for(models, baseline, rules)
+    outcomes = _run(models, baselines, runner, rows, splits, rules, n_jobs)
+
+    scores, failures = tabulate(["model"], outcomes, splits, list(runner.scorers))
+    warn_of_failures(failures)
+    predictions = _predictions(outcomes, splits) if keep_predictions else None
+    estimators = {name: model.estimator for name, model in baselines.items()}
+    n_scored = {split.domain: len(split.test) for split in splits}
+    withheld = {name: withheld_from(model, rules.shows_target) for name, model in models.items()}
+    named = named_scoring(scoring, next(iter(models.values())))
+    return Comparison(
+        scores,
+        failures,
+        baselines=estimators,
+        references=references,
+        protocol=protocol,
+        predictions=predictions,
+        n_scored=n_scored,
+        withheld={name: reason for name, reason in withheld.items() if reason},
+        jackknifed=_jackknifed(outcomes, list(runner.scorers), blocks.max() + 1),
+        order=in_time,
+        negated=negated_metrics(named),
+        rmse=rmse_from_r2(scores, named, rows, splits),
+    )
+
+
+def _baselines_for(
+    models: dict[Any, Any], baseline: Any, rules: Protocol
+) -> tuple[dict[str, Baseline], dict[Any, str]]:
+    """Return the baselines by name, and the name of the one that each model is measured against."""
     plain, references = choose_baselines(models, baseline)
     baselines = {name: Baseline(estimator, "source") for name, estimator in plain.items()}
     if rules.n_labelled and not step_role(plain[NO_ADAPTATION]).is_frozen:
@@ -212,6 +243,19 @@ def compare(
             f"models uses the name {listing(taken)}, which belongs to a baseline. "
             "Rename the model, or pass it as baseline."
         )
+    return baselines, references
+
+
+def _run(
+    models: dict[Any, Any],
+    baselines: dict[str, Baseline],
+    runner: Runner,
+    rows: Stack,
+    splits: Sequence[Split],
+    rules: Protocol,
+    n_jobs: int | None,
+) -> dict[tuple[Any], list[Outcome]]:
+    """Return each entry's outcome on each split. Fits that would be the same are made once."""
     entries = models | baselines
     same_as = _same_fits(models, baselines, rules)
     jobs = [
@@ -229,29 +273,7 @@ def compare(
         found[name] += result
         fits.append((name, group[0].domain, caught))
     warn_with_places(fits)
-    outcomes = {(name,): found[same_as.get(name, name)] for name in entries}
-
-    scores, failures = tabulate(["model"], outcomes, splits, list(runner.scorers))
-    warn_of_failures(failures)
-    predictions = _predictions(outcomes, splits) if keep_predictions else None
-    estimators = {name: model.estimator for name, model in baselines.items()}
-    n_scored = {split.domain: len(split.test) for split in splits}
-    withheld = {name: withheld_from(model, rules.shows_target) for name, model in models.items()}
-    named = named_scoring(scoring, next(iter(models.values())))
-    return Comparison(
-        scores,
-        failures,
-        estimators,
-        references,
-        protocol,
-        predictions,
-        n_scored,
-        {name: reason for name, reason in withheld.items() if reason},
-        _jackknifed(outcomes, list(runner.scorers), blocks.max() + 1),
-        in_time,
-        negated_metrics(named),
-        rmse_from_r2(scores, named, rows, splits),
-    )
+    return {(name,): found[same_as.get(name, name)] for name in entries}
 
 
 def _held_out(scorer: Scorer) -> Scorer:

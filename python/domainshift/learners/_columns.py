@@ -61,7 +61,7 @@ def encode_column(column: pd.Series, codec: Codec) -> Matrix:
     if codec["kind"] == "date":
         return _date_parts(column)[:, codec["parts"]]
     if codec["kind"] == "number":
-        return _numbers(column, codec.get("is_duration", False))
+        return _numbers(column, codec["is_duration"])
     counts = sp.csr_array(_counter(vocabulary=codec["words"]).transform(_spelt(column)))
     return _weighted(counts, codec["idf"]) @ codec["topics"] if "topics" in codec else counts
 
@@ -133,6 +133,7 @@ def _weighted(counts: Matrix, idf: Floats) -> Matrix:
 
 def _fit_words(texts: pd.Series) -> Codec:
     counter = _counter()
+    # One more text, since the counter refuses texts without any word.
     counts = sp.csr_array(counter.fit_transform([*texts, "word"]))[:-1]
     n_texts = np.bincount(counts.indices, minlength=counts.shape[1])
     kept = np.argsort(-n_texts, kind="stable")[: min(np.sum(n_texts >= _FEWEST_ROWS), _MOST_WORDS)]

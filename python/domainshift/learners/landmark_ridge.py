@@ -43,14 +43,13 @@ class _LandmarkRidge(Learner):
         mean = np.average(responses, axis=0, weights=weights)
         held_out = self._solve(X, responses - mean, weights)
         if is_classifier(self):
-            slope, mean = calibration = calibrate(held_out, y, weights)
-            self.coef_, self.intercept_ = slope * self.coef_, slope * self.intercept_
+            slope, biases = calibration = calibrate(held_out, y, weights)
+            self.coef_, self.intercept_ = slope * self.coef_, slope * self.intercept_ + biases
             held_out = calibration.probabilities(held_out)
         else:
             held_out += mean
-        self.intercept_ += mean
-        constant = np.average(responses, axis=0, weights=weights)
-        error, total = (weights @ (responses - guess) ** 2 for guess in (held_out, constant))
+            self.intercept_ += mean
+        error, total = (weights @ (responses - guess) ** 2 for guess in (held_out, mean))
         self.held_out_r2_ = float(1 - error.sum() / total.sum()) if total.any() else 0.0
 
     def _solve(self, X: Matrix, responses: Floats, weights: Floats) -> Floats:

@@ -17,6 +17,12 @@ from domainshift.self_training._views import Views
 _MOST_ROWS, _N_FOLDS = 900, 3
 # A factor of zero would forget which class leads.
 _LEAST_SHARPNESS = 0.05
+# The clusters' share when both are as accurate, and what their lead in accuracy adds to it. The
+# lead is noisy, so neither model is ever dropped.
+_EVEN_SHARE, _SHARE_PER_LEAD, _SHARE_LIMITS = 0.55, 10, (0.35, 0.9)
+# Where neighbours know much less of the class than the ridge does, as in text, clusters are of
+# something else, and self-training would drift towards them. Only a part of the share then stays.
+_POOR_NEIGHBOURS, _FAIR_NEIGHBOURS, _PART_THAT_STAYS = 0.3, 0.5, 0.3
 
 
 class SourceCheck(NamedTuple):
@@ -41,11 +47,11 @@ def check_on_source(sample: Sample, views: Views) -> SourceCheck:
         mean_by_class(values.argmax(axis=1) == y, y)
         for values in (votes, scores / (scores.std(axis=0) + TINY))
     )
-    share = float(np.clip(0.55 + 10 * (clusters - ridge), 0.35, 0.9))
-    # Where neighbours say much less about the class than the ridge does, as in text, clusters are
-    # of something else, and self-training would drift towards them.
+    share = float(np.clip(_EVEN_SHARE + _SHARE_PER_LEAD * (clusters - ridge), *_SHARE_LIMITS))
     chance, neighbours = 1 / sample.n_classes, neighbour_agreement(views.metric, y)
-    share *= 0.3 + 0.7 * ramp((neighbours - chance) / max(ridge - chance, 0.01), 0.3, 0.5)
+    known_to_neighbours = (neighbours - chance) / max(ridge - chance, 0.01)
+    trust = ramp(known_to_neighbours, _POOR_NEIGHBOURS, _FAIR_NEIGHBOURS)
+    share *= _PART_THAT_STAYS + (1 - _PART_THAT_STAYS) * trust
     of_clusters, of_ridge = (
         max(calibrate(logits, y).slope, _LEAST_SHARPNESS)
         for logits in (np.log(votes + TINY), scores / (scores.std() + TINY))

@@ -25,6 +25,8 @@ _LEAST_VOTE, _MOST_VOTE = 0.05, 1.5
 _MARKER_DRIFT = 0.4
 # Drift that markers share does not average out: it leaves this error, and some overshoot.
 _SHARED_ERROR, _MARKER_TRUST = 0.1, 0.85
+# A change of share is ignored below so many standard errors, and believed above so many.
+_DOUBTFUL_ERRORS, _CLEAR_ERRORS = 1.2, 2.2
 # Few or correlated markers, as in images, drift together and cannot outvote each other.
 _TOO_FEW_MARKERS, _ENOUGH_MARKERS = 70, 110
 _MOST_CORRELATED = 300
@@ -69,7 +71,7 @@ def mix_from_markers(X: Matrix, sample: Sample, fallback: Floats) -> Floats:
     markers = np.flatnonzero((np.abs(step) > _MARKER_ERRORS * error) & (error > 0))
     if len(markers) < _TOO_FEW_MARKERS:
         return fallback
-    n_free = _independent_count(X, markers, sample)
+    n_free = _independent_markers(X, markers, sample)
     spread = (sample.prior @ variances[:2] + variances[2]) / 2
     is_clue = (np.abs(step) > _CLUE_ERRORS * error) & (error > 0)
     clues = np.divide(step, spread, out=np.zeros_like(step), where=is_clue)
@@ -85,7 +87,7 @@ def mix_from_markers(X: Matrix, sample: Sample, fallback: Floats) -> Floats:
     posterior = softmax(-losses * n_free / votes.sum())
     share = posterior @ shares[:, 0]
     doubt = np.sqrt(posterior @ (shares[:, 0] - share) ** 2 + _SHARED_ERROR**2)
-    belief = ramp(abs(share - sample.prior[1]) / doubt, 1.2, 2.2)
+    belief = ramp(abs(share - sample.prior[1]) / doubt, _DOUBTFUL_ERRORS, _CLEAR_ERRORS)
     mix = sample.prior + _MARKER_TRUST * belief * (np.array([1 - share, share]) - sample.prior)
     return fallback + ramp(n_free, _TOO_FEW_MARKERS, _ENOUGH_MARKERS) * (mix - fallback)
 
@@ -102,7 +104,7 @@ def _votes(target: Matrix, clues: Floats, mean: Floats, variance: Floats) -> Flo
     return np.clip(0.1 + errors / 4, _LEAST_VOTE, _MOST_VOTE)
 
 
-def _independent_count(X: Matrix, markers: Integers, sample: Sample) -> float:
+def _independent_markers(X: Matrix, markers: Integers, sample: Sample) -> float:
     """How many uncorrelated columns the markers are worth, within the source's classes."""
     picked = evenly(len(markers), _MOST_CORRELATED)
     cells = [(0, None), (1, None)]
