@@ -37,7 +37,7 @@ from domainshift.evaluation._splits import Protocol, Split, check_protocol, doma
 from domainshift.evaluation._study import check_models, read_rows
 from domainshift.evaluation._trials import (
     Outcome,
-    Runner,
+    TrialRunner,
     is_label_free,
     make_runner,
     named_scoring,
@@ -249,7 +249,7 @@ def _baselines_for(
 def _run(
     models: dict[Any, Any],
     baselines: dict[str, Baseline],
-    runner: Runner,
+    runner: TrialRunner,
     rows: Stack,
     splits: Sequence[Split],
     rules: Protocol,
