@@ -6,21 +6,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
-from domainshift._inputs.frames import as_pandas, is_frame
+from domainshift._inputs.frames import is_frame
 from domainshift._inputs.stacking import Stack
-from domainshift._inputs.types import Data, Floats, Mask
+from domainshift._inputs.types import Data, Floats
 from domainshift._models.fitting import fit_clone
-from domainshift._models.frozen import unfrozen
 from domainshift._models.outputs import model_outputs
 from domainshift._steps.roles import step_role
 from domainshift.alignment.columns import ColumnAligner
 from domainshift.auto._diagnosis import estimate_class_mix
 from domainshift.auto._members import member_outputs
-from domainshift.auto._policy import Belief, Readings
-from domainshift.auto._problem import Problem
+from domainshift.auto._movable_columns import columns_to_align
+from domainshift.auto._policy import POLICY, Belief, Readings
+from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.blend import blend_of_fitted
 from domainshift.learners.scaler import TableScaler
 from domainshift.pipeline import DomainPipeline, make_pipeline
@@ -100,24 +99,12 @@ def _can_align(problem: Problem) -> bool:
     return is_table and problem.in_target.sum() >= _FEWEST_TARGET_ROWS
 
 
-def _columns_to_align(problem: Problem) -> Mask | None:
-    """Whole numbers stay if the user's model has an encoder, for which they may be categories."""
-    if problem.rows.X is problem.features:
-        return problem.is_quantity
-    settings = [vars(part.step) for part in step_role(unfrozen(problem.model)).parts]
-    given = [own.get("categorical_features") for own in settings]
-    names_categories = any(not (c is None or isinstance(c, str)) for c in given)
-    if not (names_categories or any("handle_unknown" in own for own in settings)):
-        return None
-    numbers = pd.DataFrame(as_pandas(X) if is_frame(X := problem.rows.X) else X)
-    return np.array([c.dtype.kind == "f" and (c.dropna() % 1).any() for _, c in numbers.items()])
-
-
+@once_per_problem
 def _fit_aligner(problem: Problem, belief: Belief) -> ColumnAligner:
     drawn = problem.unweighted.rows
     return ColumnAligner(
         gain=belief.readings.measurement,
-        columns=_columns_to_align(problem),
+        columns=columns_to_align(problem, belief.converted),
         by_class=problem.classes is not None,
         align_sources=not problem.is_frozen and len(drawn.domains.names) > 2,
         target_domain=problem.target,
@@ -144,21 +131,19 @@ def _self_train(problem: Problem, belief: Belief) -> Any:
         kept = source[by_class(strata, _MOST_ROWS_TO_SELF_TRAIN)]
         drawn = drawn.take(np.union1d(kept, np.flatnonzero(drawn.in_target)))
     rows = drawn.rows
-    if not sp.issparse(rows.X) and (problem.is_category.any() or np.isnan(rows.X).any()):
-        steps.append(TableScaler(categorical=problem.is_category).fit(rows.X))
+    if not sp.issparse(rows.X) and (problem.encoder.is_category_.any() or np.isnan(rows.X).any()):
+        steps.append(TableScaler(categorical=problem.encoder.is_category_).fit(rows.X))
         rows = rows._replace(X=steps[0].transform(rows.X))
     # Offsets mislead the models' own estimate of the mix, and roots suit only counts and pixels.
-    if belief.alignable > 0.5 and _can_align(problem):
-        mix = _fit_aligner(problem, belief).class_mix_
-        models, weights = fit_both(rows, problem.target, "standard", mix)
-    else:
-        models, weights = fit_both(rows, problem.target, "standard" if steps else "auto", None)
+    scaling, mix = "standard" if steps else "auto", None
+    if belief.alignable > POLICY.mostly and _can_align(problem):
+        scaling, mix = "standard", _fit_aligner(problem, belief).class_mix_
+    models, weights, variety = fit_both(rows, problem.target, scaling, mix)
     trained = _chain(problem, *steps, blend_of_fitted(models, problem.classes, weights=weights))
-    if (variety := models[0]._variety) > 0.5:
+    if (trust := (variety / POLICY.least_variety) ** 2) > 1:
         return trained
-    # A target of nearly one class has little to teach, and self-training would split it.
     both = [trained, _correct_class_mix(problem, belief)]
-    return blend_of_fitted(both, problem.classes, weights=[4 * variety**2, 1 - 4 * variety**2])
+    return blend_of_fitted(both, problem.classes, weights=[trust, 1 - trust])
 
 
 def _has_labels_to_learn_from(problem: Problem) -> bool:
@@ -180,7 +165,12 @@ CANDIDATES = [
         NO_ADAPTATION,
         lambda problem, belief: problem.unadapted,
         lambda problem: True,
-        lambda problem, belief: Readings(1, 0.02 if belief.mix_trust == 1 else 0.25, 0.4, 0.02),
+        lambda problem, belief: Readings(
+            same_rule=1,
+            class_mix=0.02 if belief.mix_trust == 1 else 0.25,
+            unclear=0.4,
+            measurement=0.02,
+        ),
     ),
     Candidate(
         "class-mix correction",
@@ -208,7 +198,9 @@ CANDIDATES = [
         "upweighted target labels",
         lambda problem, belief: fit_clone(problem.model, _upweighted(problem), name=problem.target),
         _can_upweight,
-        lambda problem, belief: Readings(0.5, 0.5, 0.5, 0.2),
+        lambda problem, belief: Readings(
+            same_rule=0.5, class_mix=0.5, unclear=0.5, measurement=0.2
+        ),
     ),
     Candidate(
         "target labels alone", _fit_target_alone, _has_labels_to_learn_from, _any_reading(0.02)

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from domainshift._inputs.names import listing
+from domainshift._inputs.names import abridged, listing
 from domainshift._inputs.types import Array, Floats
 from domainshift.auto._choice import Choice
 from domainshift.auto._diagnosis import Diagnosis
 from domainshift.auto._members import NAMES
-from domainshift.auto._policy import Belief, kind_of_shift, signs_of_measurement
+from domainshift.auto._policy import POLICY, Belief, kind_of_shift, signs_of_measurement
 from domainshift.auto._problem import Problem
 from domainshift.auto._trials import FEWEST_TARGET_LABELS
 
 DIAGNOSED = "the diagnosis"
-_MOST_CLASSES_SHOWN = 3
+_MOST_CLASSES_SHOWN, _MOST_COLUMNS_SHOWN = 3, 6
 _ASSUMED = {
     "measurement": "the measurement differs",
     "population": "only the population differs, so the source's rule holds",
@@ -26,7 +26,7 @@ _ASSUMED = {
 
 
 def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: str) -> Iterator[str]:
-    kind, readings = kind_of_shift(found), belief.readings
+    kind, readings, signs = kind_of_shift(found), belief.readings, signs_of_measurement(found)
     pvalue = "p < 1e-10" if found.pvalue < 1e-10 else f"p = {found.pvalue:.2g}"
     if kind == "unknown":
         yield "No target rows were given, so there is nothing to adapt to."
@@ -41,14 +41,16 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
         yield f"No column clearly changed its mean or spread ({pvalue})."
     if assume != "auto":
         yield f"You said that {_ASSUMED[assume]}."
-    elif kind == "class mix" and belief.mix_trust < 0.5:
+    elif kind == "class mix" and belief.mix_trust < POLICY.mostly:
         yield (
             "The classes overlap too much to tell that from another population, so the correction "
             'is small. If you know, set assume="class mix" or assume="population".'
         )
-    elif readings.measurement > 0.5 and np.argmax(signs_of_measurement(found)) == 2:
+    elif belief.converted:
+        return
+    elif readings.measurement > POLICY.mostly and signs.many_columns == max(signs):
         yield "Too many unrelated columns moved for a population, as between topics or cameras."
-    elif readings.measurement > 0.5:
+    elif readings.measurement > POLICY.mostly:
         yield (
             "That looks like another instrument and not another population: given the other "
             f"columns, they are {found.offset:.1f} deviations off in all, and typically vary "
@@ -59,6 +61,35 @@ def shift_reasons(found: Diagnosis, belief: Belief, moved: list[Any], assume: st
             "The rows cannot tell a new population from a new instrument, so the diagnosis stays "
             'close to no adaptation. If you know, set assume="population" or assume="measurement".'
         )
+
+
+def unit_reasons(found: Diagnosis, belief: Belief, problem: Problem, names: Any) -> Iterator[str]:
+    origins = problem.encoder.origins_
+    factors = [f"{names[origins[j]]!r} (× {found.units[j]:.3g})" for j in belief.converted]
+    if factors:
+        yield (
+            "These seem to be in another unit, since the other columns did not follow, and they "
+            f"alone are aligned: {abridged(factors, _MOST_COLUMNS_SHOWN)}. "
+            'If they are not, set assume="population".'
+        )
+
+
+def model_reasons(problem: Problem, belief: Belief, refused: dict[str, str]) -> Iterator[str]:
+    for candidate, reason in refused.items():
+        yield f"Your model ruled out {candidate}: {reason}."
+    is_text = problem.encoder.n_features_in_ == 1 < len(problem.encoder.origins_)
+    if is_text and not problem.is_encoded and belief.readings.measurement > POLICY.mostly:
+        yield (
+            "Your model reads the texts itself, so they cannot be adapted. Without it, or after "
+            "its vectoriser in a pipeline, self-training can be used."
+        )
+
+
+def gap_reasons(problem: Problem, names: Any) -> Iterator[str]:
+    codes = problem.encoder.gap_codes_
+    found = [f"{code:.0f} in {names[j]!r}" for j, code in codes.items()]
+    if found and problem.is_encoded:
+        yield f"These values were read as gaps: {abridged(found, _MOST_COLUMNS_SHOWN)}."
 
 
 def trial_reasons(choice: Choice, scores: pd.DataFrame, metric: str, target: Any) -> Iterator[str]:
@@ -111,8 +142,9 @@ def correction_reasons(choice: Choice, classifies: bool) -> Iterator[str]:
         if np.any(choice.offset):
             yield "The target's labels then moved the thresholds between the classes."
     elif (choice.slope, choice.offset) != (1, 0):
+        scaled = "p" if (slope := f"{choice.slope:.3g}") == "1" else f"{slope} × p"
         yield (
-            f"The target's labels then corrected each prediction p to {choice.slope:.3g} × p "
+            f"The target's labels then corrected each prediction p to {scaled} "
             f"{'+' if np.sum(choice.offset) >= 0 else '-'} {abs(choice.offset):.3g}."
         )
 

@@ -1,9 +1,9 @@
 """The rows of one fit or trial, and the kind of model that is to be adapted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from domainshift._inputs.types import Array, Floats, Integers, Mask, Matrix, Nam
 from domainshift._models.fitting import fit_clone
 from domainshift._models.repeats import count_copies
 from domainshift._steps.roles import step_role
+from domainshift.learners.encoder import TableEncoder
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,7 @@ class Problem:
 
     rows: Stack
     features: Matrix
-    is_category: Mask
-    is_quantity: Mask
+    encoder: TableEncoder
     y: Array
     classes: Array | None
     target: Name
@@ -35,6 +37,7 @@ class Problem:
     # Whether trials give the outputs of each plain regressor, and not of their average.
     shows_members: bool = False
     is_trial: bool = False
+    results: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def in_target(self) -> Mask:
@@ -47,6 +50,10 @@ class Problem:
     @cached_property
     def model(self) -> Any:
         return self.make_model(self.features[self.rows.labelled], self.is_trial)
+
+    @property
+    def is_encoded(self) -> bool:
+        return self.rows.X is self.features
 
     @property
     def is_frozen(self) -> bool:
@@ -63,7 +70,7 @@ class Problem:
 
     def take(self, numbers: Integers) -> "Problem":
         rows = self.rows.take(numbers)
-        features = rows.X if self.features is self.rows.X else self.features[numbers]
+        features = rows.X if self.is_encoded else self.features[numbers]
         return replace(self, rows=rows, features=features, y=self.y[numbers])
 
     def trial(self, numbers: Integers, hidden: Mask, target: Name) -> "Problem":
@@ -87,3 +94,15 @@ class Problem:
             copies[first] = np.maximum(copies[first], 1)
         part = self.take(np.repeat(np.arange(len(copies)), copies))
         return replace(part, rows=part.rows._replace(weights=None))
+
+
+def once_per_problem(function: _Function) -> _Function:
+    """Keep what a function of a problem returns with that problem, since candidates share fits."""
+
+    @wraps(function)
+    def remembering(problem: Problem, *arguments: Any) -> Any:
+        if (key := (function, arguments)) not in problem.results:
+            problem.results[key] = function(problem, *arguments)
+        return problem.results[key]
+
+    return cast(_Function, remembering)
