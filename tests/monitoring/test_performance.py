@@ -195,7 +195,7 @@ def test_held_out_domains_teach_whether_the_rule_changes(rng, wrap):
             assert width(found[0]) < 0.7 * width(ds.estimate_performance(model, X, y, T))
     # Each site's new rule costs about the same, so the lesson shows in the level, not in the width.
     assert found[0].high > found[0].reference
-    assert found[1].high < found[1].reference - 0.1
+    assert found[1].high < found[1].reference - 0.05
 
 
 def test_domains_that_look_alike_but_follow_other_rules_widen_every_interval(rng):

@@ -45,39 +45,58 @@ class Debiasing(NamedTuple):
 
 
 class Masses(NamedTuple):
-    """One side's rows, each with its share of the plan."""
+    """One side's rows, each with its share of the mass."""
 
     rows: Matrix
     shares: Floats
 
 
-def fit_debiasing(
-    own: Masses, anchors: Masses, epsilon: float, classes: tuple[Masses, Integers] | None
-) -> Debiasing | None:
-    """Lift each direction's factor to a floor of 1, or return None if that changes nothing.
+class _Shrinkage(NamedTuple):
+    """What the entropic map does along the principal directions of the rows that it moves."""
 
-    A classifier gains from averaging, and does not mind if all directions shrink. So given the
-    source's rows and `classes`, the floor is the share of the variance that the map keeps, less
-    the factor of the directions that separate the classes.
+    mean: Floats
+    anchor_mean: Floats
+    # The size of the anchors in units of the rows.
+    scale: float
+    directions: Floats
+    # For each direction, and last for all others: the share of the variance, and the factor.
+    parts: Floats
+    factors: Floats
+
+
+def fit_debiasing(own: Masses, anchors: Masses, epsilon: float, floor: float) -> Debiasing | None:
+    """Lift each direction's factor to the floor, or return None if that changes nothing."""
+    found = _shrinkage(own, anchors, epsilon) if floor > 0 else None
+    if found is None or floor <= found.factors[: len(found.mean)].min():
+        return None
+    kept = np.minimum(found.factors / floor, 1)
+    added = found.scale * floor * (1 - kept**2)
+    return Debiasing(found.mean, found.anchor_mean, found.directions, added, kept)
+
+
+def floor_for_classes(source: Masses, target: Masses, epsilon: float, labels: Integers) -> float:
+    """The share of the variance that the map keeps, less the factor of what separates the classes.
+
+    A classifier gains from averaging, and does not mind if all directions shrink alike.
     """
+    if (found := _shrinkage(source, target, epsilon)) is None:
+        return 0.0
+    signal = _class_signal(source, labels, found.directions)
+    return float(found.factors**2 @ found.parts - found.factors @ signal / (signal.sum() or 1))
+
+
+def _shrinkage(own: Masses, anchors: Masses, epsilon: float) -> _Shrinkage | None:
+    """Return None if no column varies on both sides."""
     (mean, variances), (anchor_mean, anchor_variances) = _moments(*own), _moments(*anchors)
     if not (varies := (variances > 0) & (anchor_variances > 0)).any():
         return None
     # The median, so that a change in a few loud columns does not rescale the faint ones.
     scale = float(np.median(np.sqrt(anchor_variances[varies]) / np.sqrt(variances[varies])))
     parts, directions = _principal_parts(*own, mean, total := float(variances.sum()))
-    rest = max(1 - parts.sum(), 0)
-    each = np.append(parts, rest / (len(mean) - len(parts)) if len(mean) > len(parts) else 0)
-    sharpness = 4 * each * (scale * total / epsilon)
+    rest, n_others = max(1 - parts.sum(), 0), len(mean) - len(parts)
+    sharpness = 4 * np.append(parts, rest / max(n_others, 1)) * (scale * total / epsilon)
     factors = sharpness / (1 + np.hypot(1, sharpness))
-    floor = 1.0
-    if classes is not None:
-        signal = _class_signal(*classes, directions)
-        floor = factors**2 @ np.append(parts, rest) - factors @ signal / (signal.sum() or 1)
-    if floor <= factors[: len(mean)].min():
-        return None
-    kept = np.minimum(factors / floor, 1)
-    return Debiasing(mean, anchor_mean, directions, scale * floor * (1 - kept**2), kept)
+    return _Shrinkage(mean, anchor_mean, scale, directions, np.append(parts, rest), factors)
 
 
 def _class_signal(source: Masses, labels: Integers, directions: Floats) -> Floats:

@@ -45,7 +45,7 @@ from domainshift._inputs.parameters import check_choice, check_flag, check_numbe
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift._stored.records import from_plain, to_plain
-from domainshift.alignment._debiasing import Debiasing, Masses, fit_debiasing
+from domainshift.alignment._debiasing import Debiasing, Masses, fit_debiasing, floor_for_classes
 from domainshift.base import DomainTransformer, serial_fit
 
 # The class penalty is linearised so many times. Its slope is kept finite by adding to each share.
@@ -309,10 +309,12 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
             move = move._replace(fitted=moving.rows, penalty_columns=columns)
         shares, anchor_shares = [found.x_shares, found.y_shares][:: 1 if is_forward else -1]
         if self.debias:
+            floor = 1.0
+            if has_classes and is_option(self.debias, "auto"):
+                given = Masses(source.rows, source.masses), Masses(target.rows, target.masses)
+                floor = floor_for_classes(*given, epsilon, labels)
             sides = Masses(moving.rows, shares), Masses(staying.rows, anchor_shares)
-            uses_classes = has_classes and is_option(self.debias, "auto")
-            classes = (Masses(source.rows, source.masses), labels) if uses_classes else None
-            move = move._replace(debiasing=fit_debiasing(*sides, epsilon, classes))
+            move = move._replace(debiasing=fit_debiasing(*sides, epsilon, floor))
         keeps_spread = not is_forward if is_option(self.keep_spread, "auto") else self.keep_spread
         if keeps_spread:
             move = _with_spread_kept(move, moving.rows, staying, shares, anchor_shares)
