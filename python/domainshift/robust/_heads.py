@@ -29,18 +29,31 @@ def check_rows(estimator: Any, X: Data, domains: Column) -> Matrix:
     return X
 
 
+def _as_product(coef: Floats, intercept: Floats, centre: Floats) -> tuple[Floats, Floats]:
+    """The matrix and offset that give the models' decision values from centred rows."""
+    flat = coef.reshape(-1, len(centre))
+    return flat.T, np.ravel(intercept) + np.einsum("kj,j->k", flat, centre)
+
+
 def decisions(X: Matrix, coef: Floats, intercept: Floats, centre: Floats) -> Floats:
     """The decision values of each row, for models along the leading axes of `coef`."""
-    flat = coef.reshape(-1, X.shape[1])
-    offset = np.ravel(intercept) + np.einsum("kj,j->k", flat, centre)
-    return affine(X, flat.T, centre=centre, offset=offset).reshape(-1, *coef.shape[:-1])
+    matrix, offset = _as_product(coef, intercept, centre)
+    return affine(X, matrix, centre=centre, offset=offset).reshape(-1, *coef.shape[:-1])
 
 
 def _in_batches(
-    X: Matrix, coef: Floats, intercept: Floats, centre: Floats
+    X: Matrix, coef: Floats, intercept: Floats, centre: Floats, *, apply_tanh: bool = False
 ) -> Iterator[tuple[slice, Floats]]:
-    for rows in row_batches(X.shape[0], intercept.size, at_least=256, values=CACHED_VALUES):
-        yield rows, decisions(take_rows(X, rows), coef, intercept, centre)
+    """`decisions` for some rows at a time. Each batch overwrites the last, which is in cache."""
+    matrix, offset = _as_product(coef, intercept, centre)
+    matrix = matrix.astype(X.dtype, order="C")
+    batches = row_batches(X.shape[0], len(offset), at_least=256, values=CACHED_VALUES)
+    space = np.empty((batches[0].stop if batches else 0, len(offset)), X.dtype)
+    for rows in batches:
+        part = take_rows(X, rows)
+        values = space[: part.shape[0]]
+        affine(part, matrix, centre=centre, offset=offset, apply_tanh=apply_tanh, out=values)
+        yield rows, values.reshape(-1, *coef.shape[:-1])
 
 
 def record_model(estimator: Any, problem: Problem, parameters: Floats) -> None:
@@ -160,15 +173,9 @@ class PosteriorClassifier(TargetClassifier):
     def _two_class_means(self, X: Matrix) -> Floats:
         """The logistic function is (1 + tanh(z / 2)) / 2, which the product applies in cache."""
         coef = self.coef_draws_.reshape(-1, X.shape[1]) / 2
-        offset = self.intercept_draws_.ravel() / 2 + np.einsum("kj,j->k", coef, self.centre_)
-        matrix, halves = coef.T.astype(X.dtype, order="C"), np.empty((X.shape[0], 1), X.dtype)
+        intercept, halves = self.intercept_draws_ / 2, np.empty((X.shape[0], 1), X.dtype)
         shares = np.full((len(coef), 1), 0.5 / len(coef), X.dtype)
-        batches = row_batches(X.shape[0], len(coef), at_least=256, values=CACHED_VALUES)
-        space = np.empty((batches[0].stop if batches else 0, len(coef)), X.dtype)
-        for rows in batches:
-            part = take_rows(X, rows)
-            values = space[: part.shape[0]]
-            affine(part, matrix, centre=self.centre_, offset=offset, apply_tanh=True, out=values)
+        for rows, values in _in_batches(X, coef, intercept, self.centre_, apply_tanh=True):
             halves[rows] = multiply(values, shares)
         means = np.hstack([0.5 - halves, 0.5 + halves])
         # That difference leaves a tiny probability fewer than half of its digits.
@@ -180,6 +187,8 @@ class PosteriorClassifier(TargetClassifier):
     def _over_draws(self, X: Matrix, deviations: bool = False) -> Floats:
         coef = np.moveaxis(self.coef_draws_, 2, 0).reshape(len(self.coef_), -1, X.shape[1])
         intercept = np.moveaxis(self.intercept_draws_, 2, 0)
+        if len(coef) > 1:  # Only the differences between classes count.
+            coef, intercept = coef[1:] - coef[0], intercept[1:] - intercept[0]
         out = np.empty((X.shape[0], len(self.classes_)), X.dtype)
         for rows, values in _in_batches(X, coef, intercept, self.centre_):
             summarise_softmax(values, out[rows], deviations=deviations)
