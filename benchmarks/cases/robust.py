@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import expit
 
 import domainshift as ds
+from benchmarks import inputs
 from benchmarks.case import Case
 from benchmarks.pairs import STEPS, beside_one_linear_model
-from benchmarks.scenes import FEW_LABELS, SCENES
+from benchmarks.scenes import FEW_LABELS
 from domainshift._compute.chains import Classes, Sweeps, Term
 
 CHAINS, TARGET_ROWS = 8, 16
@@ -90,20 +91,23 @@ def samplers():
     return partial(sample, *small, 400), partial(numpy_sample, *small, 4000)
 
 
-def from_draws():
-    scene = SCENES["tall"]()
+def from_draws(n_classes):
+    X, y, codes = inputs.labelled(60_000, 20, n_classes)
     model = ds.ScaledPosteriorClassifier(n_steps=STEPS)
-    model.fit(scene.X, scene.hide(scene.y, FEW_LABELS), domains=scene.domains)
-    draws = model.coef_draws_.reshape(-1, scene.X.shape[1]).T
-    return partial(model.predict_proba, scene.X), partial(np.matmul, scene.X, draws)
+    model.fit(X[:1000], y[:1000], domains=np.where(codes[:1000] == 0, "target", "source"))
+    draws = model.coef_draws_.reshape(-1, X.shape[1]).T
+    return partial(model.predict_proba, X), partial(np.matmul, X, draws)
 
 
 CASES = [
-    Case(
-        "`ScaledPosteriorClassifier.predict_proba`, 60,000 × 20",
-        "the rows times the draws",
-        from_draws,
-        aim=1 / 3,
+    *(
+        Case(
+            f"`ScaledPosteriorClassifier.predict_proba`, 60,000 × 20, {n_classes} classes",
+            "the rows times the draws",
+            partial(from_draws, n_classes),
+            aim=1 / 3,
+        )
+        for n_classes in (2, 3, 10)
     ),
     Case(
         "Constrained sampler, 3,000 × 20, 8 chains × 400 sweeps",
