@@ -49,6 +49,25 @@ def test_blocks_average_maps_to_the_most_frequent_features(rng, dtype, convert):
         assert_close(dense(got), want / 2, tolerance_of(dtype))
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_auto_narrows_the_layers_before_it_takes_blocks(monkeypatch, rng, dtype, convert):
+    monkeypatch.setattr("domainshift.representation.msda._AUTO_BLOCK", 30)
+    monkeypatch.setattr("domainshift.representation.msda._EXACT_FEATURES", 60)
+    X = rng.poisson(rng.uniform(0.01, 0.2, 60), size=(150, 60))
+    kept = np.sort(np.argsort(-(X > 0).sum(axis=0), kind="stable")[:30])
+    first = oracles.msda(X, X, 1)[:, 60 + kept]
+    model, rows = ds.MSDA(3, scale=1), convert(X.astype(dtype))
+    for got in (model.fit_transform(rows), model.transform(rows)):
+        assert isinstance(got, np.ndarray)
+        assert_close(got, np.hstack([X, oracles.msda(first, first, 2)]), tolerance_of(dtype))
+
+    # With few rows or one layer, exact is cheaper.
+    assert model.fit_transform(rows[:8]).shape == (8, 4 * 60)
+    assert ds.MSDA(1).fit_transform(rows).shape == (150, 2 * 60)
+    assert ds.MSDA(3, block_size=None).fit_transform(rows).shape == (150, 4 * 60)
+    assert sp.issparse(model.fit_transform(sp.csr_array(np.c_[X, X[:, 0]])))
+
+
 @pytest.mark.parametrize("shape", [(30, 100), (200, 20), (2000, 5)])
 def test_default_scale_limits_the_variance_by_the_rows_per_column(rng, shape):
     X = rng.normal(size=shape) @ rng.normal(size=(shape[1], shape[1]))

@@ -1,10 +1,12 @@
 """One layer of a marginalised denoising autoencoder."""
 
+import operator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from domainshift._compute.algebra import affine, multiply, refusing_singular
+from domainshift._compute.algebra import affine, copy_dense, multiply, refusing_singular, rescale
 from domainshift._compute.batches import row_batches
 from domainshift._compute.memory import require_memory
 from domainshift._compute.native import contiguous, core, native
@@ -66,6 +68,14 @@ def check_denoiser(noise: float, ridge: float) -> tuple[float, float]:
     return noise, check_number("ridge", ridge, at_least=0)
 
 
+def layer_costs(n_rows: int, width: int, share: float = 1.0) -> tuple[float, float]:
+    """The operations to fit and apply a layer, as a factor and as weights.
+
+    Sparse rows cost a `share` of what dense ones do in the second form.
+    """
+    return 3 * n_rows**2 * width + n_rows**3 / 3, 3 * share * n_rows * width**2 + width**3
+
+
 def fit_layer(X: Matrix, noise: float, ridge: float, hidden: Floats | None = None) -> Layer:
     """Fit a layer in its cheaper form, and write its output on `X` to `hidden` if given."""
     if X.dtype == np.float32 and noise < _FLOAT32_NOISE:
@@ -77,7 +87,8 @@ def fit_layer(X: Matrix, noise: float, ridge: float, hidden: Floats | None = Non
 
     n_rows, width = X.shape
     stored = X.size if isinstance(X, np.ndarray) else min(8 * X.nnz, n_rows * width)
-    by_factor = 3 * n_rows**2 * width + n_rows**3 / 3 < 3 * stored * width + width**3
+    of_factor, of_weights = layer_costs(n_rows, width, stored / (n_rows * width))
+    by_factor = of_factor < of_weights
     side = n_rows if by_factor else width
     require_memory(X.dtype.itemsize * side * (side + width), "The denoiser", _REMEDY)
     statistics, scratch = np.empty((2, width)), np.empty((side, side), X.dtype)
@@ -115,14 +126,16 @@ def fit_block(block: Matrix, targets: Matrix, noise: float, ridge: float, out: F
     (mean, scale), keep = layer.statistics, 1 - noise
     # The block's own weights are (I - inverse penalty) / keep, which gives the inverse needed here.
     inverse = layer.weights()[:-1]
-    inverse *= -keep
-    inverse[np.diag_indices(len(mean))] += 1
-    inverse *= (scale**2 / keep).astype(inverse.dtype)
-    out[...] = 0
-    for rows in row_batches(*block.shape, at_least=4096):
+    inverse[np.diag_indices(len(mean))] -= 1 / keep
+    inverse = rescale(inverse, np.zeros_like(mean), -(scale**2))
+
+    def transposed_part(rows: slice) -> Floats:
         solved = affine(take_rows(block, rows), inverse, centre=mean)
         columns = take_rows(targets, rows).T
-        out += affine(columns if isinstance(columns, np.ndarray) else columns.tocsr(), solved).T
+        return affine(columns if isinstance(columns, np.ndarray) else columns.tocsr(), solved)
+
+    parts = map(transposed_part, row_batches(*block.shape, at_least=4096))
+    copy_dense(reduce(operator.iadd, parts).T, out)
     return group_means(targets)[0] - keep * multiply(mean[None].astype(out.dtype), out)[0]
 
 

@@ -13,12 +13,12 @@ REMEDY = "Use float32, fewer layers or a smaller block_size, or transform the ro
 
 
 class JoinedLayers:
-    """Dense, unless the input is sparse and wider than a layer."""
+    """Dense, unless the input is sparse and was fitted in blocks."""
 
-    def __init__(self, X: Matrix, n_layers: int, width: int) -> None:
+    def __init__(self, X: Matrix, n_layers: int, width: int, has_blocks: bool) -> None:
         self._X, self._width, self._n_hidden = X, width, n_layers * width
         self._shape = n_rows, n_columns = X.shape[0], X.shape[1] + self._n_hidden
-        self._is_dense = isinstance(X, np.ndarray) or X.shape[1] == width
+        self._is_dense = isinstance(X, np.ndarray) or not has_blocks
         if self._is_dense:
             self._values = allocate(self._shape, X.dtype, "The output", REMEDY)
             copy_dense(X, self._values[:, : X.shape[1]])

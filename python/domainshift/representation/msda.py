@@ -25,6 +25,7 @@ from domainshift.primitives.denoiser import (
     denoiser_moments,
     fit_block,
     fit_layer,
+    layer_costs,
     layer_from_moments,
 )
 from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
@@ -51,7 +52,9 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
     block_size : int, "auto" or None, default="auto"
         With more features than this, the first layer rebuilds only the `block_size` most frequent
         ones, from one block of features at a time, and sparse input gives sparse output. None is
-        exact. `"auto"` is exact up to 10,000 features and takes blocks of 5,000 above.
+        exact. `"auto"` takes blocks of 5,000 above 10,000 features. From 5,000 to 10,000, the
+        first layer rebuilds the 5,000 most frequent from all features at once, and the output is
+        dense. It is exact there if that is cheaper, as with few rows, and on a Dask array.
     scale : float or "auto", default="auto"
         The factor on the output; 1 is the paper's. `"auto"` shrinks the output until the hidden
         columns' total variance is at most the number of rows per hidden column, or 1 if that is
@@ -152,7 +155,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
             return self.fit(X).transform(X)
         X = self._prepare(X, domains)
         self._require_memory(X, self.n_layers + 1)
-        output = JoinedLayers(X, self.n_layers, len(self.hidden_features_))
+        output = JoinedLayers(X, self.n_layers, len(self.hidden_features_), self._has_blocks())
         self._fit_layers(X, output)
         return output.finish(self.scale_)
 
@@ -174,7 +177,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         """
         X = check_new_matrix(self, X)
         width = len(self.hidden_features_)
-        output = JoinedLayers(X, len(self.layers_), width)
+        output = JoinedLayers(X, len(self.layers_), width, self._has_blocks())
         layers = [Layer(*fields) for fields in self.layers_]
         for rows in progress(row_batches(X.shape[0], width, at_least=2048), "mSDA"):
             previous = take_rows(X, rows)
@@ -215,7 +218,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         require_one_per_row({"domains": domains}, X.shape[0])
         width = size = X.shape[1]
         if is_option(self.block_size, "auto"):
-            size = width if width <= _EXACT_FEATURES else _AUTO_BLOCK
+            size = _auto_width(X, self.n_layers)
         elif self.block_size is not None:
             size = check_count("block_size", self.block_size, otherwise='"auto" or None')
         if size < width and is_dask(X):
@@ -227,6 +230,12 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
             np.sort(_by_frequency(X)[:size]) if size < width else np.arange(width)
         )
         return X
+
+    def _has_blocks(self) -> bool:
+        """Whether the first layer reads the features a block at a time."""
+        is_auto = is_option(self.block_size, "auto")
+        at_once = _EXACT_FEATURES if is_auto else len(self.hidden_features_)
+        return bool(self.n_features_in_ > at_once)
 
     def _require_memory(self, X: Matrix, n_held: int) -> None:
         """Room for the layers and one factorisation, while the rows of so many are held."""
@@ -246,7 +255,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
             elif depth + 1 < self.n_layers or limit is not None:
                 hidden = allocate(shape, X.dtype, "A hidden layer", REMEDY)
             if X.shape[1] > shape[1]:
-                layer = self._fit_in_blocks(X)
+                layer = self._fit_in_blocks(X) if self._has_blocks() else self._fit_at_once(X)
                 if hidden is not None:
                     layer.apply(X, hidden)
             else:
@@ -295,6 +304,14 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         if limit is not None and variance > limit:
             self.scale_ = math.sqrt(limit / variance)
 
+    def _fit_at_once(self, X: Matrix) -> Layer:
+        """The exact map from all features to the most frequent ones."""
+        whole, kept = fit_layer(X, self.noise, self.ridge).weights(), self.hidden_features_
+        weights = allocate((len(whole), len(kept)), X.dtype, "The first layer", REMEDY)
+        for rows in row_batches(*whole.shape):  # so that Ctrl-C is seen
+            whole[rows].take(kept, axis=1, out=weights[rows], mode="clip")
+        return Layer(weights, False, np.empty((2, 0)), self.noise)
+
     def _fit_in_blocks(self, X: Matrix) -> Layer:
         """The mean of one map from each block of features to the most frequent ones."""
         targets = X[:, self.hidden_features_]
@@ -309,6 +326,19 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
                 weights[columns[rows]] = part[rows]
         weights /= len(blocks)
         return Layer(weights, False, np.empty((2, 0)), self.noise)
+
+
+def _auto_width(X: Matrix, n_layers: int) -> int:
+    """The width of a hidden layer. Exact layers must not cost far more than wider input's do."""
+    n_rows, width = X.shape
+    if width > _EXACT_FEATURES:
+        return _AUTO_BLOCK
+    if width <= _AUTO_BLOCK or is_dask(X):
+        return int(width)
+    wide, narrow = (min(layer_costs(n_rows, size)) for size in (width, _AUTO_BLOCK))
+    # To be cut down, a first layer that is held as a factor must be multiplied out.
+    expansion = min(n_rows, width) * width**2
+    return _AUTO_BLOCK if (n_layers - 1) * (wide - narrow) > expansion else int(width)
 
 
 def _by_frequency(X: Matrix) -> Integers:
