@@ -46,8 +46,12 @@ def sinkhorn(n_rows):
 
 FITS = {
     "`MDA`, exact, 8,000 × 64": lambda: labelled_fit(ds.MDA(n_landmarks=None), 8000),
+    "`MDA`, 20,000 × 64": lambda: labelled_fit(ds.MDA(), 20_000),
     "`MDA`, 2,000 landmarks, 50,000 × 64": lambda: labelled_fit(ds.MDA(n_landmarks=2000), 50_000),
     "`MDAClassifier`, 20,000 × 64": lambda: labelled_fit(ds.MDAClassifier(), 20_000),
+    "`MDAClassifier`, 2,000 landmarks, 50,000 × 64": lambda: labelled_fit(
+        ds.MDAClassifier(n_landmarks=2000), 50_000
+    ),
     "`MSDA`, 100,000 × 400": lambda: denoise(inputs.dense, 100_000, 400),
     "`MSDA`, sparse 3,000 × 4,000": lambda: denoise(inputs.counts, 3000, 4000),
     "`MSDA`, sparse 6,000 × 12,000, blocks of 2,000": lambda: denoise(

@@ -46,8 +46,13 @@ def many_domains(n_domains):
     return (fit_on(ds.MDAClassifier(), 2000, count) for count in (n_domains, 4))
 
 
-def fewer_rows(kind, n_rows):
-    return (fit_on(kind(), count) for count in (n_rows, 10_001))
+def fewer_rows(kind, *sizes):
+    return (fit_on(kind(), n_rows) for n_rows in sizes)
+
+
+def fewer_features():
+    for width in (10_000, 10_001):
+        yield partial(ds.MSDA().fit, inputs.counts(4000, width, np.float32))
 
 
 def msda_on_reviews(dtype):
@@ -121,12 +126,14 @@ CASES = [
     *(
         Case(
             f"`{kind.__name__}.fit`, {n_rows:,} × 64",
-            "the same on 10,001 rows",
-            partial(fewer_rows, kind, n_rows),
+            f"the same on {more_rows:,} rows",
+            partial(fewer_rows, kind, n_rows, more_rows),
+            aim=1 / 1.5,
         )
         for kind in (ds.MDA, ds.MDAClassifier)
-        for n_rows in (4000, 10_000)
+        for n_rows, more_rows in ((4000, 10_001), (10_000, 10_001), (20_000, 20_001))
     ),
+    Case("`MSDA.fit`, sparse 4,000 × 10,000", "one feature more", fewer_features, aim=1 / 1.5),
     *(
         Case(
             f"`MSDA.fit_transform`, 4,000 reviews × 5,000, 5 layers, {dtype.__name__}",

@@ -12,6 +12,7 @@ void bind_denoiser(py::module_ &module);
 void bind_gram(py::module_ &module);
 void bind_mixing(py::module_ &module);
 void bind_moments(py::module_ &module);
+void bind_packed_gram(py::module_ &module);
 void bind_row_sums(py::module_ &module);
 void bind_sampler(py::module_ &module);
 void bind_site_effects(py::module_ &module);

@@ -85,6 +85,7 @@ PYBIND11_MODULE(_core, module) {
   bind_gram(module);
   bind_mixing(module);
   bind_moments(module);
+  bind_packed_gram(module);
   bind_row_sums(module);
   bind_sampler(module);
   bind_site_effects(module);

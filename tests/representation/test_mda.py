@@ -93,8 +93,8 @@ def test_directions_without_class_differences_are_dropped():
         ds.MDA().fit(np.ones_like(X), y)
 
 
-def test_auto_takes_landmarks_only_above_ten_thousand_rows():
-    X, y, domains = site_data(n_rows=10_001)
+def test_auto_takes_landmarks_for_many_rows_that_they_span():
+    X, y, domains = site_data(n_rows=20_001)
     assert ds.MDA().fit(X.astype("f4"), y, domains=domains).support_.shape == (2000, 6)
     assert ds.MDA().fit(X[:500], y[:500]).support_.shape == (500, 6)
 

@@ -156,15 +156,3 @@ def test_many_domains_are_solved_as_few_are(n_landmarks, rng, monkeypatch):
     model.fit(X, y, weights, domains=domains)
     np.testing.assert_allclose(found[0]["loss"], model.scores_["loss"], atol=1e-6)
     np.testing.assert_allclose(found[1], model.predict_proba(X), atol=1e-5)
-
-
-def test_a_search_on_landmarks_is_refitted_exactly(monkeypatch):
-    for module in ("_features.landmarks", "representation._mda_search"):
-        monkeypatch.setattr(f"domainshift.{module}.AUTO_LANDMARKS", 20)
-    X, y, domains = site_data(120, 3)
-    auto, few, exact = (
-        ds.MDAClassifier(n_landmarks=count).fit(X, y, domains=domains)
-        for count in ("auto", 20, None)
-    )
-    np.testing.assert_allclose(auto.scores_["loss"], few.scores_["loss"])
-    np.testing.assert_array_equal(auto.support_, exact.support_)

@@ -24,6 +24,7 @@ EXACT_ROWS = 10_000
 AUTO_LANDMARKS = 2_000
 # For a method that takes hundreds of products with the features, landmarks are cheaper above this.
 CHEAPER_EXACT_ROWS = 2_500
+USE_LANDMARKS = "Set n_landmarks to a few thousand."
 
 
 def choose_landmarks(estimator: Any, X: Matrix, exact_rows: int = EXACT_ROWS) -> Matrix | None:
@@ -60,8 +61,7 @@ def landmark_penalty(kernel: Kernel, landmarks: Matrix) -> Floats:
 
 def exact_gram(kernel: Kernel, rows: Matrix) -> Floats:
     """The features of the exact method, in which every row is a landmark."""
-    remedy = "Set n_landmarks to a few thousand."
-    gram = allocate((rows.shape[0],) * 2, rows.dtype, "The Gram matrix", remedy)
+    gram = allocate((rows.shape[0],) * 2, rows.dtype, "The Gram matrix", USE_LANDMARKS)
     return kernel.matrix(rows, out=gram)
 
 

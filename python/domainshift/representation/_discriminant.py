@@ -6,7 +6,8 @@ reduces that to g x g work. It is n x n for all rows, or as wide as explicit fea
 thousands of rows, conjugate gradients usually reach the same solution sooner.
 """
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from domainshift._compute.algebra import (
     multiply,
     pivoted_cholesky,
     refusing_singular,
+    rescale,
     solve_cholesky,
     solve_triangular,
 )
+from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._compute.kernels import centred_ridge_system
 from domainshift._compute.row_sums import weighted_sums
 from domainshift._inputs.types import Floats, Integers
@@ -71,102 +74,77 @@ def gram_means(gram: Floats, averages: Floats, subset: Integers | None) -> Float
     return weighted_sums(gram, padded)[subset]
 
 
+def _scaled(matrix: Floats, factor: float) -> Floats:
+    """`factor * matrix` on the kernels' threads."""
+    return rescale(matrix, np.zeros(matrix.shape[1]), np.full(matrix.shape[1], factor))
+
+
 def moment_system(
     penalty: Floats, scatter: Floats, compactness: float, epsilon: float = np.finfo(float).eps
 ) -> Floats:
-    """Their weighted sum, with enough on the diagonal that rounding cannot make it indefinite."""
+    """The lower triangle of their weighted sum, which rounding cannot have made indefinite."""
     rounding = 4 * np.sqrt(len(scatter)) * epsilon * max(compactness, 1)
-    system = compactness * scatter
-    system += penalty
+    system = _scaled(scatter, compactness)
+    for rows in row_batches(*system.shape, values=CACHED_VALUES):
+        system[rows, : rows.stop] += penalty[rows, : rows.stop]
     system.flat[:: len(system) + 1] += rounding * scatter.diagonal()
     return system
 
 
-class KernelSpace:
+class RowSpace(ABC):
     """All training rows, through their Gram matrix. A row's features are its kernel values.
 
-    Given a `subset`, only those rows train, and `gram` is kept. Otherwise `reduce` overwrites it.
     A row of weight k counts as k rows, except in `spread`, which is for unweighted rows.
     """
 
-    def __init__(
-        self,
-        gram: Floats,
-        cells: list[Cell],
-        codes: Integers,
-        subset: Integers | None = None,
-        weights: Floats | None = None,
-    ) -> None:
+    def __init__(self, cells: list[Cell], codes: Integers, weights: Floats | None) -> None:
         counts = np.bincount(codes, weights)
-        self.cells = CellContrasts(cells, counts)
-        self._gram, self._subset, self._codes = gram, subset, codes
-        self._system = gram if subset is None else np.empty((len(codes),) * 2, gram.dtype)
-        self._factor: Floats | None = None
+        self.cells, self._codes = CellContrasts(cells, counts), codes
         self._weights = np.ones(len(codes)) if weights is None else weights
         self._shares = self._weights / counts.sum()
-        rows = np.arange(len(codes)) if subset is None else subset
         self._averages = np.eye(len(cells))[codes] / counts
 
-        if weights is None:
-            groups = np.full(len(gram), len(cells))
-            groups[rows] = codes
-            sums = group_means(gram, groups, len(cells) + 1).T[rows, :-1]
-        else:
-            sums = gram_means(gram, self._averages * weights[:, None], subset)
+    @abstractmethod
+    def reduce(self, compactness: float) -> Reduced: ...
+
+    @abstractmethod
+    def _product(self, x: Floats) -> Floats:
+        """The Gram matrix times `x`, in float64."""
+
+    def _centre(self, sums: Floats, diagonal: Floats) -> None:
+        """Take each row's mean kernel value in each cell, and that against itself."""
         if not np.isfinite(sums).all():
             raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
-        self.feature_mean = sums @ (counts / counts.sum())
+        self.feature_mean = sums @ (self.cells.counts / self.cells.counts.sum())
         sums -= self.feature_mean[:, None]
         self._centred_sums = sums - self._shares @ sums
-        self.variance = float(self._shares @ (gram.diagonal()[rows] - self.feature_mean))
-
-    def reduce(self, compactness: float) -> Reduced:
-        scale, self._factor = compactness / self.cells.counts.sum(), None
-        solved = self._iterate(scale) if self._subset is None else None
-        if solved is None:
-            centred_ridge_system(
-                self._gram, self.feature_mean, self._weights, scale, self._system, self._subset
-            )
-            self._factor = factorise(self._system, compactness)
-            solved = solve_cholesky(self._factor, self._averages).astype(np.float64, copy=False)
-        # This is I less the cells' own share of Q, without the cancellation of that difference.
-        base = self.cells.counts[:, None] * (self._averages.T @ solved)
-        basis = solved - np.outer(self._shares, solved.sum(axis=0))
-        return _reduce(self.cells, compactness, basis, self._centred_sums.T @ basis, base)
+        self.variance = float(self._shares @ (diagonal - self.feature_mean))
 
     def _centred_product(self, x: Floats) -> Floats:
-        x = x - np.outer(self._shares, x.sum(axis=0))
-        image = multiply(self._gram, x).astype(np.float64, copy=False)
-        return image - self._shares @ image
+        image = self._product(x - np.outer(self._shares, x.sum(axis=0)))
+        image -= self._shares @ image
+        return image
 
-    def _iterate(self, scale: float) -> Floats | None:
-        """Conjugate gradients nearly to rounding, or None if factorising is the cheaper way."""
-        b, weights = self._averages, self._weights[:, None]
-        # With the weights as the preconditioner, the eigenvalues' excesses over 1 have this sum.
-        trace = scale * weights.sum() * abs(self.variance)
-        # Steps grow slowly with it, since few eigenvalues can be large. Too low a guess is safe.
-        digits = -np.log10(accuracy := np.finfo(self._gram.dtype).eps ** 0.75)
-        expected = digits * (1 + trace) ** (1 / 6)
-        affordable = len(b) / 6 / max(b.shape[1], _NARROWEST_PRODUCT)
-        if expected > affordable:
-            return None
-        steps: list[Floats] = []
-
-        def should_stop(length: Floats) -> bool:
-            steps.append(length)
-            return len(steps) > affordable
-
-        residual = b.copy()
-        solved = conjugate_gradients(
+    def _solve_by_steps(
+        self, scale: float, residual: Floats, accuracy: float, **options: Any
+    ) -> Floats:
+        weights = self._weights[:, None]
+        return conjugate_gradients(
             lambda x: scale * self._centred_product(x) + x / weights,
             residual,
             lambda squares: accuracy**2 * squares,
             "Lower compactness.",
-            precondition=lambda residual: weights * residual,
-            should_stop=should_stop,
+            **options,
         )
-        left, start = (np.einsum("i,ij,ij->j", self._weights, a, a) for a in (residual, b))
-        return solved if (left <= 2 * accuracy**2 * start).all() else None
+
+    def _reduced(self, solved: Floats, compactness: float) -> Reduced:
+        # This is I less the cells' own share of Q, without the cancellation of that difference.
+        base = self.cells.counts[:, None] * multiply(self._averages.T, solved)
+        basis = solved - np.outer(self._shares, solved.sum(axis=0))
+        return _reduce(self.cells, compactness, basis, multiply(self._centred_sums.T, basis), base)
+
+    def _projected_rows(self, reduced: Reduced, weights: Floats) -> Floats:
+        return self._centred_product(reduced.basis @ weights)
 
     def spread(
         self, reduced: Reduced | None = None, weights: Floats | None = None
@@ -180,11 +158,80 @@ class KernelSpace:
             between = self.cells.counts @ products.diagonal() / len(self._codes)
             return products, self.variance - between
         means = reduced.cell_means @ weights
-        if self._factor is None:
-            rows = self._centred_product(reduced.basis @ weights)
-        else:  # which has overwritten the Gram matrix
-            rows = solve_cholesky(self._factor, self._centred_sums @ weights)
+        rows = self._projected_rows(reduced, weights)
         return means @ means.T, float(((rows - means[self._codes]) ** 2).sum()) / len(rows)
+
+
+class KernelSpace(RowSpace):
+    """For a whole Gram matrix, which is solved to rounding.
+
+    Given a `subset`, only those rows train, and `gram` is kept. Otherwise `reduce` overwrites it.
+    """
+
+    def __init__(
+        self,
+        gram: Floats,
+        cells: list[Cell],
+        codes: Integers,
+        subset: Integers | None = None,
+        weights: Floats | None = None,
+    ) -> None:
+        super().__init__(cells, codes, weights)
+        self._gram, self._subset = gram, subset
+        self._system = gram if subset is None else np.empty((len(codes),) * 2, gram.dtype)
+        self._factor: Floats | None = None
+        rows = np.arange(len(codes)) if subset is None else subset
+        if weights is None:
+            groups = np.full(len(gram), len(cells))
+            groups[rows] = codes
+            sums = group_means(gram, groups, len(cells) + 1).T[rows, :-1]
+        else:
+            sums = gram_means(gram, self._averages * weights[:, None], subset)
+        self._centre(sums, gram.diagonal()[rows])
+
+    def reduce(self, compactness: float) -> Reduced:
+        scale, self._factor = compactness / self.cells.counts.sum(), None
+        solved = self._iterate(scale) if self._subset is None else None
+        if solved is None:
+            centred_ridge_system(
+                self._gram, self.feature_mean, self._weights, scale, self._system, self._subset
+            )
+            self._factor = factorise(self._system, compactness)
+            solved = solve_cholesky(self._factor, self._averages).astype(np.float64, copy=False)
+        return self._reduced(solved, compactness)
+
+    def _product(self, x: Floats) -> Floats:
+        return multiply(self._gram, x).astype(np.float64, copy=False)
+
+    def _projected_rows(self, reduced: Reduced, weights: Floats) -> Floats:
+        if self._factor is None:
+            return super()._projected_rows(reduced, weights)
+        # The factor has overwritten the Gram matrix.
+        return solve_cholesky(self._factor, self._centred_sums @ weights)
+
+    def _iterate(self, scale: float) -> Floats | None:
+        """Conjugate gradients nearly to rounding, or None if factorising is the cheaper way."""
+        b, weights = self._averages, self._weights[:, None]
+        # With the weights as the preconditioner, the eigenvalues' excesses over 1 have this sum.
+        trace = scale * weights.sum() * abs(self.variance)
+        # Steps grow slowly with it, since few eigenvalues can be large. Too low a guess is safe.
+        digits = -np.log10(accuracy := float(np.finfo(self._gram.dtype).eps) ** 0.75)
+        expected = digits * (1 + trace) ** (1 / 6)
+        affordable = len(b) / 6 / max(b.shape[1], _NARROWEST_PRODUCT)
+        if expected > affordable:
+            return None
+        steps: list[Floats] = []
+
+        def should_stop(length: Floats) -> bool:
+            steps.append(length)
+            return len(steps) > affordable
+
+        residual = b.copy()
+        solved = self._solve_by_steps(
+            scale, residual, accuracy, precondition=lambda r: weights * r, should_stop=should_stop
+        )
+        left, start = (np.einsum("i,ij,ij->j", self._weights, a, a) for a in (residual, b))
+        return solved if (left <= 2 * accuracy**2 * start).all() else None
 
 
 class MomentSpace:
@@ -194,7 +241,7 @@ class MomentSpace:
         self.cells = CellContrasts(moments.cells, moments.counts)
         self.feature_mean = moments.counts @ moments.means / moments.counts.sum()
         self._means = moments.means - self.feature_mean
-        self._within = moments.scatters[0] / moments.counts.sum()
+        self._within = _scaled(moments.scatters[0], 1 / moments.counts.sum())
         self._penalty = np.eye(len(self._within)) if penalty is None else penalty
         self._is_plain = penalty is None
         self._epsilon = float(np.finfo(np.float32 if moments.single_precision else float).eps)
@@ -210,7 +257,7 @@ class MomentSpace:
     def spread(
         self, reduced: Reduced | None = None, weights: Floats | None = None
     ) -> tuple[Floats, float]:
-        """As `KernelSpace.spread`."""
+        """As `RowSpace.spread`."""
         if reduced is not None and weights is not None:
             means, directions = reduced.cell_means @ weights, reduced.basis @ weights
             return means @ means.T, float((directions * multiply(self._within, directions)).sum())

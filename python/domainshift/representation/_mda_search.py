@@ -10,8 +10,10 @@ import numpy as np
 from domainshift._compute.algebra import multiply
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
+from domainshift._compute.sampling import sample_rows
 from domainshift._features.landmarks import (
     AUTO_LANDMARKS,
+    USE_LANDMARKS,
     feature_blocks,
     feature_moments,
     landmark_penalty,
@@ -21,7 +23,7 @@ from domainshift._inputs.labels import factorize
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift.primitives.moments import Cell, Moments
-from domainshift.representation._discriminant import KernelSpace, MomentSpace
+from domainshift.representation._discriminant import KernelSpace, MomentSpace, RowSpace
 from domainshift.representation._many_cells import (
     KrylovKernelSpace,
     KrylovMomentSpace,
@@ -29,8 +31,10 @@ from domainshift.representation._many_cells import (
     has_many_cells,
     krylov_directions,
 )
+from domainshift.representation._packed_space import PackedSpace
+from domainshift.representation._span import Span
 
-Space = KernelSpace | MomentSpace | KrylovSpace
+Space = RowSpace | MomentSpace | KrylovSpace
 
 # For `krylov_directions`: as far as rounding lets it go, and far enough to rank settings.
 EXACT_TOLERANCE, SEARCH_TOLERANCE = 1e-13, 1e-3
@@ -75,7 +79,7 @@ class ExactSpaces:
         require_memory(
             n_rows * (3.3 * X.dtype.itemsize * n_rows + 32 * n_solved),
             f"The exact search on {n_rows:,} rows",
-            "Set n_landmarks to a few thousand.",
+            USE_LANDMARKS,
         )
         self._training, self._space = training, KrylovKernelSpace if is_krylov else KernelSpace
         self.support = training.standardise(X)
@@ -97,6 +101,21 @@ class ExactSpaces:
         """The space of all rows, good for one `reduce`."""
         training, gram = self._training, kernel.from_distances(self._distances, self._gram)
         return self._space(gram, training.cells, training.codes, weights=training.weights)
+
+
+class PackedSpaces:
+    """All rows span the directions, for a refit. Only the latest kernel's space is held."""
+
+    def __init__(self, training: Training) -> None:
+        self._training, self.support = training, training.standardise(training.X)
+        self._latest: dict[Kernel, PackedSpace] = {}
+
+    def whole(self, kernel: Kernel) -> Space:
+        if kernel not in self._latest:
+            self._latest.clear()
+            _, _, cells, codes, _, _, weights = self._training
+            self._latest[kernel] = PackedSpace(kernel, self.support, cells, codes, weights)
+        return self._latest[kernel]
 
 
 class LandmarkSpaces:
@@ -121,19 +140,48 @@ class LandmarkSpaces:
             rows = np.flatnonzero(folds == fold)
             blocks = (rows[block] for block in feature_blocks(len(rows), width))
             parts[fold] = feature_moments(X, features, cells, codes, blocks, weights)
-        self._totals[kernel] = reduce(operator.add, parts.values())
         return parts
 
     def folds(self, kernel: Kernel) -> Iterator[tuple[Space, Floats]]:
         """As `ExactSpaces.folds`."""
         parts, penalty = self._moments_by_fold(kernel), landmark_penalty(kernel, self.support)
-        for fold, scored in self._training.scored_by_fold():
-            rest = reduce(operator.add, (part for other, part in parts.items() if other != fold))
-            yield self._space(rest, penalty), self._features(kernel, self._training.X[scored])
+        if not (scored := dict(self._training.scored_by_fold())):
+            return
+        for fold, rest in zip(parts, _all_but_each(list(parts.values())), strict=True):
+            if kernel not in self._totals:
+                self._totals[kernel] = rest + parts[fold]
+            if fold in scored:
+                features = self._features(kernel, self._training.X[scored[fold]])
+                yield self._space(rest, penalty), features
 
     def whole(self, kernel: Kernel) -> Space:
-        """The space of all rows, once `folds` has run for this kernel."""
+        """The space of all rows, from the moments of any earlier call for this kernel."""
+        if kernel not in self._totals:
+            self._totals[kernel] = reduce(operator.add, self._moments_by_fold(kernel).values())
         return self._space(self._totals[kernel], landmark_penalty(kernel, self.support))
+
+
+def _all_but_each(parts: list[Moments], *outside: Moments) -> Iterator[Moments]:
+    """For each of two or more parts, the sum of the others and of any moments `outside`.
+
+    Each half is added once for all parts of the other, since sums are large and run on one thread.
+    """
+    if len(parts) == 1:
+        yield from outside
+        return
+    first, second = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    for half, other in ((first, second), (second, first)):
+        yield from _all_but_each(half, reduce(operator.add, [*outside, *other]))
+
+
+Spaces = ExactSpaces | PackedSpaces | LandmarkSpaces
+
+
+def spaces_for_refit(training: Training, span: Span) -> Spaces:
+    if isinstance(span, str):
+        return PackedSpaces(training) if span == "packed" else ExactSpaces(training)
+    as_one_fold = training._replace(folds=np.zeros_like(training.folds))
+    return LandmarkSpaces(as_one_fold, sample_rows(training.X, span))
 
 
 class Heads(NamedTuple):

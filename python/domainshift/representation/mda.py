@@ -13,7 +13,9 @@ from domainshift._compute.algebra import leading_signs, rescale
 from domainshift._compute.blocks import reduce_checked
 from domainshift._compute.kernels import Kernel, make_kernel
 from domainshift._compute.progress import progress
+from domainshift._compute.sampling import sample_rows
 from domainshift._features.landmarks import (
+    AUTO_LANDMARKS,
     EXACT_ROWS,
     choose_landmarks,
     exact_gram,
@@ -34,7 +36,9 @@ from domainshift._streaming import check_batch, check_fit_rows, check_moments, l
 from domainshift.base import DomainTransformer, serial_fit
 from domainshift.primitives.moments import Cell, Moments, find_cells, group_means
 from domainshift.primitives.scatter import CellContrasts, labelled_cells
-from domainshift.representation._discriminant import KernelSpace, MomentSpace
+from domainshift.representation._discriminant import KernelSpace, MomentSpace, RowSpace
+from domainshift.representation._packed_space import PackedSpace
+from domainshift.representation._span import AllRows, Work, choose_span
 
 # Above this penalty, or with an unbounded kernel, float32 cannot hold the exact system.
 _FLOAT32_PENALTY = 1e3
@@ -70,8 +74,10 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         1, which a penalised model after it expects. False gives the paper's wᵀDw = 1, which is
         about 1 / √compactness as large.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
-        The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
-        10,000 rows and takes 2,000 landmarks above.
+        The rows that span the directions. None uses all, which is exact. `"auto"` takes 2,000
+        landmarks where they are cheaper and keep 90% of the variance in the kernel's feature
+        space. Otherwise it takes all rows, up to 20,000 at most, and then 2,000 to 4,000
+        landmarks. Above 2,000 rows it may solve only to the precision of float32.
 
     Attributes
     ----------
@@ -171,8 +177,11 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             return self._fit_in_chunks(X, require_labels(y), domains)
         X, cells, codes = _rows_and_cells(X, y, domains, is_batch=False)
         require_two_classes({label for _, label in cells})
-        self._choose_features(X, streaming=False)
-        if self.support_ is X:
+        span = self._choose_features(X, len(cells))
+        if span == "packed":
+            self.support_ = X.copy()
+            self._solve(PackedSpace(Kernel(*self.kernel_), X, cells, codes))
+        elif span == "exact":
             self._fit_exactly(X, cells, codes)
         else:
             if self.support_ is None:
@@ -187,7 +196,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
             found = _rows_and_cells(rows, labels, names)
             return self._moments_of(*found) if found[1] else None
 
-        self._choose_features(X, streaming=True)
+        self._choose_features(X)
         moments = reduce_checked(measure, operator.add, X, y=y, domains=domains)
         require_two_classes({label for _, label in moments.cells} if moments else ())
         self._fit_to_moments(moments)
@@ -229,7 +238,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         if not cells:
             return self
         if not hasattr(self, "moments_"):
-            self._choose_features(batch, streaming=True)
+            self._choose_features(batch)
         elif self.moments_ is None:
             raise ValueError("This MDA was fitted exactly and kept no moments; start from a clone.")
         moments = self._moments_of(batch, cells, codes)
@@ -256,7 +265,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         if not is_option(self.kernel, "linear"):
             raise ValueError(f'Moments determine only kernel="linear"; got {self.kernel!r}.')
         moments = labelled_cells(check_moments(self, moments, "pooled"))
-        self._choose_features(moments.means, streaming=True)
+        self._choose_features(moments.means)
         self._fit_to_moments(moments)
         return self
 
@@ -288,19 +297,34 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         check_flag("unit_variance", self.unit_variance)
         check_number("coef0", self.coef0, at_least=0)
 
-    def _choose_features(self, X: Matrix, streaming: bool) -> None:
-        """Set `support_` to X itself for the exact method, to landmarks, or to None for X's own."""
+    def _choose_features(self, X: Matrix, n_cells: int | None = None) -> AllRows | None:
+        """Set the kernel, and `support_` to any landmarks, or else return how to use all rows.
+
+        A stream, which cannot use all rows, gives no number of cells.
+        """
         kernel = make_kernel(X, self.kernel, self.gamma, self.degree, self.coef0).up_to_a_constant()
-        self.kernel_, self.gamma_, self.moments_ = tuple(kernel), kernel.gamma, None
+        self.kernel_, self.gamma_ = tuple(kernel), kernel.gamma
+        self.support_ = self.moments_ = None
         n_rows, width = X.shape
         fits_moments = width < n_rows and (width <= EXACT_ROWS or self.n_landmarks is None)
-        if kernel.name == "linear" and (streaming or fits_moments):
-            self.support_ = None
+        if kernel.name == "linear" and (n_cells is None or fits_moments):
+            return None
+        if n_cells is not None and is_option(self.n_landmarks, "auto"):
+            # Most of the work on landmarks that does not grow with the rows is for `measures_`.
+            work = Work(X, n_cells, self._allows_float32(), cubes=4)
+            span = choose_span(work, kernel, lambda: sample_rows(X, AUTO_LANDMARKS))
+            if isinstance(span, str):
+                return span
+            landmarks = sample_rows(X, span)
         elif (landmarks := choose_landmarks(self, X)) is None:
-            self.support_ = X
-        else:
-            # Close landmarks leave a system that float32 moments cannot determine.
-            self.support_ = landmarks.astype(np.float64, copy=False)
+            return "exact"
+        # Close landmarks leave a system that float32 moments cannot determine.
+        self.support_ = landmarks.astype(np.float64)
+        return None
+
+    def _allows_float32(self) -> bool:
+        is_mild = max(self.compactness, self.invariance) <= _FLOAT32_PENALTY
+        return is_mild and Kernel(*self.kernel_).decays
 
     def _moments_of(self, X: Matrix, cells: list[Cell], codes: Integers) -> Moments:
         def features(rows: Matrix) -> Matrix:
@@ -320,8 +344,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
 
     def _fit_exactly(self, X: Matrix, cells: list[Cell], codes: Integers) -> None:
         kernel = Kernel(*self.kernel_)
-        keeps_dtype = kernel.decays and max(self.compactness, self.invariance) <= _FLOAT32_PENALTY
-        rows = self.support_ = X.astype(X.dtype if keeps_dtype else np.float64, copy=True)
+        rows = self.support_ = X.astype(X.dtype if self._allows_float32() else np.float64)
         if kernel.name == "linear":
             mean = group_means(rows)[0]
             rows = rescale(rows, mean) if isinstance(rows, np.ndarray) else rows
@@ -329,7 +352,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         if kernel.name == "linear":
             self.support_, self.feature_mean_, self.coef_ = None, mean, rows.T @ self.coef_
 
-    def _solve(self, space: KernelSpace | MomentSpace) -> None:
+    def _solve(self, space: RowSpace | MomentSpace) -> None:
         cells = space.cells
         most = len(cells.classes) - 1
         if self.n_components is not None and self.n_components > most:
@@ -347,7 +370,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         weights = reduced.weights(self.invariance, numerator)
         values, vectors = np.linalg.eigh(numerator @ reduced.cell_means @ weights)
         is_single = self.support_ is not None and self.support_.dtype == np.float32
-        rounding = 1e-6 if is_single else 1e-12
+        rounding = 1e-6 if is_single or isinstance(space, PackedSpace) else 1e-12
         if not values[-1] > 0 or before["between"] <= 1e-6 * rounding * before["within"]:
             raise ValueError("The classes have the same mean, so no direction separates them.")
         kept = np.flatnonzero(values > rounding * values[-1])[::-1][: self.n_components]

@@ -40,15 +40,20 @@ from domainshift.representation._mda_search import (
     SEARCH_TOLERANCE,
     ExactSpaces,
     LandmarkSpaces,
+    Spaces,
     Training,
     held_out_loss,
     held_out_scores,
     is_exact_search_cheaper,
     nearest_mean_heads,
+    spaces_for_refit,
 )
+from domainshift.representation._span import Span, Work, choose_span
 
 # Added to the loss for each decade of invariance, which a few domains overrate.
 _INVARIANCE_COST = 0.015
+# Up to this compactness, and ten times this invariance, float32 can hold the kernel's values.
+_FLOAT32_COMPACTNESS = 1e4
 _N_AVERAGED = 3
 _N_FOLDS = 5
 _MOST_FOLDS = 10
@@ -71,9 +76,10 @@ class MDAClassifier(TargetClassifier):
     invariance : float or sequence of float, default=(0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
         `MDA`'s invariance as a multiple of its compactness. 0 is kernel discriminant analysis.
     n_landmarks : int, array of rows, "auto" or None, default="auto"
-        The rows that span the directions. None uses all, which is exact. `"auto"` is exact up to
-        10,000 rows and takes 2,000 landmarks above. Its search takes those landmarks as soon as
-        they are cheaper, which is from about 3,000 rows.
+        The rows that span the directions. None uses all, which is exact. `"auto"` searches on
+        2,000 landmarks as soon as they are cheaper, which is from about 3,000 rows. Unless they
+        keep 90% of the variance in the kernel's feature space, it refits on all rows, up to
+        20,000 at most, or else on up to 4,000 landmarks.
 
     Attributes
     ----------
@@ -190,10 +196,13 @@ class MDAClassifier(TargetClassifier):
             labels[scored],
             weights[scored],
         )
-        if is_auto and landmarks is not None and len(labels) <= EXACT_ROWS:
+        span: Span | None = None
+        if is_auto and landmarks is not None:
             # Landmarks rank the settings well, but cost the model accuracy on wide data.
-            spaces = ExactSpaces(training)
-        self._refit(spaces, chosen, ratios, sharpness / len(chosen))
+            can_pack = compactness.max() * max(1, ratios.max() / 10) <= _FLOAT32_COMPACTNESS
+            span = _refit_span(training, spaces.support, chosen, can_pack)
+        final = spaces if span is None else spaces_for_refit(training, span)
+        self._refit(final, chosen, ratios, sharpness / len(chosen))
         self.intercept_ += prior_weight * np.log1p(np.bincount(labels, weights))
         self.cv_results_ = _table(trials, chosen, ratios, len(labels))
         return self
@@ -231,7 +240,7 @@ class MDAClassifier(TargetClassifier):
 
     def _refit(
         self,
-        spaces: ExactSpaces | LandmarkSpaces,
+        spaces: Spaces,
         chosen: list["_Trial"],
         ratios: Floats,
         weight: float,
@@ -242,9 +251,9 @@ class MDAClassifier(TargetClassifier):
         self.gammas_ = np.unique([trial.kernel.gamma for trial in chosen])
         self.coef_ = np.zeros((len(self.gammas_), self.support_.shape[0], n_classes))
         self.intercept_ = np.zeros(n_classes)
-        for trial in chosen:
-            space, ratio = spaces.whole(trial.kernel), ratios[[trial.best]]
-            head = nearest_mean_heads(space, trial.compactness_per_row, ratio, n_classes)
+        for trial in sorted(chosen, key=lambda trial: trial.kernel.gamma):
+            per_row, ratio = trial.compactness_per_row, ratios[[trial.best]]
+            head = nearest_mean_heads(spaces.whole(trial.kernel), per_row, ratio, n_classes)
             self.coef_[self.gammas_ == trial.kernel.gamma] += weight * head.basis @ head.weights[0]
             self.intercept_ += weight * head.offsets[0]
 
@@ -275,6 +284,17 @@ class _Trial:
         ranks = np.round(self.losses * (1 + _INVARIANCE_COST * np.log10(1 + 100 * ratios)), 9)
         self.best = int(ranks.argmin())
         self.rank, self.best_scores = ranks[self.best], scores[self.best].copy()
+
+
+def _refit_span(
+    training: Training, landmarks: Matrix, chosen: list[_Trial], can_pack: bool
+) -> Span | None:
+    """What the chosen settings are refitted on, or None for the landmarks of the search."""
+    kernels = {trial.kernel for trial in chosen}
+    work = Work(training.X, len(training.cells), can_pack, len(kernels), len(chosen))
+    narrowest = max(kernels, key=lambda kernel: kernel.gamma)
+    span = choose_span(work, narrowest, lambda: landmarks, has_moments=True)
+    return None if span == landmarks.shape[0] else span
 
 
 def _table(
