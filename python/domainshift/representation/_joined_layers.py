@@ -10,6 +10,14 @@ from domainshift._compute.memory import allocate, require_memory
 from domainshift._inputs.types import Floats, Matrix
 
 REMEDY = "Use float32, fewer layers or a smaller block_size, or transform the rows in batches."
+_RUN = 1024
+
+
+def touch_pages(fresh: Floats) -> None:
+    """Have the kernels' threads make the first write to an empty array, which is the slow one."""
+    runs = fresh.reshape(-1)[: fresh.size // _RUN * _RUN].reshape(-1, _RUN)
+    if runs.size:
+        copy_dense(np.broadcast_to(np.zeros(_RUN, fresh.dtype), runs.shape), runs)
 
 
 class JoinedLayers:
@@ -29,6 +37,7 @@ class JoinedLayers:
         self._starts = (X.indptr + self._n_hidden * np.arange(n_rows + 1)).astype(index)
         self._hidden_starts = self._starts[1:] - self._n_hidden
         self._values = np.empty(total, X.dtype)
+        touch_pages(self._values)
 
     def space(self, depth: int, rows: slice) -> Floats:
         """Where to compute one layer of some rows, before `keep`."""

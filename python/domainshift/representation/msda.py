@@ -29,7 +29,7 @@ from domainshift.primitives.denoiser import (
     layer_from_moments,
 )
 from domainshift.primitives.moments import Moments, cell_moments, read_in_blocks
-from domainshift.representation._joined_layers import REMEDY, JoinedLayers
+from domainshift.representation._joined_layers import REMEDY, JoinedLayers, touch_pages
 
 _EXACT_FEATURES = 10_000
 _AUTO_BLOCK = 5_000
@@ -308,6 +308,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         """The exact map from all features to the most frequent ones."""
         whole, kept = fit_layer(X, self.noise, self.ridge).weights(), self.hidden_features_
         weights = allocate((len(whole), len(kept)), X.dtype, "The first layer", REMEDY)
+        touch_pages(weights)
         for rows in row_batches(*whole.shape):  # so that Ctrl-C is seen
             whole[rows].take(kept, axis=1, out=weights[rows], mode="clip")
         return Layer(weights, False, np.empty((2, 0)), self.noise)
@@ -318,6 +319,7 @@ class MSDA(OneToOneFeatureMixin, DomainTransformer):
         order, n_blocks = _by_frequency(X), math.ceil(X.shape[1] / targets.shape[1])
         blocks = [np.sort(order[start::n_blocks]) for start in range(n_blocks)]
         weights = allocate((X.shape[1] + 1, targets.shape[1]), X.dtype, "The first layer", REMEDY)
+        touch_pages(weights)
         weights[-1] = 0
         for columns in progress(blocks, "mSDA blocks"):
             part = np.empty((len(columns), targets.shape[1]), X.dtype)
