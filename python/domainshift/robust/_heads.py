@@ -47,7 +47,8 @@ def _in_batches(
     """`decisions` for some rows at a time. Each batch overwrites the last, which is in cache."""
     matrix, offset = _as_product(coef, intercept, centre)
     matrix = matrix.astype(X.dtype, order="C")
-    batches = row_batches(X.shape[0], len(offset), at_least=256, values=CACHED_VALUES)
+    # A smaller batch is too little work for the threads to share.
+    batches = row_batches(X.shape[0], len(offset), at_least=256, values=2 * CACHED_VALUES)
     space = np.empty((batches[0].stop if batches else 0, len(offset)), X.dtype)
     for rows in batches:
         part = take_rows(X, rows)
