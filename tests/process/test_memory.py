@@ -30,7 +30,7 @@ def test_caps_on_the_address_space_and_on_data_are_respected():
             used = int(open("/proc/self/statm").read().split()[field]) * resource.getpagesize()
             resource.setrlimit(kind, (used + 10**8, resource.RLIM_INFINITY))
             try:
-                ds.MDA(gamma=1.0).fit(X, y)
+                ds.MDA(gamma=1.0, n_landmarks=None).fit(X, y)
             except MemoryError as error:
                 print("needs 200.0 MB" in str(error))
             resource.setrlimit(kind, (resource.RLIM_INFINITY,) * 2)

@@ -77,6 +77,14 @@ def test_packed_fit_refuses_equal_rows(monkeypatch):
         ds.MDA().fit(np.ones((50, 3)), np.arange(50) % 2)
 
 
+def test_packed_fit_is_refused_before_it_runs_out_of_memory(monkeypatch):
+    # Its tiles alone would fit.
+    monkeypatch.setattr("domainshift._compute.memory._free_bytes", lambda: 7e7)
+    X, y, domains = site_data(5000)
+    with pytest.raises(MemoryError, match=r"all 5,000 rows.*n_landmarks"):
+        ds.MDA().fit(X, y, domains=domains)
+
+
 def test_explicit_settings_are_not_chosen_for(monkeypatch):
     for module in (mda, mda_classifier):
         monkeypatch.delattr(module, "choose_span")

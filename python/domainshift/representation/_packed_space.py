@@ -10,6 +10,7 @@ import numpy as np
 
 from domainshift._compute.algebra import multiply, rescale, solve_cholesky
 from domainshift._compute.kernels import Kernel
+from domainshift._compute.memory import require_memory
 from domainshift._compute.packed_gram import PackedGram
 from domainshift._compute.row_sums import weighted_scatter
 from domainshift._compute.sampling import sample_rows
@@ -32,6 +33,10 @@ class PackedSpace(RowSpace):
         codes: Integers,
         weights: Floats | None = None,
     ) -> None:
+        # Beside the tiles: the preconditioner's features twice, and the vectors of the steps.
+        n_rows = rows.shape[0]
+        n_bytes = n_rows * (2 * n_rows + 8 * (2 * PRECONDITIONER_RANK + 10 * len(cells)))
+        require_memory(n_bytes, f"A fit on all {n_rows:,} rows", USE_LANDMARKS)
         super().__init__(cells, codes, weights)
         self._gram = PackedGram(kernel, rows, USE_LANDMARKS)
         self._centre(self._product(self._averages * self._weights[:, None]), kernel.diagonal(rows))
