@@ -19,7 +19,7 @@ import domainshift as ds
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import shifts
 
-# These played no part in the design.
+# These did not set the prior, though they later shaped the design.
 SET_ASIDE = ["bank_time", "wine_colour", "pbmc_chemistry", "bike_time", "salary_country"]
 SCORERS = {"accuracy": "accuracy", "roc_auc": "roc_auc", "rmse": "neg_root_mean_squared_error"}
 

@@ -178,6 +178,16 @@ def test_a_regressor_does_not_overshoot_on_wide_rows_without_a_shift(rng, conver
     assert model.fit(X[:600], y[:600], X_target=X[600:]).score(X[600:], y[600:]) > 0.95
 
 
+@pytest.mark.parametrize("unit", [1e-100, 1e100, np.float32(1e-9), np.float32(1e9)])
+def test_wide_rows_of_low_rank_are_debiased_alike_in_any_unit(rng, unit):
+    X = rng.normal(size=(120, 3)) * [30, 5, 1] @ rng.normal(size=(3, 300))
+    X[:, 0], sides = 7, np.repeat(["source", "target"], 60)
+    for y in (X[:, 1:3], X[:, 1] > 0):
+        want = ds.OptimalTransport().fit_transform(X, y, domains=sides)
+        moved = ds.OptimalTransport().fit_transform(X.astype(type(unit)) * unit, y, domains=sides)
+        assert_close(moved / unit, want, 1e-3)
+
+
 def test_classes_that_the_map_keeps_apart_get_the_plain_map(rng):
     (X, y), (T, _) = two_classes(rng, 0.5), two_classes(rng, 0.5, shift=3)
     auto, plain, full = (

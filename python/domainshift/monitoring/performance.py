@@ -54,7 +54,7 @@ class PerformanceEstimator(DomainEstimator):
         second is positive, also "sensitivity", "specificity", "precision" or "f1". For a regressor
         "rmse" (the default) or "mae".
     confidence : float in (0, 1), default=0.9
-        The chance with which an interval should hold the true score.
+        The chance that an interval holds the true score, as in `estimate_performance`.
     assume_held_out : bool, default=False
         State that the model was not trained on the reference rows, even if they look so.
 
@@ -256,7 +256,8 @@ def estimate_performance(
         second is positive, also "sensitivity", "specificity", "precision" or "f1". For a regressor
         "rmse" (the default) or "mae".
     confidence : float in (0, 1), default=0.9
-        The chance with which the interval should hold the true score.
+        The chance that the interval holds the true score, if the rule for `y` is unchanged and the
+        domains overlap. Its allowance for a new rule is a forecast, without a guarantee.
     assume_held_out : bool, default=False
         State that the model was not trained on the reference rows, even if they look so.
 
