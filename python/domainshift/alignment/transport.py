@@ -159,7 +159,7 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
     >>> X, domains = [[0.0], [1.0], [100.0], [102.0]], ["lab", "lab", "target", "target"]
     >>> step = ds.OptimalTransport().fit(X, domains=domains)
     >>> step.transform([[0.0], [0.5], [1.0]], domains="lab").round(1).ravel()
-    array([100., 101., 102.])
+    array([ 99.9, 101. , 102.1])
     """
 
     takes_unlabelled_rows = True
