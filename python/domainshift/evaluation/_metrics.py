@@ -110,7 +110,7 @@ def _named(scoring: Any, labels: Array, pos_label: Any) -> Scorer:
     if scoring == "balanced_accuracy":
         return _balanced_accuracy
     if scoring in ("sensitivity", "recall", "specificity"):
-        positive = _positive_class(labels, pos_label, scoring)
+        positive = positive_class(labels, pos_label, scoring)
         return functools.partial(_rate, positive=positive, of_positives=scoring != "specificity")
     if scoring not in get_scorer_names():
         raise ValueError(
@@ -120,7 +120,7 @@ def _named(scoring: Any, labels: Array, pos_label: Any) -> Scorer:
         )
     if scoring in _OF_ONE_CLASS and pos_label is not None:
         method = "predict" if scoring in _OVER_CLASSES else ("decision_function", "predict_proba")
-        metric, positive = _OF_ONE_CLASS[scoring], _positive_class(labels, pos_label, scoring)
+        metric, positive = _OF_ONE_CLASS[scoring], positive_class(labels, pos_label, scoring)
         return metrics.make_scorer(metric, response_method=method, pos_label=positive)
     stem, _, average = scoring.partition("_")
     if stem in _OVER_CLASSES and average in ("macro", "weighted"):
@@ -161,7 +161,7 @@ def own_score(model: Any, X: Data, y: Array, **weights: Any) -> float:
     return model.score(X, y, **weights)
 
 
-def _positive_class(labels: Array, pos_label: Any, metric: str) -> Any:
+def positive_class(labels: Array, pos_label: Any, metric: str) -> Any:
     """Return the positive class, or None to take each class in turn."""
     classes = factorize(labels)[0].tolist()
     if pos_label is not None:

@@ -92,11 +92,13 @@ def _mean_loss(answers: Answers, beliefs: Floats) -> Score:
 
 
 class Metric(NamedTuple):
+    name: str
     title: str
     score: Callable[[Answers, Floats], Score]
     # A regressor's score is this root of the mean of this power of its errors. 0 for a classifier.
     power: int = 0
-    is_binary: bool = False
+    # The code of the positive class, if the metric has one.
+    positive: int | None = None
     # Why it may have no value.
     undefined: str = ""
 
@@ -152,16 +154,31 @@ class Metric(NamedTuple):
         return float(beliefs.sum(axis=0).min())
 
 
-METRICS = {
-    "accuracy": Metric("accuracy", _accuracy),
-    "balanced_accuracy": Metric("balanced accuracy", _balanced_accuracy),
-    "roc_auc": Metric("AUC", _roc_auc, undefined="all rows are of one class"),
-    "sensitivity": Metric("sensitivity", _of_class("recall", 1), 0, True, "no row is positive"),
-    "specificity": Metric("specificity", _of_class("recall", 0), 0, True, "no row is negative"),
-    "precision": Metric(
-        "precision", _of_class("precision", 1), 0, True, "no row is predicted positive"
-    ),
-    "f1": Metric("F1", _of_class("f1", 1), 0, True, "no row is positive, or predicted to be"),
-    "mae": Metric("MAE", _mean_loss, 1),
-    "rmse": Metric("RMSE", _mean_loss, 2),
-}
+def metrics(positive: int = 1) -> dict[str, Metric]:
+    """Return the metrics by name. Those of two classes take the one with this code as positive."""
+    of_two_classes = [
+        ("sensitivity", "sensitivity", _of_class("recall", positive), "no row is positive"),
+        ("specificity", "specificity", _of_class("recall", 1 - positive), "no row is negative"),
+        (
+            "precision",
+            "precision",
+            _of_class("precision", positive),
+            "no row is predicted positive",
+        ),
+        ("f1", "F1", _of_class("f1", positive), "no row is positive, or predicted to be"),
+    ]
+    found = [
+        Metric("accuracy", "accuracy", _accuracy),
+        Metric("balanced_accuracy", "balanced accuracy", _balanced_accuracy),
+        Metric("roc_auc", "AUC", _roc_auc, undefined="all rows are of one class"),
+        *(
+            Metric(name, title, score, 0, positive, why)
+            for name, title, score, why in of_two_classes
+        ),
+        Metric("mae", "MAE", _mean_loss, power=1),
+        Metric("rmse", "RMSE", _mean_loss, power=2),
+    ]
+    return {metric.name: metric for metric in found}
+
+
+METRICS = metrics()

@@ -19,7 +19,8 @@ from domainshift._models.fitting import copy_of
 from domainshift._models.frozen import refuse_other_labels, refuse_respelt_labels
 from domainshift._models.outputs import RESPONSES, predictions, scores_of_classes
 from domainshift._steps.roles import step_role
-from domainshift.monitoring._expected_scores import METRICS, Answers
+from domainshift.evaluation._metrics import positive_class
+from domainshift.monitoring._expected_scores import METRICS, Answers, Metric, metrics
 from domainshift.monitoring._labelled_score import Labels
 
 # The spellings of scikit-learn and of `compare`.
@@ -67,25 +68,27 @@ def check_fitted_model(model: Any) -> Any:
     return model
 
 
-def check_metric(scoring: Any, model: Any, classes: Array | None) -> str:
-    """Return the name of a metric that the model can serve. A regressor has no `classes`."""
+def check_metric(scoring: Any, model: Any, classes: Array | None, pos_label: Any) -> Metric:
+    """Return a metric that the model can serve. A regressor has no `classes`."""
     if scoring is None:
-        return "rmse" if classes is None else "accuracy"
+        scoring = "rmse" if classes is None else "accuracy"
     name = _SPELLINGS.get(scoring, scoring) if isinstance(scoring, str) else scoring
     served = [key for key, metric in METRICS.items() if bool(metric.power) == (classes is None)]
     check_choice(f"For a {'regressor' if classes is None else 'classifier'}, scoring", name, served)
-    if classes is not None and METRICS[name].is_binary and len(classes) != 2:
-        raise ValueError(
-            f"scoring={scoring!r} needs two classes, but there are {listing(classes)}. Use "
-            "'accuracy', 'balanced_accuracy' or 'roc_auc'."
-        )
+    if classes is not None and METRICS[name].positive is not None:
+        if len(classes) != 2:
+            raise ValueError(
+                f"scoring={scoring!r} needs two classes, but there are {listing(classes)}. Use "
+                "'accuracy', 'balanced_accuracy' or 'roc_auc'."
+            )
+        return metrics(classes.tolist().index(positive_class(classes, pos_label, name)))[name]
     ranks = map(step_role(model).predicts_by, ("predict_proba", "decision_function"))
     if name == "roc_auc" and not any(ranks):
         raise ValueError(
             f"scoring={scoring!r} needs a model with predict_proba or decision_function. Use "
             "'balanced_accuracy'."
         )
-    return str(name)
+    return METRICS[name]
 
 
 def read_labels(

@@ -20,7 +20,7 @@ from domainshift._steps.roles import step_role
 from domainshift.bounds.critic import Outputs
 from domainshift.distances.mmd import mean_products
 from domainshift.distances.permutation import MMDTestResult
-from domainshift.monitoring._expected_scores import METRICS, Answers
+from domainshift.monitoring._expected_scores import Answers, Metric
 from domainshift.monitoring._held_out_domains import held_out_errors
 from domainshift.monitoring._model_in_use import ask
 from domainshift.monitoring._score_interval import estimate_score, with_classes
@@ -104,11 +104,16 @@ def cross_fit_regressor(
 
 
 def estimate_from_answers(
-    name: str, model: Any, source: Stack, y: Array, classes: Array | None, rows: Rows, n_target: int
+    metric: Metric,
+    model: Any,
+    source: Stack,
+    y: Array,
+    classes: Array | None,
+    rows: Rows,
+    n_target: int,
 ) -> PerformanceEstimate | None:
     """Estimate the score if the labels suffice. `rows` has those of `source`, then the target's."""
-    metric, X = METRICS[name], rows.features
-    if sp.issparse(X):
+    if sp.issparse(X := rows.features):
         X = to_dense(X[:, commonest_columns(X)])
     if not (X.shape[1] and can_learn_from(metric, y)):
         return None
@@ -116,8 +121,8 @@ def estimate_from_answers(
     known, new = map(rows.take, np.split(np.arange(len(X)), [len(y)]))
     trials = held_out_errors(metric, model, source, known, y, classes)
     reference = fit_reference(metric, known, y)
-    estimate = estimate_score(name, _CONFIDENCE, reference, trials, new, n_target)
-    return with_classes(estimate, classes, classes, y)
+    estimate = estimate_score(metric, _CONFIDENCE, reference, trials, new, n_target)
+    return with_classes(estimate, metric, classes, classes, y)
 
 
 def mix_explains(features: Matrix, codes: Integers, test: MMDTestResult, mix: TargetMix) -> bool:

@@ -10,6 +10,7 @@ from domainshift.monitoring._score_words import (
     metric_title,
     score_sentence,
 )
+from domainshift.monitoring._unlabelled_score import FEWEST_ROWS
 from domainshift.monitoring.performance_result import PerformanceEstimate, range_text, score_text
 
 if TYPE_CHECKING:
@@ -63,4 +64,6 @@ def _finding(report: "ShiftReport") -> tuple[str, str, str]:
     finding = f"The {new} differ from the {old} by no more than chance explains."
     if report.untested:
         return "unsure", "No clear change, where tested", finding
+    if min(report.n_source, report.n_target) < FEWEST_ROWS:
+        return "unsure", "Too few rows to tell", finding
     return "steady", "No clear change in the data", finding

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from domainshift._inputs.names import listing
 from domainshift._inputs.types import Array, Floats
-from domainshift.monitoring._expected_scores import METRICS, Metric
+from domainshift.monitoring._expected_scores import Metric
 from domainshift.monitoring._labelled_score import Labels, Measured, prediction_powered
 from domainshift.monitoring._rule_change import OF_ERRORS, OF_RATES, Prior, rule_change
 from domainshift.monitoring._second_opinions import Rows
@@ -21,7 +21,7 @@ _FEWEST_TO_REFUTE = 3
 
 
 def estimate_score(
-    name: str,
+    metric: Metric,
     confidence: float,
     reference: Reference,
     trials: Floats,
@@ -30,7 +30,7 @@ def estimate_score(
     labels: Labels = NO_LABELS,
 ) -> PerformanceEstimate:
     """Estimate the score on `n_rows` target rows, of which `rows` are all or a sample."""
-    metric, n_labels = METRICS[name], len(labels.y)
+    n_labels = len(labels.y)
     guess, reason = first_guess(metric, reference, rows), ""
     measured = _measure(metric, reference, rows, guess, labels) if n_labels else None
     value, low, high, labels_to_halve = np.nan, np.nan, np.nan, 0
@@ -57,7 +57,7 @@ def estimate_score(
         low=low,
         high=high,
         reference=metric.rooted(reference["value"]),
-        metric=name,
+        metric=metric.name,
         greater_is_better=not metric.power,
         confidence=confidence,
         shift=guess.shift,
@@ -70,13 +70,17 @@ def estimate_score(
 
 
 def with_classes(
-    estimate: PerformanceEstimate, known: Array | None, classes: Array | None, y: Array
+    estimate: PerformanceEstimate,
+    metric: Metric,
+    known: Array | None,
+    classes: Array | None,
+    y: Array,
 ) -> PerformanceEstimate:
     """Name the positive class, and any of the target's `classes` that follow the `known` ones."""
     if known is None or classes is None:
         return estimate
-    if METRICS[estimate.metric].is_binary:
-        estimate = replace(estimate, positive_class=known.tolist()[1])
+    if metric.positive is not None:
+        estimate = replace(estimate, positive_class=known.tolist()[metric.positive])
     if len(new := classes[len(known) :]):
         remark = (
             f"The model never predicts {listing(new)}, so the rows with such a label "

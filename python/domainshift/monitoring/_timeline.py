@@ -97,6 +97,7 @@ def _strips(reports: Sequence[BatchReport]) -> Markup:
         cells = [
             tag(
                 "rect",
+                tag("title", batch_name(reports[j])),
                 x=f"{width * (j + 0.06):.2f}%",
                 width=f"{width * 0.88:.2f}%",
                 height=_STRIP,
@@ -115,16 +116,26 @@ def _strips(reports: Sequence[BatchReport]) -> Markup:
 
 
 def _chart(title: str, caption: str, drawing: Any, reports: Sequence[BatchReport]) -> Markup:
-    names = [short_name(report.name) for report in reports]
-    if len(names) * (1 + max(map(len, names))) <= _LETTERS_ACROSS:
-        style = "flex:1 1 0;text-align:center;white-space:nowrap"
-        axis = tag("div.ends.note", [tag("span", n, style=style) for n in names], style="gap:0")
-    else:
-        ends = reports[:1] if len(reports) == 1 else (reports[0], reports[-1])
-        axis = tag("div.ends.note", [tag("span", batch_name(report)) for report in ends])
     return tag(
-        "div.chart", tag("h3", title), tag("p.note", caption), tag("div.plot", drawing, axis)
+        "div.chart",
+        tag("h3", title),
+        tag("p.note", caption),
+        tag("div.plot", drawing, _axis(reports)),
     )
+
+
+def _axis(reports: Sequence[BatchReport]) -> Markup:
+    """Name as many batches as fit, each at the middle of an odd number of them."""
+    names = [short_name(report.name) for report in reports]
+    n_named = _LETTERS_ACROSS // (1 + max(map(len, names)))
+    if n_named < min(len(names), 3):
+        ends = reports[:1] if len(reports) == 1 else (reports[0], reports[-1])
+        return tag("div.ends.note", [tag("span", batch_name(report)) for report in ends])
+    stride = math.ceil(len(names) / n_named) | 1
+    style = f"flex:0 0 {100 * stride / len(names):.3f}%;text-align:center;white-space:nowrap"
+    middles = names[stride // 2 : len(names) - stride // 2 : stride]
+    spans = [tag("span", name, style=style) for name in middles]
+    return tag("div.ends.note", spans, style="gap:0;justify-content:flex-start")
 
 
 def _ticks(values: list[float]) -> list[float]:

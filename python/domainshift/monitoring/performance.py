@@ -21,7 +21,6 @@ from domainshift._models.outputs import ModelInDomain
 from domainshift.base import DomainEstimator, all_or_nothing
 from domainshift.learners.encoder import TableEncoder
 from domainshift.learners.scaler import TableScaler
-from domainshift.monitoring._expected_scores import METRICS
 from domainshift.monitoring._held_out_domains import held_out_errors
 from domainshift.monitoring._model_in_use import (
     ask,
@@ -50,9 +49,12 @@ class PerformanceEstimator(DomainEstimator):
         Bare or in a `FrozenEstimator`, which also keeps it fitted through `clone`. It is never
         changed. Any object with `predict` will do; a classifier also needs `classes_`.
     scoring : str, default=None
-        "accuracy" (the default), "balanced_accuracy" or "roc_auc"; for two classes, of which the
-        second is positive, also "sensitivity", "specificity", "precision" or "f1". For a regressor
-        "rmse" (the default) or "mae".
+        "accuracy" (the default), "balanced_accuracy" or "roc_auc"; for two classes also
+        "sensitivity", "specificity", "precision" or "f1". For a regressor "rmse" (the default) or
+        "mae".
+    pos_label : label, default=None
+        The positive class for sensitivity, specificity, precision and F1. Needed unless the labels
+        are 0 and 1, or Boolean.
     confidence : float in (0, 1), default=0.9
         The chance that an interval holds the true score, as in `estimate_performance`.
     assume_held_out : bool, default=False
@@ -96,11 +98,13 @@ class PerformanceEstimator(DomainEstimator):
         model: Any,
         *,
         scoring: str | None = None,
+        pos_label: Any = None,
         confidence: float = 0.9,
         assume_held_out: bool = False,
     ) -> None:
         self.model = model
         self.scoring = scoring
+        self.pos_label = pos_label
         self.confidence = confidence
         self.assume_held_out = assume_held_out
 
@@ -131,8 +135,9 @@ class PerformanceEstimator(DomainEstimator):
             X, domains = read_domain_column(column, X, domains)
         labels, self._classes = read_labels(model, classes_of(model), y, count_rows(X), "y")
         source = part_of(stack(X, y, domains), labels.rows)
-        self.metric_ = check_metric(self.scoring, model, self._classes)
-        require_enough(metric := METRICS[self.metric_], labels.y)
+        metric = check_metric(self.scoring, model, self._classes, self.pos_label)
+        self.metric_, self._pos_label = metric.name, self.pos_label
+        require_enough(metric, labels.y)
 
         kept = _at_most(source.X)
         self._fit_features(take_rows(source.X, kept))
@@ -178,7 +183,7 @@ class PerformanceEstimator(DomainEstimator):
         labels, classes = NO_LABELS, self._classes
         if y_target is not None:
             labels, classes = read_labels(model, self._classes, y_target, n_rows, "y_target")
-            check_metric(self.metric_, model, classes)
+        metric = check_metric(self.metric_, model, classes, self._pos_label)
         X = take_rows(X, kept := np.union1d(_at_most(X), labels.rows))
         own = match_fitted_columns(self, without_domain_column(model, X), "X_target")
         features = self._features(own)
@@ -186,9 +191,9 @@ class PerformanceEstimator(DomainEstimator):
         rows = Rows(features, answers, copies_among(own))
         labels = labels._replace(rows=np.searchsorted(kept, labels.rows))
         estimate = estimate_score(
-            self.metric_, confidence, self._reference, self._trials, rows, n_rows, labels
+            metric, confidence, self._reference, self._trials, rows, n_rows, labels
         )
-        return with_classes(estimate, self._classes, classes, labels.y)
+        return with_classes(estimate, metric, self._classes, classes, labels.y)
 
     def _fit_features(self, X: Data) -> None:
         self._encoder = encoder = TableEncoder().fit(X)
@@ -225,6 +230,7 @@ def estimate_performance(
     domains: Column = None,
     y_target: Column = None,
     scoring: str | None = None,
+    pos_label: Any = None,
     confidence: float = 0.9,
     assume_held_out: bool = False,
 ) -> PerformanceEstimate:
@@ -252,9 +258,12 @@ def estimate_performance(
     y_target : array-like of shape (m,), default=None
         Labels for some target rows that were chosen at random, and None or NaN for the others.
     scoring : str, default=None
-        "accuracy" (the default), "balanced_accuracy" or "roc_auc"; for two classes, of which the
-        second is positive, also "sensitivity", "specificity", "precision" or "f1". For a regressor
-        "rmse" (the default) or "mae".
+        "accuracy" (the default), "balanced_accuracy" or "roc_auc"; for two classes also
+        "sensitivity", "specificity", "precision" or "f1". For a regressor "rmse" (the default) or
+        "mae".
+    pos_label : label, default=None
+        The positive class for sensitivity, specificity, precision and F1. Needed unless the labels
+        are 0 and 1, or Boolean.
     confidence : float in (0, 1), default=0.9
         The chance that the interval holds the true score, if the rule for `y` is unchanged and the
         domains overlap. Its allowance for a new rule is a forecast, without a guarantee.
@@ -290,6 +299,10 @@ def estimate_performance(
     True
     """
     estimator = PerformanceEstimator(
-        model, scoring=scoring, confidence=confidence, assume_held_out=assume_held_out
+        model,
+        scoring=scoring,
+        pos_label=pos_label,
+        confidence=confidence,
+        assume_held_out=assume_held_out,
     )
     return estimator.fit(X_reference, y_reference, domains=domains).estimate(X_target, y_target)

@@ -1,5 +1,7 @@
 """Whether the target differs, where, and how bad a model can get there, in one call."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from domainshift._inputs.labels import (
 from domainshift._inputs.parameters import check_count, check_flag, check_seed
 from domainshift._inputs.rows import count_rows
 from domainshift._inputs.stacking import Stack, stack
-from domainshift._inputs.types import Column, Data, Integers, Seed
+from domainshift._inputs.types import Array, Column, Data, Integers, Seed
 from domainshift._models.fitting import (
     domain_column_of,
     part_of,
@@ -37,7 +39,7 @@ from domainshift.distances.permutation import MMDTestResult, mmd_test
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.monitoring._advice import Evidence, advise
 from domainshift.monitoring._compared_rows import ComparedRows, Sides
-from domainshift.monitoring._expected_scores import Answers
+from domainshift.monitoring._expected_scores import Answers, Metric
 from domainshift.monitoring._model_in_use import check_metric
 from domainshift.monitoring._model_under_shift import (
     cross_fit,
@@ -59,6 +61,7 @@ def shift_report(
     y_source: Column = None,
     model: Any = None,
     scoring: str | None = None,
+    pos_label: Any = None,
     domains: Column = None,
     groups: Any = None,
     delta: float = 0.05,
@@ -83,6 +86,9 @@ def shift_report(
         needs source rows that it was not trained on.
     scoring : str, default=None
         The metric to estimate, as in `estimate_performance`. By default accuracy, or RMSE.
+    pos_label : label, default=None
+        The positive class for sensitivity, specificity, precision and F1. Needed unless the labels
+        are 0 and 1, or Boolean.
     domains : array-like of shape (n,), default=None
         The domains of the source rows, for a model that takes them, and to hold out in turn,
         which shows how wrong the class mix and the estimate tend to be.
@@ -139,7 +145,9 @@ def shift_report(
     if model is None and scoring is not None:
         raise ValueError(f"scoring={scoring!r} needs a model; pass one, with y_source.")
     names = None if classes is None else classes.names
-    metric = "" if model is None else check_metric(scoring, model, names)
+    metric_for = partial(check_metric, scoring, model, pos_label=pos_label)
+    if model is not None:
+        metric = metric_for(names)
     orders = rows.orders(rng, None if classes is None else classes.codes)
     sampled = rows.sample(orders, max_rows)
     test, distance = _distances(rows, sampled, rng)
@@ -158,7 +166,9 @@ def shift_report(
     of_model: dict[str, Any] = {}
     is_label_shift = False
     if classes is not None and not (is_tiny and model is None):
-        part = _ClassifierReport(given, rows, classes, metric, test, delta, assume_held_out, rng)
+        part = _ClassifierReport(
+            given, rows, classes, metric_for, test, delta, assume_held_out, rng
+        )
         of_model, is_label_shift = part.run(model, orders, max_rows)
         if is_tiny:
             of_model["class_mix"], is_label_shift = None, False
@@ -302,7 +312,7 @@ def _of_regressor(
     given: _ReportRows,
     rows: ComparedRows,
     model: Any,
-    metric: str,
+    metric: Metric,
     orders: Sides,
     max_rows: int | None,
     assume_held_out: bool,
@@ -329,7 +339,8 @@ class _ClassifierReport(NamedTuple):
     given: _ReportRows
     rows: ComparedRows
     classes: Classes
-    metric: str
+    # From the classes that the model was fitted on.
+    metric_for: Callable[[Array], Metric]
     test: MMDTestResult
     delta: float
     assume_held_out: bool
@@ -364,7 +375,7 @@ class _ClassifierReport(NamedTuple):
         if model is not None:
             groups = None if rows.groups is None else rows.groups[np.concatenate(sampled)]
             outputs = fit.outputs(features, positions)
-            metric = check_metric(self.metric, model, fit.names)
+            metric = self.metric_for(fit.names)
             answered = Rows(features, Answers(fit.predicted, fit.scores).take(positions), groups)
             fields["estimate"] = estimate_from_answers(
                 metric, model, source.take(own), labels[own], fit.names, answered, len(orders[1])
