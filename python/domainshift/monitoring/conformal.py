@@ -1,10 +1,10 @@
 """Prediction sets and intervals that allow for a new domain."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
+from sklearn.base import MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -24,7 +24,7 @@ from domainshift._inputs.slips import refuse_misspelt_target
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Mask, Name, Seed
 from domainshift._inputs.warn import warn
-from domainshift._models.fitting import copy_of, fit_clone, part_of
+from domainshift._models.fitting import fit_clone, part_of
 from domainshift._models.folds import class_folds
 from domainshift._models.frozen import (
     refuse_other_labels,
@@ -33,6 +33,7 @@ from domainshift._models.frozen import (
 )
 from domainshift._models.held_out import held_out_models
 from domainshift._models.outputs import model_outputs, predictions, target_of
+from domainshift._models.overwriting import rows_for
 from domainshift._models.wrapping import output_dtype
 from domainshift._steps.roles import step_role
 from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
@@ -49,6 +50,8 @@ _FEWEST_TO_WEIGH = 10
 class _Conformal(MetaEstimatorMixin, DomainEstimator):
     takes_unlabelled_rows = True
     calibration_: tuple[str, ...]
+    # Not from the tags, which a frozen model copies each time that they are read.
+    _classifies: ClassVar[bool]
 
     def __init__(
         self,
@@ -126,8 +129,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
 
     def predict(self, X: Data, *, domains: Column = None) -> Array:
         """Return the model's own prediction for each row, by default as one of the target."""
-        X = copy_of(self._read(X))
-        return predictions(self.estimator_, X, self._named(domains))
+        return self._predictions(self._read(X), domains)
 
     def _check_parameters(self) -> None:
         is_frozen = isinstance(self.estimator, FrozenEstimator)
@@ -136,7 +138,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
                 f"estimator holds a {type(bare).__name__}, which is no scikit-learn estimator. "
                 "Freeze its library's scikit-learn class, such as LGBMRegressor for a Booster."
             )
-        if is_classifier(self):
+        if self._classifies:
             check_classifier("estimator", self.estimator)
         elif not (_is_estimator(self.estimator) and is_regressor(self.estimator)):
             raise ValueError(
@@ -153,7 +155,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
     def _fit_model(self, rows: Stack, is_source: Mask, is_target: Mask) -> Array:
         """Set the model and any classes, and return each row's class code or response."""
         is_frozen = step_role(self.estimator).is_frozen
-        if is_classifier(self):
+        if self._classifies:
             names, codes = (read_classes if is_frozen else check_classes)(rows.y, None)
             refuse_unlikely_classes(rows, self.target_domain)
         else:
@@ -163,13 +165,13 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
                 "No source row has a label, so there is nothing to fit the model on. Add some, or "
                 "pass a fitted model as FrozenEstimator(model)."
             )
-        numbers = np.flatnonzero(is_source if is_source.any() else is_target)
+        chosen = is_source if is_source.any() else is_target
         # A frozen model reads none of them, so copying them all would only take time.
         is_bare = isinstance(self.estimator, FrozenEstimator)
-        train = rows.take(numbers) if is_bare else part_of(rows, numbers)
+        train = _part(rows, chosen) if is_bare else part_of(rows, np.flatnonzero(chosen))
         shown = None if is_frozen else _unlabelled(rows, is_target)
         self.estimator_ = fit_clone(self.estimator, train, shown, self.target_domain)
-        if not is_classifier(self):
+        if not self._classifies:
             return responses
         refuse_other_labels(self.estimator_, rows.y)
         refuse_respelt_labels(np.asarray(self.estimator_.classes_), names, "y")
@@ -177,19 +179,19 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
         return pd.Index(self.classes_).get_indexer(names)[codes]
 
     def _calibrate_on_target(self, rows: Stack, y: Array) -> None:
-        scores = nonconformity(self._unseen_outputs(rows), y, is_classifier(self))
+        scores = nonconformity(self._unseen_outputs(rows), y, self._classifies)
         self.threshold_ = float(quantile(*ranked(scores), self.confidence))
         self.calibration_ = ("target labels",)
         self.guarantee_ = says.target_labels(len(y), self.confidence)
 
     def _calibrate_on_source(self, rows: Stack, y: Array, is_source: Mask, is_target: Mask) -> None:
-        source, rng = rows.take(is_source), check_seed(self.random_state)
+        source, rng = _part(rows, is_source), check_seed(self.random_state)
         confidence, n_domains = self.confidence, len(source.domains.names)
         if is_frozen := step_role(self.estimator).is_frozen:
             outputs = self._unseen_outputs(source)
         else:
             outputs = self._out_of_fold(source, y, _unlabelled(rows, is_target), rng)
-        scores = nonconformity(outputs, y, is_classifier(self))
+        scores = nonconformity(outputs, y, self._classifies)
         threshold = quantile(*ranked(scores), confidence)
         basis, promise = "source rows", says.source_rows(confidence)
         if np.isinf(threshold):
@@ -241,7 +243,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
     ) -> Floats:
         if len(y) < 2:
             raise ValueError("X has 1 sample with a label; the model needs more to be scored.")
-        strata = y if is_classifier(self) else np.zeros(len(y), np.int64)
+        strata = y if self._classifies else np.zeros(len(y), np.int64)
         folds = class_folds(source.X, strata, self.cv, rng)
         outputs = np.empty((len(y), 1 if self._classes is None else len(self._classes)))
         models = held_out_models(self.estimator, source, folds, target, self.target_domain)
@@ -252,7 +254,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
 
     @property
     def _classes(self) -> Array | None:
-        return self.classes_ if is_classifier(self) else None
+        return self.classes_ if self._classifies else None
 
     def _read(self, X: Data) -> Data:
         check_is_fitted(self)
@@ -261,7 +263,12 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
     def _named(self, domains: Column) -> Column:
         return target_of(self.estimator_, self.target_domain) if domains is None else domains
 
+    def _predictions(self, X: Data, domains: Column) -> Array:
+        return predictions(self.estimator_, rows_for(self.estimator_, X), self._named(domains))
+
     def _outputs(self, X: Data, domains: Column = None) -> Floats:
+        if not self._classifies:
+            return self._predictions(X, domains).astype(np.float64, copy=False).reshape(-1, 1)
         return model_outputs(self.estimator_, X, self._classes, self._named(domains))
 
     def _thresholds(self, X: Data) -> Floats:
@@ -281,6 +288,10 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
 
 def _is_estimator(value: object) -> bool:
     return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+
+
+def _part(rows: Stack, chosen: Mask) -> Stack:
+    return rows if chosen.all() else rows.take(chosen)
 
 
 def _unlabelled(rows: Stack, is_target: Mask) -> Stack | None:
@@ -356,6 +367,8 @@ class ConformalClassifier(_Conformal, TargetClassifier):
     array([[ True,  True],
            [False,  True]])
     """
+
+    _classifies = True
 
     def predict_set(self, X: Data) -> Mask:
         """Return the classes that each target row may have.
@@ -445,6 +458,8 @@ class ConformalRegressor(_Conformal, TargetRegressor):
     array([[-18.,  18.]])
     """
 
+    _classifies = False
+
     def predict_interval(self, X: Data) -> Floats:
         """Return an interval around the prediction for each target row.
 
@@ -459,4 +474,5 @@ class ConformalRegressor(_Conformal, TargetRegressor):
             The lower and upper ends. They are infinite where too few labelled rows are like it.
         """
         X = self._read(X)
-        return self._outputs(X) + self._thresholds(X) * [-1, 1]
+        centres, half_widths = self._outputs(X), self._thresholds(X)
+        return np.hstack([centres - half_widths, centres + half_widths])

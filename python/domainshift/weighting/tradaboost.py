@@ -15,16 +15,23 @@ from domainshift._inputs.names import name_array
 from domainshift._inputs.parameters import check_choice, check_count
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
-from domainshift._models.fitting import copy_of, fit_clone
-from domainshift._models.outputs import ModelInDomain, predictions
+from domainshift._models.fitting import fit_clone
+from domainshift._models.outputs import predictions
+from domainshift._models.overwriting import rows_for
 from domainshift._models.wrapping import (
     check_model_rows,
     output_dtype,
     record_model_columns,
     without_weightless_labels,
 )
-from domainshift._steps.roles import step_role
-from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
+from domainshift._steps.roles import ALL_ROWS, step_role
+from domainshift.base import (
+    DomainEstimator,
+    TargetClassifier,
+    TargetRegressor,
+    all_or_nothing,
+    call_with_domains,
+)
 
 # How far inside (0, 1/2) a round's error is held, so that its vote is finite and positive.
 _MARGIN = 1e-3
@@ -92,27 +99,30 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
                 f"weight above 0. Pass some in {argument}."
             )
 
-        weights = np.ones(len(known)) if rows.weights is None else rows.weights.copy()
-        asked = rows.take(known)
+        asked, numbers = rows.take(known), np.flatnonzero(known)
+        names, of_target = asked.domains.per_row(), np.flatnonzero(in_target)
+        takes_all = step_role(self.estimator).fitted_on == ALL_ROWS
+        shown, places = (rows, numbers) if takes_all else (asked, slice(None))
+        weights = np.ones(len(shown.labelled)) if shown.weights is None else shown.weights.copy()
         discount = 1 / (1 + np.sqrt(2 * np.log((~in_target).sum()) / n_rounds))
         voters, target_errors = [], []
         for number in progress(range(n_rounds), "TrAdaBoost"):
             # With another mean than 1, the weights would change the estimator's penalty.
-            current = weights[known] = weights[known] / weights[known].mean()
-            shown = rows._replace(X=copy_of(rows.X), weights=weights.copy())
-            model = fit_clone(self.estimator, shown, name=self.target_domain)
-            view = ModelInDomain(model, asked.domains.per_row())
-            errors = self._errors(predictions(view, asked.X), labels)
-            target_errors.append(np.average(errors[in_target], weights=current[in_target]))
-            error = np.clip(target_errors[-1], _MARGIN, 0.5 - _MARGIN)
-            weights[known] *= np.where(in_target, (1 - error) / error, discount) ** errors
+            current = weights[places] = weights[places] / weights[places].mean()
+            own = shown._replace(X=rows_for(self.estimator, shown.X), weights=weights.copy())
+            model = fit_clone(self.estimator, own, name=self.target_domain)
+            errors = self._errors(predictions(model, rows_for(model, asked.X), names), labels)
+            target_errors.append(np.average(errors[of_target], weights=current[of_target]))
+            error = min(max(target_errors[-1], _MARGIN), 0.5 - _MARGIN)
+            weights[places] *= np.where(in_target, (1 - error) / error, discount) ** errors
             if number >= n_rounds // 2:
                 voters.append((model, np.log((1 - error) / error)))
 
         self.estimators_ = [model for model, _ in voters]
         self.estimator_weights_ = np.array([vote for _, vote in voters])
         self.target_errors_ = np.array(target_errors)
-        self.weights_ = np.where(known, weights / weights[known].mean(), 0)
+        self.weights_ = np.zeros(len(known))
+        self.weights_[numbers] = weights[places] / weights[places].mean()
         self.domains_ = name_array(rows.domains.names)
         record_model_columns(self, model, rows.X)
         return self
@@ -136,8 +146,12 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
     def _ask(self, method: str, X: Data, domains: Column) -> tuple[list[Array], Any]:
         """Return each voter's answers, and the dtype for numbers about these rows."""
         X, codes = check_model_rows(self, X, domains)
-        views = (ModelInDomain(model, self.domains_[codes]) for model in self.estimators_)
-        return [np.asarray(getattr(view, method)(X)) for view in views], output_dtype(X)
+        names = self.domains_[codes]
+        answers = [
+            np.asarray(call_with_domains(getattr(model, method), rows_for(model, X), domains=names))
+            for model in self.estimators_
+        ]
+        return answers, output_dtype(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
