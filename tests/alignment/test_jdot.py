@@ -63,6 +63,14 @@ def test_rounds_match_their_formula(kind, rho):
     assert not np.allclose(model.pseudo_labels_, plain_jdot(plain, sources, Y, 0, 0.1 / 0.6, rho))
 
 
+@pytest.mark.parametrize("sizes", [(30, 20), (20, 30)])
+def test_rows_with_more_columns_than_rows_match_the_formula(rng, sizes):
+    X, Y = rng.normal(size=(sizes[0], 80)), rng.normal(0.2, size=(sizes[1], 80))
+    model = ds.JDOTRegressor(Ridge(), alpha=0.4, epsilon=0.1, n_rounds=3, tol=1e-11)
+    want = plain_jdot(Ridge(), [(X, X[:, 0])], Y, 0.4, 0.1, None)
+    assert_close(model.fit(X, X[:, 0], X_target=Y).pseudo_labels_, want)
+
+
 def test_known_values():
     model = ds.JDOTRegressor(LinearRegression(), epsilon=0.003)
     model.fit([[0], [1], [2]], [0, 1, 4], X_target=[[3], [4], [5]])

@@ -4,10 +4,12 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 from scipy.special import log_softmax
 from sklearn.base import MetaEstimatorMixin, is_regressor
 
+from domainshift._compute.algebra import multiply
 from domainshift._compute.progress import progress
 from domainshift._compute.sinkhorn import carried_to_y, check_limits, check_rho, solve
 from domainshift._compute.transport_cost import Cost, make_cloud, squared_distances
@@ -18,8 +20,9 @@ from domainshift._inputs.parameters import check_classifier, check_count, check_
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Mask, Matrix, Name
-from domainshift._models.fitting import copy_of, fit_clone
+from domainshift._models.fitting import fit_clone
 from domainshift._models.outputs import predictions, scores_of_classes
+from domainshift._models.overwriting import rows_for
 from domainshift._models.weighted_fit import WeightedFit
 from domainshift._steps.roles import step_role
 from domainshift.base import TargetClassifier, TargetRegressor
@@ -85,7 +88,7 @@ class _JDOT(WeightedFit, MetaEstimatorMixin):
         X, is_known = take_rows(rows.X, in_target), rows.labelled[in_target]
         target = make_cloud(X, weights[in_target])
         costs = [
-            squared_distances(make_cloud(take_rows(rows.X, own), weights[own]), target)
+            _narrowed(squared_distances(make_cloud(take_rows(rows.X, own), weights[own]), target))
             for own in sources
         ]
         starts: list[Floats | None] = [None] * len(sources)
@@ -105,15 +108,29 @@ class _JDOT(WeightedFit, MetaEstimatorMixin):
             self.pseudo_labels_ = self._decode(carried, is_known)
             self.estimator_ = self._fit_clone(X, weights[in_target])
             if done + 1 < n_rounds:
-                predicted = self._predicted(copy_of(X))
+                predicted = self._predicted(rows_for(self.estimator_, X))
 
     def _fit_clone(self, X: Matrix, weights: Floats) -> Any:
         y, domains = (
             as_column(self.pseudo_labels_.copy(), None, "y"),
             check_domains(None, len(weights)),
         )
-        rows = Stack(copy_of(X), y, domains, None if (weights == 1).all() else weights)
+        rows = Stack(
+            rows_for(self.estimator, X), y, domains, None if (weights == 1).all() else weights
+        )
         return fit_clone(self.estimator, rows)
+
+
+def _narrowed(cost: Cost) -> Cost:
+    """Replace wide rows by their products and an identity, as each round multiplies them twice."""
+    x, y = cost.x.rows, cost.y.rows
+    if sp.issparse(x) or sp.issparse(y) or x.shape[1] <= 1.25 * min(len(x), len(y)):
+        return cost
+    if len(x) < len(y):
+        x, y = np.eye(len(x), dtype=x.dtype), multiply(y, x.T)
+    else:
+        x, y = multiply(x, y.T), np.eye(len(y), dtype=y.dtype)
+    return cost._replace(x=cost.x._replace(rows=x), y=cost.y._replace(rows=y))
 
 
 class JDOTClassifier(_JDOT, TargetClassifier):
@@ -205,7 +222,9 @@ class JDOTClassifier(_JDOT, TargetClassifier):
 
     def _logits(self, X: Data, domains: Column) -> Floats:
         X = check_new_matrix(self, X, domains=domains)
-        return scores_of_classes(self.estimator_, copy_of(X), self.classes_).astype(X.dtype)
+        return scores_of_classes(
+            self.estimator_, rows_for(self.estimator_, X), self.classes_
+        ).astype(X.dtype, copy=False)
 
 
 class JDOTRegressor(_JDOT, TargetRegressor):
@@ -287,7 +306,7 @@ class JDOTRegressor(_JDOT, TargetRegressor):
             The predictions.
         """
         X = check_new_matrix(self, X, domains=domains)
-        return self._predicted(copy_of(X)).astype(X.dtype)
+        return self._predicted(rows_for(self.estimator_, X)).astype(X.dtype)
 
     def _encode(self, y: Column) -> Floats:
         model = self.estimator
