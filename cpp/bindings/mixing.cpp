@@ -1,4 +1,5 @@
 #include "bindings/arrays.hpp"
+#include "kernels/mixture_shares.hpp"
 #include "kernels/neighbour_labels.hpp"
 #include "kernels/soft_clusters.hpp"
 
@@ -58,6 +59,17 @@ void bind_mixing(py::module_ &module) {
       const auto given = matrix<const double>(shifts, c.factors.rows * c.count(), c.x.cols);
       const py::gil_scoped_release unlocked;
       subtract_shifts(c, given);
+    });
+  });
+
+  module.def("share_factors", [](py::handle values, py::handle shares, py::handle factors) {
+    with_dtype_of(values, [&]<class T> {
+      const auto given = matrix<const T>(values);
+      require(given.rows > 0 && given.cols > 0, "expected at least one row and one column");
+      const T *weights = vector<const T>(shares, given.cols);
+      double *result = vector<double>(factors, given.cols);
+      const py::gil_scoped_release unlocked;
+      share_factors<T>(given, weights, result);
     });
   });
 

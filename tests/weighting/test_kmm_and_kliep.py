@@ -77,9 +77,24 @@ def test_kmm_lowers_its_ridge_as_a_shift_stands_out(rng):
 
 
 def test_kliep_on_three_rows():
-    ratio, _, gap = _kliep.fit_ratio(SOURCE, TARGET, TARGET, 0.5, 10_000, 1e-9)
+    ratio, sides, _, gap = _kliep.fit_ratio(SOURCE, TARGET, TARGET, 0.5, 10_000, 1e-9)
     assert_close(np.exp(ratio.logs(SOURCE)), [0.14661, 0.71578, 2.13761], 1e-5)
+    assert_close(np.concatenate(sides), ratio.logs(np.vstack([SOURCE, TARGET])))
     assert gap < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "small"),
+    [
+        ("kliep", "_kliep.BATCH_VALUES", 0),
+        ("ulsif", "_ulsif.feature_blocks", lambda *_: [slice(9), slice(9, None)]),
+    ],
+)
+def test_distances_give_the_same_weights_kept_or_not(rng, monkeypatch, method, name, small):
+    source, target = rng.normal([[[0]], [[0.4]]], size=(2, 120, 2))
+    kept = plain_weights(method, source, target, n_landmarks=20)
+    monkeypatch.setattr(f"domainshift.weighting.{name}", small)
+    assert_close(plain_weights(method, source, target, n_landmarks=20), kept)
 
 
 def test_kliep_maximises_the_likelihood(rng):
@@ -95,7 +110,7 @@ def test_kliep_maximises_the_likelihood(rng):
     assert_close(
         plain_weights("kliep", source, target, tol=1e-9, **options), on_source @ coef, 1e-5
     )
-    early, _, gap = _kliep.fit_ratio(source, target, target[:6], 0.8, 1000, 0.01)
+    early, _, _, gap = _kliep.fit_ratio(source, target, target[:6], 0.8, 1000, 0.01)
     assert 0 < np.log(on_target @ coef).mean() - early.logs(target).mean() < gap < 0.01
 
 

@@ -6,7 +6,6 @@ source rows and kappa is n times their mean kernel value with the target's. The 
 """
 
 import numpy as np
-from scipy.optimize import brentq
 
 from domainshift._compute.algebra import multiply
 from domainshift._compute.kernels import Kernel
@@ -110,10 +109,10 @@ def _project(goal: Floats, bound: float, total: float, stiffness: float) -> Floa
     least = len(goal) ** 0.5
     most = 2 * len(goal) - least
     bound = min(bound, most)
-
-    def surplus(shift: float) -> float:
-        wanted = min(max(total + shift / stiffness, least), most)
-        return np.minimum(np.maximum(goal - shift, 0), bound).sum() - wanted
-
-    lowest = min(goal.min() - bound, stiffness * (least - total)) - 1
-    return (goal - brentq(surplus, lowest, goal.max() + 1, xtol=1e-15, maxiter=1000)).clip(0, bound)
+    # The weights are `goal` less a shift, clipped. Their sum is linear between these shifts.
+    shifts = np.concatenate([goal, goal - bound])
+    shifts = shifts[order := np.argsort(-shifts)]
+    n_free = np.where(order[:-1] < len(goal), 1, -1).cumsum()
+    sums = np.concatenate([[0], np.cumsum(n_free * (shifts[:-1] - shifts[1:]))])
+    best = np.interp(total, sums - shifts / stiffness, sums)
+    return (goal - np.interp(min(max(best, least), most), sums, shifts)).clip(0, bound)

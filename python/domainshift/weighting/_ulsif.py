@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from domainshift._compute.algebra import eigendecompose, multiply
+from domainshift._compute.algebra import cholesky, eigendecompose, multiply, solve_cholesky
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
 from domainshift._compute.progress import progress
@@ -27,6 +27,8 @@ CLIPS = ("coefficients", "ratio")
 RIDGES = 10.0 ** np.arange(1, -3.5, -0.5)
 # Where the source lies beyond the reach of the kernels, its mean ratio is no scale to divide by.
 _LEAST_MEAN = 1e-2
+# A ridge above this share of the trace outweighs any negative eigenvalue that rounding leaves.
+_SAFE_RIDGE = 1e-4
 
 
 class Grid(NamedTuple):
@@ -59,15 +61,22 @@ class Sums(NamedTuple):
 
     def coefficients(self, ridges: Floats, clips: Sequence[str]) -> Floats:
         """A column for each clip and ridge, scaled so that the source's ratios average 1."""
-        [(spectrum, vectors)] = eigendecompose([self.products / self.n_source])
-        rotated = vectors @ self.target_values / self.n_target
-        solved = vectors.T @ (rotated[:, None] / np.add.outer(np.maximum(spectrum, 0), ridges))
+        solved = _solve(self.products / self.n_source, self.target_values / self.n_target, ridges)
         solved = np.hstack([solved if clip == "ratio" else solved.clip(0) for clip in clips])
         return solved / np.maximum(self.source_values @ solved / self.n_source, _LEAST_MEAN)
 
     def errors(self, coefficients: Floats) -> Floats:
         squares = (coefficients * (self.products @ coefficients)).sum(axis=0) / self.n_source
         return squares / 2 - self.target_values @ coefficients / self.n_target
+
+
+def _solve(system: Floats, values: Floats, ridges: Floats) -> Floats:
+    """A solution for each ridge. `system` is overwritten."""
+    if len(ridges) == 1 and ridges[0] > _SAFE_RIDGE * system.trace():
+        system.flat[:: len(system) + 1] += ridges[0]
+        return solve_cholesky(cholesky(system), values[:, None])
+    [(spectrum, vectors)] = eigendecompose([system])
+    return vectors.T @ ((vectors @ values)[:, None] / np.add.outer(np.maximum(spectrum, 0), ridges))
 
 
 def fit_ratios(
@@ -119,10 +128,15 @@ def cross_validate(X: Matrix, sides: Integers, centres: Matrix, grid: Grid, n_fo
         for fold in range(n_folds)
     ]
     errors = np.zeros([n_folds, *map(len, grid)])
+    width, to_centres = centres.shape[0], partial(Kernel("squared_distance").matrix, Y=centres)
+    # Distances that fit in one block serve all bandwidths.
+    is_kept = len(feature_blocks(X.shape[0] + width, width)) == 1
+    rows, centre_rows = map(to_centres, (X, centres)) if is_kept else (X, centres)
     for position, gamma in enumerate(progress(grid.gammas, "uLSIF")):
-        features = partial(Kernel("rbf", gamma).matrix, Y=centres)
-        sums = [_sums(X, source, target, features, centres.shape[0]) for source, target in parts]
-        at_centres = features(centres).astype(np.float64, copy=False)
+        kernel = Kernel("rbf", gamma)
+        features = kernel.from_distances if is_kept else partial(kernel.matrix, Y=centres)
+        sums = [_sums(rows, source, target, features, width) for source, target in parts]
+        at_centres = features(centre_rows).astype(np.float64, copy=False)
         total = Sums._make(map(sum, zip(*sums, strict=True)))
         for fold, held_out in enumerate(sums):
             rest = Sums._make(map(operator.sub, total, held_out))

@@ -304,9 +304,13 @@ class ImportanceWeights(DomainWeighter):
             scores = _kliep.cross_validate(source, target, centres, gammas, n_folds)
             best = smoothest_adequate(-scores)
         self.gamma_ = float(gammas[best])
-        ratio, n_iter, error = _kliep.fit_ratio(source, target, centres, self.gamma_, *limits)
+        ratio, sides, n_iter, error = _kliep.fit_ratio(
+            source, target, centres, self.gamma_, *limits
+        )
         self._note_progress(n_iter, error)
-        return ratio, ratio.logs(X)
+        logs = np.empty(len(is_target))
+        logs[~is_target], logs[is_target] = sides
+        return ratio, logs
 
     @serial_fit
     def _fit_kmm(self, X: Matrix, is_target: Mask) -> tuple[Floats, float]:
