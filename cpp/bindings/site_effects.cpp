@@ -52,22 +52,26 @@ void bind_site_effects(py::module_ &module) {
                shrink_sites(n, mean_only, g, v);
              });
 
-  module.def("remove_site_effects",
-             [](py::handle x, py::handle codes, py::handle design, py::handle coefficients,
-                py::handle offsets, py::handle losses, py::handle out) {
-               bool is_extreme = false;
-               with_dtype_of(x, [&]<class T> {
-                 const auto rows = rows_of<T>(x);
-                 const auto offset = matrix<const double>(offsets, any, rows.cols);
-                 const auto loss = matrix<const double>(losses, offset.rows, rows.cols);
-                 const Groups sites = sites_of(codes, rows.rows, offset.rows);
-                 const auto terms = matrix<const double>(design, rows.rows);
-                 const auto slopes = matrix<const double>(coefficients, terms.cols, rows.cols);
-                 const auto result = matrix<T>(out, rows.rows, rows.cols);
-                 const py::gil_scoped_release unlocked;
-                 is_extreme = remove_site_effects(rows, sites, terms, slopes, offset, loss, result);
-               });
-               return is_extreme;
-             });
+  module.def("remove_site_effects", [](py::handle x, py::handle codes, py::handle design,
+                                       py::handle coefficients, py::handle offsets,
+                                       py::handle losses, py::handle out) {
+    bool is_extreme = false;
+    with_dtype_of(x, [&]<class T> {
+      const auto rows = rows_of<T>(x);
+      const auto offset = matrix<const double>(offsets, any, rows.cols);
+      const auto loss = matrix<const double>(losses, offset.rows, rows.cols);
+      const Groups sites = sites_of(codes, rows.rows, offset.rows);
+      const auto terms = matrix<const double>(design, rows.rows);
+      const auto slopes = matrix<const double>(coefficients, terms.cols, rows.cols);
+      const bool by_column = strided<T>(out).col_stride != 1;
+      require(!by_column || has_contiguous_columns(rows), "expected contiguous rows");
+      const auto result = by_column ? matrix<T>(out.attr("T"), rows.cols, rows.rows)
+                                    : matrix<T>(out, rows.rows, rows.cols);
+      const auto remove = by_column ? remove_site_effects_by_column<T> : remove_site_effects<T>;
+      const py::gil_scoped_release unlocked;
+      is_extreme = remove(rows, sites, terms, slopes, offset, loss, result);
+    });
+    return is_extreme;
+  });
 }
 } // namespace domainshift::bindings

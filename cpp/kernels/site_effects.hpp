@@ -3,6 +3,7 @@
 #include "kernels/moments.hpp"
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -13,6 +14,28 @@ inline constexpr Index site_columns = 1024;
 
 template <class T> bool has_contiguous_rows(const Rows<T> &x) {
   return !x.sparse() && x.dense.col_stride == 1;
+}
+
+// As a frame has. Long runs of a few columns are prefetched, and a value from each of many is not.
+template <class T> bool has_contiguous_columns(const Rows<T> &x) {
+  return x.by_columns() && x.dense.row_stride == 1;
+}
+inline constexpr Index run_rows = 1024, run_columns = 64;
+
+// Copies a long block down eight columns at a time. `copy_transposed`, which goes across, is
+// slower.
+template <class T> void turn(Input<T> block, View<T> out) {
+  constexpr Index group = 8;
+  Index j = 0;
+  for (; j + group <= block.cols; j += group)
+    for (Index i = 0; i < block.rows; ++i) {
+      T values[group];
+#pragma GCC unroll 8
+      for (Index k = 0; k < group; ++k)
+        values[k] = block(i, j + k);
+      std::memcpy(out.row(i) + j, values, sizeof values);
+    }
+  assign(out.take_cols({j, block.cols}), [&](Index i, Index k) { return block(i, j + k); });
 }
 
 // origins[g] = the first value of each column in site g that is not NaN, or else 0.
@@ -48,7 +71,9 @@ void site_sums(const Rows<T> &x, Groups sites, Input<double> origins, Input<doub
   const Index q = weights.cols, size = sums.rows * sums.cols;
   // A lane has to read far more values than its own sums hold, and a power of two divides well.
   const Index wanted = std::bit_floor(std::clamp<std::size_t>(x.rows / (32 * sums.rows), 1, 32));
-  const Blocks lanes = Blocks::at_most(x.rows, wanted), parts(x.cols, site_columns);
+  const bool in_place = has_contiguous_rows(x), is_turned = has_contiguous_columns(x);
+  const Blocks lanes = Blocks::at_most(x.rows, wanted),
+               parts(x.cols, is_turned ? run_columns : site_columns);
   Buffer<double> storage;
   const View<double> later = storage.shaped((lanes.count - 1) * sums.rows, sums.cols);
   const auto sums_of = [&](Index lane) {
@@ -64,29 +89,42 @@ void site_sums(const Rows<T> &x, Groups sites, Input<double> origins, Input<doub
       fill(own, 0);
       // Rows wait for others of their site, so that its sums are loaded once for several.
       std::vector<std::int64_t> waiting(sites.count * site_rows), n_waiting(sites.count);
+      Range run{};
+      View<T> turned;
       const auto add_waiting = [&](Index site) {
         const Selection chosen{&waiting[site * site_rows], std::exchange(n_waiting[site], 0)};
-        const bool in_place = has_contiguous_rows(x);
-        const auto copy =
-            in_place ? View<const T>{} : x.tile(chosen, {0, chosen.count}, part, nullptr, scratch);
+        const auto copy = in_place || is_turned
+                              ? View<const T>{}
+                              : x.tile(chosen, {0, chosen.count}, part, nullptr, scratch);
         const T *rows[site_rows];
         const double *row_weights[site_rows];
         for (Index i = 0; i < chosen.count; ++i) {
-          rows[i] = in_place ? &x.dense(chosen[i], part.begin) : copy.row(i);
+          rows[i] = in_place    ? &x.dense(chosen[i], part.begin)
+                    : is_turned ? turned.row(chosen[i] - run.begin)
+                                : copy.row(i);
           row_weights[i] = weights.row(chosen[i]);
         }
         loops<T>().add_site_rows(summand, rows, row_weights, chosen.count, q,
                                  &origins(site, part.begin), width, own.row(site * (q + 1)),
                                  own.cols);
       };
-      for (auto [i, end] = lanes[lane]; i < end && (i % 1024 || !w.cancelled()); ++i) {
-        const Index site = sites[i];
-        waiting[site * site_rows + n_waiting[site]++] = i;
-        if (n_waiting[site] == site_rows)
+      const Range all = lanes[lane];
+      const Blocks runs(all.size(), is_turned ? run_rows : all.size());
+      for (Index r = 0; r < runs.count && !w.cancelled(); ++r) {
+        run = {all.begin + runs[r].begin, all.begin + runs[r].end};
+        if (is_turned) {
+          turned = scratch.shaped(run.size(), run_columns + 8).take_cols({0, width});
+          turn<T>(x.dense.block(run, part), turned);
+        }
+        for (auto [i, end] = run; i < end && (i % 1024 || !w.cancelled()); ++i) {
+          const Index site = sites[i];
+          waiting[site * site_rows + n_waiting[site]++] = i;
+          if (n_waiting[site] == site_rows)
+            add_waiting(site);
+        }
+        for (Index site = 0; site < sites.count; ++site)
           add_waiting(site);
       }
-      for (Index site = 0; site < sites.count; ++site)
-        add_waiting(site);
       for (Index k = 0; k < sums.rows; ++k)
         std::copy_n(own.row(k), width, &sums_of(lane)(k, part.begin));
     };
@@ -192,6 +230,57 @@ bool remove_site_effects(const Rows<T> &x, Groups sites, Input<double> design,
           is_extreme = true;
       }
     }
+  });
+  return is_extreme;
+}
+
+// The same for contiguous columns, with a row of `out` for each. It goes down four at a time.
+template <class T>
+bool remove_site_effects_by_column(const Rows<T> &x, Groups sites, Input<double> design,
+                                   Input<double> coefficients, Input<double> offsets,
+                                   Input<double> losses, View<T> out) {
+  // A vector that every processor has.
+  typedef double Pair __attribute__((vector_size(16)));
+  const Index p = design.cols;
+  const Blocks blocks(x.rows, 16 * run_rows),
+      parts(x.cols, std::max<Index>(16, (1 << 17) / x.rows));
+  std::atomic<bool> is_extreme{false};
+  const double work = (work_per_value + 2 * p) * x.rows * x.cols;
+  parallel_for(blocks.count * parts.count, work, [&](Index task) {
+    const Range block = blocks[task / parts.count], part = parts[task % parts.count];
+    std::vector<Pair> slopes(2 * p), effects(4 * sites.count);
+    Pair largest{};
+    for (Index j = part.begin; j < part.end; j += 4) {
+      const T *from[4];
+      T *to[4];
+      for (Index k = 0; k < 4; ++k) {
+        const Index column = std::min(j + k, part.end - 1); // the last may be done again
+        from[k] = &x.dense(0, column), to[k] = out.row(column);
+        for (Index term = 0; term < p; ++term)
+          slopes[2 * term + k / 2][k % 2] = coefficients(term, column);
+        for (Index g = 0; g < sites.count; ++g) {
+          effects[4 * g + k / 2][k % 2] = offsets(g, column);
+          effects[4 * g + 2 + k / 2][k % 2] = losses(g, column);
+        }
+      }
+      for (auto [i, end] = block; i < end; ++i) {
+        const Pair first{from[0][i], from[1][i]}, second{from[2][i], from[3][i]};
+        Pair a = first, b = second;
+        for (Index term = 0; term < p; ++term) {
+          a -= design.row(i)[term] * slopes[2 * term];
+          b -= design.row(i)[term] * slopes[2 * term + 1];
+        }
+        const Pair *own = &effects[4 * sites[i]];
+        a = first - (own[0] + a * own[2]), b = second - (own[1] + b * own[3]);
+        to[0][i] = T(a[0]), to[1][i] = T(a[1]), to[2][i] = T(b[0]), to[3][i] = T(b[1]);
+        // A comparison with NaN is false, so a gap is passed over.
+        a = first * first, b = second * second;
+        largest = a > largest ? a : largest;
+        largest = b > largest ? b : largest;
+      }
+    }
+    if (std::isinf(largest[0] + largest[1]))
+      is_extreme = true;
   });
   return is_extreme;
 }

@@ -209,6 +209,23 @@ def test_any_shape_on_any_instruction_set(shape, dtype, instruction_set):
     assert_same(got[:, 2:], want, tolerance_of(dtype))
 
 
+@pytest.mark.parametrize("shape", [(17_001, 5), (2100, 135), (40, 3300)])
+@pytest.mark.parametrize("keep", [None, [0, 1]])
+def test_rows_stored_by_column_give_the_same(dtype, shape, keep):
+    X, sites = study(*shape)
+    X[5, -1] = np.nan
+    by_row, by_column = (np.array(X, dtype, order=order) for order in "CF")
+    combat = ds.ComBat(keep, reference="a")
+    want, got = (combat.fit_transform(rows, domains=sites) for rows in (by_row, by_column))
+    assert_close(np.nan_to_num(got, nan=99), np.nan_to_num(want, nan=99), tolerance_of(dtype))
+    assert np.array_equal(got[sites == "a"], by_row[sites == "a"], equal_nan=True)
+    with threadpool_limits(1):
+        assert np.array_equal(combat.fit_transform(by_column, domains=sites), got, equal_nan=True)
+    by_column[-1, -1] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        combat.transform(by_column, domains=sites)
+
+
 def test_threads_change_no_bit():
     X, sites = study(3000, 600)
     results = []

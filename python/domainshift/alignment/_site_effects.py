@@ -154,5 +154,9 @@ def remove_effects(
     shifts, losses = effects.gamma * model.scale, 1 - 1 / effects.delta
     offsets = shifts - (model.intercept + shifts) * losses
     out = allocate(X.shape, X.dtype, "The dense output", IN_BATCHES)
+    rows = native(X)
+    # A frame's values lie by column, and so do their results.
+    if isinstance(rows, np.ndarray) and rows.flags.f_contiguous:
+        out = out.reshape(X.shape[::-1]).T
     design, coef, offsets, losses = map(contiguous, (design, model.coef, offsets, losses))
-    return out, core.remove_site_effects(native(X), codes, design, coef, offsets, losses, out)
+    return out, core.remove_site_effects(rows, codes, design, coef, offsets, losses, out)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from domainshift._compute.algebra import eigendecompose, multiply, outer_product
+from domainshift._compute.algebra import eigendecompose, multiply, outer_product, pivoted_cholesky
 from domainshift._compute.batches import row_batches
 from domainshift._compute.memory import allocate
 from domainshift._compute.native import contiguous, core, native
@@ -18,8 +18,8 @@ from domainshift.primitives.moments import Moments, cell_moments, find_cells
 
 _LARGEST = 1e150
 _FEWER_TERMS = "Keep fewer covariates, categories or knots."
-# As a share of the largest eigenvalue.
-_NO_VARIANCE = 1e-14
+# What rounding leaves of a column's variance, as a share of it, for each column.
+_NO_VARIANCE = 1e-15
 
 
 class SiteSums(NamedTuple):
@@ -231,6 +231,7 @@ def _root_of_scatter(scatter: Floats) -> Floats:
     # In each column's own unit, or the rounding of large columns would swamp small ones.
     lengths = np.sqrt(np.maximum(scatter.diagonal(), 0))
     units = np.where(lengths > 0, lengths, 1)
-    ((values, vectors),) = eigendecompose([scatter / units / units[:, None]])
-    kept = values >= _NO_VARIANCE * values[-1]
-    return np.sqrt(values[kept])[:, None] * vectors[kept] * lengths
+    factor, order = pivoted_cholesky(scatter / units / units[:, None], _NO_VARIANCE * len(units))
+    root = np.zeros((max(factor.shape[1], 1), len(units)))
+    root[: factor.shape[1], order] = factor.T
+    return root * lengths
