@@ -70,3 +70,18 @@ def test_a_frame_of_mixed_number_types_moves_as_its_array_does(rng):
     frame = pd.DataFrame(X).astype({0: int, 2: int, 3: "Int64", 5: int})
     found, expected = (ds.ColumnAligner().fit_transform(v, domains=SIDES) for v in (frame, X))
     assert_close(found.to_numpy(float), expected, 1e-12)
+
+
+def test_a_frame_keeps_its_order_index_and_types_and_shares_no_memory(rng):
+    X = pd.DataFrame(rng.normal(size=(6000, 2)) + (SIDES == "target")[:, None], np.arange(6000) % 7)
+    X.insert(0, "ward", pd.Categorical(SIDES))
+    X.insert(2, "grade", np.arange(6000) % 3)
+    before, aligner = X.copy(), ds.ColumnAligner().fit(X, domains=SIDES)
+    moved = aligner.transform(X, domains=SIDES)
+    pd.testing.assert_series_equal(moved.dtypes, X.dtypes)
+    pd.testing.assert_frame_equal(moved[["ward", "grade"]], X[["ward", "grade"]])
+    assert_close(
+        moved[[0, 1]].iloc[-1], X[[0, 1]].iloc[-1] * aligner.gains_[1] + aligner.offsets_[1]
+    )
+    moved.iloc[0, 1:] = 9
+    pd.testing.assert_frame_equal(X, before)

@@ -9,6 +9,8 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from domainshift._compute.algebra import rescale
+from domainshift._compute.sampling import row_keys
 from domainshift._features.robust_columns import are_continuous, known_moments, pull_in_strays
 from domainshift._inputs.domains import check_fitted_domains, find_target
 from domainshift._inputs.frames import (
@@ -30,7 +32,6 @@ from domainshift._inputs.parameters import check_columns, check_flag, check_numb
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name
 from domainshift._models.class_mix import class_shares
-from domainshift._models.folds import shuffled_order
 from domainshift.alignment._column_maps import Spread, column_map, likely_mix, source_maps
 from domainshift.base import DomainTransformer, serial_fit
 
@@ -138,9 +139,10 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         classes = np.zeros(len(values), np.int64)
         if self.by_class:
             classes = check_classes(rows.y, len(values)).codes
-        groups = [_sample(values, group) for group in rows.domains.groups()]
+        keys = _keys(values)
+        groups = [_sample(keys, group) for group in rows.domains.groups()]
         in_sources = np.concatenate(groups[:target] + groups[target + 1 :])
-        is_moved = are_continuous(values[_sample(values, in_sources)])
+        is_moved = are_continuous(values[_sample(keys, in_sources)])
         self.columns_ = numeric[is_moved]
         parts = [(pull_in_strays(values[group][:, is_moved]), classes[group]) for group in groups]
         own, _ = parts.pop(target)
@@ -165,7 +167,7 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         y = np.concatenate([codes for _, codes in parts])
         if not (is_known := y != UNLABELLED).any():
             raise ValueError("y labels no source row; label some, or set by_class=False.")
-        order = np.flatnonzero(is_known)[_ordered(mapped[is_known])]
+        order = np.flatnonzero(is_known)[_ordered(_keys(mapped[is_known]))]
         # Either mix can be far off, and the cost of an error grows faster than the error.
         mix = likely_mix(mapped[order], y[order], classes, target)
         self.class_mix_ = (mix + class_shares(y[order], n_classes)) / 2
@@ -178,8 +180,11 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         X = _as_table(match_fitted_columns(self, X))
         require_fitted_width(self, X.shape[1])
         codes = check_fitted_domains(self, domains, X.shape[0], default=self.target_domain)
-        values = _numbers(X, self.columns_)
-        moved = (values * self.gains_[codes] + self.offsets_[codes]).astype(values.dtype)
+        if len(self.columns_) == 0:
+            return X.copy() if isinstance(X, np.ndarray | pd.DataFrame) else X
+        moved = rescale(
+            _numbers(X, self.columns_), -self.offsets_ / self.gains_, self.gains_, codes
+        )
         if not isinstance(X, np.ndarray | pd.DataFrame):
             frame, backend = wrap(X), wrap(X).implementation
             columns = [
@@ -187,12 +192,12 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
                 for j, column in zip(self.columns_, moved.T, strict=True)
             ]
             return frame.with_columns(*columns).to_native()
+        if isinstance(X, pd.DataFrame):
+            return _with_columns(X, self.columns_, moved)
+        if moved.shape == X.shape:
+            return moved
         X = X.copy()
-        if isinstance(X, np.ndarray):
-            X[:, self.columns_] = moved
-        else:
-            for j, column in zip(self.columns_.tolist(), moved.T, strict=True):
-                X.isetitem(j, column)
+        X[:, self.columns_] = moved
         return X
 
     def _numeric_columns(self, X: Any) -> Integers:
@@ -221,10 +226,23 @@ def _numbers(X: Data, columns: Integers) -> Floats:
     return X if len(columns) == X.shape[1] else X[:, columns]
 
 
-def _ordered(values: Floats) -> Integers:
-    return shuffled_order(np.nan_to_num(values), np.random.default_rng(0))
+def _with_columns(X: pd.DataFrame, columns: Integers, values: Floats) -> pd.DataFrame:
+    """Return a copy with other values in these columns. pandas would set them one at a time."""
+    others = np.setdiff1d(np.arange(X.shape[1]), columns)
+    parts = pd.DataFrame(values, X.index, copy=False), X.iloc[:, others]
+    joined = pd.concat(parts, axis=1).iloc[:, np.argsort(np.append(columns, others))]
+    joined.columns, joined.attrs = X.columns, X.attrs
+    return joined
 
 
-def _sample(values: Floats, rows: Integers) -> Integers:
+def _keys(values: Floats) -> Floats:
+    return row_keys(np.where(np.isnan(values), 0, values) if np.isnan(values.sum()) else values)
+
+
+def _ordered(keys: Floats) -> Integers:
+    return np.random.default_rng(0).permutation(np.argsort(keys))
+
+
+def _sample(keys: Floats, rows: Integers) -> Integers:
     """Return at most so many of the rows, in an order that depends on their values alone."""
-    return rows[_ordered(values[rows])[:_MOST_ROWS_OF_A_DOMAIN]]
+    return rows[_ordered(keys[rows])[:_MOST_ROWS_OF_A_DOMAIN]]
