@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <span>
+#include <utility>
 
 namespace domainshift {
 
@@ -39,6 +40,21 @@ inline void weigh_to_perplexity(std::span<double> distances, double perplexity,
     weight /= total;
 }
 
+// The squared distance between sparse rows i and j. `row` holds row i with its zeros, and is put
+// back.
+template <class T> T sparse_squared_distance(const Rows<T> &x, Index i, Index j, T *row) {
+  double shared = 0, rest = 0;
+  for (auto [e, end] = x.entries(j); e < end; ++e) {
+    const T gap = std::exchange(row[x.columns[e]], 0) - x.values[e];
+    shared += gap * gap;
+  }
+  for (auto [e, end] = x.entries(i); e < end; ++e) {
+    const T left = std::exchange(row[x.columns[e]], x.values[e]);
+    rest += left * left;
+  }
+  return T(shared + rest);
+}
+
 // out[i, m] for row first + i of x and column m of the codes, which are below `n_codes`. Row i of
 // `nearest` has one row more than is used: the row itself, or else the last.
 template <class T>
@@ -49,34 +65,40 @@ void inverse_simpson(const Rows<T> &x, Index first, View<const std::int64_t> nea
   const Range all{0, x.cols};
   const Blocks blocks(out.rows, 64);
   using Values = std::vector<double>;
-  parallel_with_state(blocks.count, work_per_value * out.rows * count * (x.cols + 8), [&] {
-    return [&, own = Buffer<T>(), other = Buffer<T>(), neighbours = std::vector<Index>(count),
-            distances = Values(count), weights = Values(count),
-            shares = Values(n_codes)](Index block, Worker &) mutable {
-      for (auto [i, end] = blocks[block]; i < end; ++i) {
-        const T *row = x.tile({first + i, first + i + 1}, all, nullptr, own).data;
-        for (Index j = 0, from = 0; j < count; ++j, ++from) {
-          from += from == j && nearest(i, from) == first + i;
-          const Index neighbour = neighbours[j] = nearest(i, from);
-          const T *gap = x.tile({neighbour, neighbour + 1}, all, row, other).data;
-          T square = 0;
-          loops<T>().add_squared_norms(gap, 0, 1, x.cols, &square);
-          distances[j] = std::sqrt(double(square));
-        }
-        weigh_to_perplexity(distances, perplexity, weights);
-        for (Index m = 0; m < codes.cols; ++m) {
-          for (Index j = 0; j < count; ++j)
-            shares[codes(neighbours[j], m)] += weights[j];
-          double simpson = 0;
-          for (const Index neighbour : neighbours) {
-            double &share = shares[codes(neighbour, m)];
-            simpson += share * share;
-            share = 0;
+  parallel_with_state(
+      blocks.count, work_per_value * out.rows * count * (x.stored() / x.rows + 8), [&] {
+        return [&, own = Buffer<T>(), other = Buffer<T>(), neighbours = std::vector<Index>(count),
+                distances = Values(count), weights = Values(count),
+                shares = Values(n_codes)](Index block, Worker &) mutable {
+          for (auto [i, end] = blocks[block]; i < end; ++i) {
+            T *row = own.sized(x.cols);
+            x.copy_row(first + i, all, nullptr, row);
+            for (Index j = 0, from = 0; j < count; ++j, ++from) {
+              from += from == j && nearest(i, from) == first + i;
+              const Index neighbour = neighbours[j] = nearest(i, from);
+              T square = 0;
+              if (x.sparse()) {
+                square = sparse_squared_distance(x, first + i, neighbour, row);
+              } else {
+                const T *gap = x.tile({neighbour, neighbour + 1}, all, row, other).data;
+                loops<T>().add_squared_norms(gap, 0, 1, x.cols, &square);
+              }
+              distances[j] = std::sqrt(double(square));
+            }
+            weigh_to_perplexity(distances, perplexity, weights);
+            for (Index m = 0; m < codes.cols; ++m) {
+              for (Index j = 0; j < count; ++j)
+                shares[codes(neighbours[j], m)] += weights[j];
+              double simpson = 0;
+              for (const Index neighbour : neighbours) {
+                double &share = shares[codes(neighbour, m)];
+                simpson += share * share;
+                share = 0;
+              }
+              out(i, m) = std::max(1.0, 1 / simpson);
+            }
           }
-          out(i, m) = std::max(1.0, 1 / simpson);
-        }
-      }
-    };
-  });
+        };
+      });
 }
 } // namespace domainshift

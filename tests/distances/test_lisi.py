@@ -92,3 +92,8 @@ def test_bad_input_is_refused(rng):
     ]:
         with pytest.raises(ValueError, match=cause):
             ds.lisi(rows, names, **options)
+
+
+def test_rows_that_are_mostly_zero_give_the_same_sparse_or_dense(rng):
+    X, labels = rng.normal(size=(150, 40)) * (rng.random((150, 40)) < 0.3), np.arange(150) % 3
+    assert np.allclose(ds.lisi(sp.csr_array(X), labels), ds.lisi(X, labels), rtol=1e-8)
