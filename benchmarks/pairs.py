@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import clone, is_regressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from benchmarks.case import survey_estimator
+import domainshift as ds
+from benchmarks.case import survey, survey_estimator
 
 PENALTY = 0.003
 # Enough to time a step of a chain or a network. Chains this short do not mix.
@@ -50,3 +51,31 @@ def beside_one_linear_model(ours, n_target_labels=0, is_linear=True):
     )
     aims = {"aim": None, "method_aim": 1 if is_linear else None}
     return survey_estimator(name, "predict", "one linear model", fits, **aims)
+
+
+def survey_step(name, against, ours, peer, n_rows=None):
+    """Survey a step's `fit` and `transform`, and a pipeline in which it stands before `Ridge`."""
+
+    def alone(scene):
+        return by_domain(ours, peer, scene.head(n_rows))
+
+    def in_pipeline(scene):
+        scene = scene.head(n_rows)
+        X, y, domains, is_target = scene.X, scene.responses, scene.domains, scene.is_target
+        pipeline, hidden, target = (
+            ds.make_pipeline(clone(ours), Ridge()),
+            scene.hide(y),
+            scene.target.X,
+        )
+
+        def by_hand():
+            moved = peer.fit_transform(X, domains)
+            model = Ridge().fit(moved[~is_target], y[~is_target])
+            return model.predict(peer.transform(target, domains[is_target]))
+
+        return lambda: pipeline.fit(X, hidden, domains=domains).predict(target), by_hand
+
+    return [
+        *survey_estimator(name, "transform", against, alone),
+        *survey(f"{name} in a pipeline, fit and predict", against, in_pipeline),
+    ]

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -45,7 +44,14 @@ def rows_by_domain(domains):
     return {name: domains == name for name in set(domains)}
 
 
-class PerDomain:
+class Step:
+    """A transformer whose `fit` and `transform` take the domains."""
+
+    def fit_transform(self, X, domains):
+        return self.fit(X, domains).transform(X, domains)
+
+
+class PerDomain(Step):
     """One transformer for each domain."""
 
     def __init__(self, step, prepare=dense):
@@ -161,14 +167,6 @@ def fit_jda(step, X, y, is_target, n_rounds):
         Z = step.fit_transform(X)
         KNeighborsClassifier(1).fit(Z[~is_target], y[~is_target]).predict(Z[is_target])
     return step.fit(X)
-
-
-def ulsif(source, target, gamma, ridge, n_centres):
-    centres = target[:n_centres]
-    features = rbf_kernel(source, centres, gamma=gamma)
-    system = features.T @ features / len(features) + ridge * np.eye(centres.shape[0])
-    coef = np.linalg.solve(system, rbf_kernel(target, centres, gamma=gamma).mean(axis=0))
-    return features @ coef.clip(0)
 
 
 class Augmented:

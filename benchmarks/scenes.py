@@ -30,8 +30,8 @@ class Scene:
         return replace(self, X=X, y=self.y[rows], domains=self.domains[rows])
 
     def head(self, n_rows):
-        """For work that grows with the square of the rows."""
-        return self.take(slice(n_rows))
+        """For work that grows with the square of the rows. None keeps them all."""
+        return self if n_rows is None else self.take(slice(n_rows))
 
     @cached_property
     def is_target(self):

@@ -5,9 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.stats import ks_2samp
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.model_selection import cross_val_score
 
 import domainshift as ds
-from benchmarks.case import Case
+from benchmarks import plain
+from benchmarks.case import Case, survey
 
 
 def frames(n_categories=0):
@@ -38,9 +41,31 @@ def update(peer, n_categories):
     yield partial(peer, reference, batch)
 
 
+def plain_tests(reference, batch):
+    """A test for each column, and on 1,000 rows a side an MMD test and a domain classifier."""
+    reference, batch = plain.dense(reference), plain.dense(batch)
+    columns = ks_2samp(reference, batch, method="asymp").pvalue
+    X = np.vstack([reference[:1000], batch[:1000]])
+    sides = np.arange(len(X)) < min(len(reference), 1000)
+    distances = euclidean_distances((X - X.mean(axis=0)) / (X.std(axis=0) + 1e-12), squared=True)
+    gram = np.exp(distances / -np.median(distances[::2, 1::2]))
+    signs = np.random.default_rng(0).permuted(np.tile(sides - sides.mean(), (100, 1)), axis=1)
+    statistics = (signs.astype(gram.dtype) @ gram * signs).sum(axis=1)
+    return columns, statistics, cross_val_score(plain.scaled_logistic(X), X, sides)
+
+
+def watch(scene, is_fitted):
+    reference, batch = scene.source.X, scene.target.X
+    monitor = ds.ShiftMonitor().fit(reference)
+    yield lambda: (monitor if is_fitted else monitor.fit(reference)).update(batch)
+    yield partial(plain_tests, reference, batch)
+
+
 WORK = "`ShiftMonitor.update`, 10,000 against 100,000 × 50"
 CASES = [
     Case(WORK, "Evidently", partial(update, evidently, 0), aim=5),
     Case(WORK, "`ks_2samp` on each column", partial(update, column_tests, 0), aim=None),
     Case(f"{WORK}, 10 of them categories", "Evidently", partial(update, evidently, 10), aim=5),
+    *survey("`ShiftMonitor`, update", "SciPy and scikit-learn", partial(watch, is_fitted=True)),
+    *survey("`ShiftMonitor`, fit and update", "the same", partial(watch, is_fitted=False)),
 ]

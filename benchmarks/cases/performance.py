@@ -3,10 +3,13 @@
 from functools import partial
 
 import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 
 import domainshift as ds
-from benchmarks.case import Case
+from benchmarks.case import Case, survey
 
 
 def deployed():
@@ -29,9 +32,20 @@ def estimating():
     yield partial(model.predict_proba, X_target)
 
 
+def in_one_call(scene):
+    """The peer is the mean of the calibrated confidence, with no second opinion and no interval."""
+    half = len(scene.source.y) // 2
+    train, reference = scene.source.head(half), scene.source.take(slice(half, None))
+    model, target = LogisticRegression().fit(train.X, train.y), scene.target.X
+    yield partial(ds.estimate_performance, model, reference.X, reference.y, target)
+    peer = CalibratedClassifierCV(FrozenEstimator(model), method="isotonic")
+    yield lambda: peer.fit(reference.X, reference.y).predict_proba(target).max(axis=1).mean()
+
+
 FIT = "`PerformanceEstimator.fit`, 10,000 × 50"
 CASES = [
     Case(FIT, "fitting the boosted model", partial(fitting, 1), aim=None),
     Case(f"{FIT}, five domains", "fitting the boosted model", partial(fitting, 5), aim=None),
     Case("`PerformanceEstimator.estimate`, 10,000 × 50", "`predict_proba`", estimating, aim=None),
+    *survey("`estimate_performance`", "calibrated confidence", in_one_call, aim=None),
 ]

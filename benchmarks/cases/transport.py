@@ -4,34 +4,75 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
-from sklearn.linear_model import Ridge
+import scipy.sparse as sp
+from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import euclidean_distances
 
 import domainshift as ds
 from benchmarks import inputs, plain
 from benchmarks.case import Case, survey, survey_estimator
-from benchmarks.pairs import by_domain, linear_model, supervised
+from benchmarks.pairs import survey_step
 from benchmarks.scenes import QUADRATIC_ROWS
 
 EPSILON, TOL = 0.03, 1e-3
 
 
-def plain_sinkhorn(X, Y, share):
-    """The columns' scalings, epsilon, and the iterations that bring the error under `TOL`."""
-    costs = euclidean_distances(X, Y, squared=True)
-    epsilon = share * float(costs.mean())
-    kernel = np.exp(-costs / epsilon)
+def scalings(costs, epsilon):
+    """The kernel, its rows' and columns' scalings, and the iterations that reach `TOL`."""
+    kernel = np.exp(costs / -epsilon)
     (n, m), n_iter = kernel.shape, 0
     sums = kernel.mean(axis=0)
     while n_iter < 1000:
         v, n_iter = 1 / (m * sums), n_iter + 1
-        sums = (1 / (n * (kernel @ v))) @ kernel
+        sums = (u := 1 / (n * (kernel @ v))) @ kernel
         if np.abs(v * sums - 1 / m).sum() <= TOL:
             break
+    return kernel, u, v, n_iter
+
+
+def plain_sinkhorn(X, Y, share):
+    """The columns' scalings, epsilon, and the iterations that bring the error under `TOL`."""
+    costs = euclidean_distances(X, Y, squared=True)
+    _, _, v, n_iter = scalings(costs, epsilon := share * float(costs.mean()))
     return v, epsilon, n_iter
 
 
-class PlainTransport:
+def plain_divergence(X, Y):
+    def objective(costs):
+        _, u, v, _ = scalings(costs, epsilon)
+        return epsilon * (np.log(u * len(u)).mean() + np.log(v * len(v)).mean())
+
+    between = euclidean_distances(X, Y, squared=True)
+    epsilon = 0.1 * float(between.mean())
+    within = sum(objective(euclidean_distances(Z, squared=True)) for Z in (X, Y))
+    return objective(between) - within / 2
+
+
+def plain_jdot(model, X, y, domains):
+    """Five rounds, with a plan for each source on whole matrices."""
+    X, sources = X if sp.issparse(X) else np.asarray(X), plain.rows_by_domain(domains)
+    target, classifies = X[sources.pop("target")], is_classifier(model)
+    values = np.eye(y.max() + 1)[y] if classifies else y[:, None]
+    distances = [euclidean_distances(X[rows], target, squared=True) for rows in sources.values()]
+    distances = [costs * (0.9 / costs.mean()) for costs in distances]
+    for done in range(5):
+        carried = 0
+        if done:
+            answers = -model.predict_log_proba(target) if classifies else model.predict(target)
+        for rows, costs in zip(sources.values(), distances, strict=True):
+            if done and classifies:
+                costs = costs + values[rows] @ (0.1 * answers.T)
+            elif done:
+                costs = costs + (values[rows] - answers) ** 2 * (0.05 / values[rows].var())
+            kernel, u, v, _ = scalings(costs, 0.03)
+            carried += rows.sum() * v[:, None] * (kernel.T @ (u[:, None] * values[rows]))
+        carried *= target.shape[0] / (domains != "target").sum()
+        model.fit(target, carried.argmax(axis=1) if classifies else carried[:, 0])
+    return model
+
+
+class PlainTransport(plain.Step):
     """The entropic map of each source, on whole matrices."""
 
     def fit(self, X, domains):
@@ -82,12 +123,17 @@ def sinkhorn(scene):
     return partial(ds.sinkhorn, X, Y), partial(plain_sinkhorn, X, Y, 0.1)
 
 
-def transport(scene):
-    return by_domain(ds.OptimalTransport(), PlainTransport(), scene.head(QUADRATIC_ROWS))
+def divergence(scene):
+    scene = scene.head(QUADRATIC_ROWS)
+    X, Y = scene.source.X, scene.target.X
+    return partial(ds.sinkhorn_divergence, X, Y), partial(plain_divergence, X, Y)
 
 
-def jdot(scene):
-    return supervised(ds.JDOTRegressor(Ridge()), 0, linear_model, scene.head(QUADRATIC_ROWS))
+def jdot(kind, model, scene):
+    scene = scene.head(QUADRATIC_ROWS)
+    X, y = scene.X, scene.y if is_classifier(model) else scene.responses
+    ours = partial(kind(model).fit, X, scene.hide(y), domains=scene.domains)
+    return ours, partial(plain_jdot, clone(model), X, y, scene.domains)
 
 
 CASES = [
@@ -111,6 +157,15 @@ CASES = [
         for dtype in (np.float64, np.float32)
     ),
     *survey("`sinkhorn`", "NumPy", sinkhorn),
-    *survey_estimator("`OptimalTransport`", "transform", "NumPy", transport),
-    *survey("`JDOTRegressor`, fit", "one linear model", jdot, aim=None),
+    *survey("`sinkhorn_divergence`", "NumPy", divergence),
+    *survey_step(
+        "`OptimalTransport`", "NumPy", ds.OptimalTransport(), PlainTransport(), QUADRATIC_ROWS
+    ),
+    *(
+        case
+        for kind, model in ((ds.JDOTClassifier, LogisticRegression()), (ds.JDOTRegressor, Ridge()))
+        for case in survey_estimator(
+            f"`{kind.__name__}`", "predict", "NumPy", partial(jdot, kind, model)
+        )
+    ),
 ]
