@@ -18,7 +18,7 @@ from benchmarks.case import Case, survey, survey_estimator
 from benchmarks.pairs import supervised
 from benchmarks.scenes import FEW_LABELS, QUADRATIC_ROWS
 
-KMM_STEPS = 10
+KMM_STEPS, KLIEP_STEPS = 10, 1
 
 
 def one_fit(make, **options):
@@ -150,12 +150,12 @@ def kmm(n_rows, by_default=False):
     yield partial(plain.skada().KMMReweightAdapter(gamma=1 / 32).fit, X, sample_domain=sides)
 
 
-def kliep(n_rows):
-    """skada stops at a lower likelihood, so it is only a yardstick."""
+def kliep(n_rows, by_default=False):
+    """In as many steps as get above the likelihood at which skada stops."""
     X, sides = inputs.gaussian_pair(2 * n_rows, 32)
-    yield partial(
-        ds.ImportanceWeights("kliep", gamma=1 / 32, target_domain=-1).fit, X, domains=sides
-    )
+    settings = {} if by_default else {"max_iter": KLIEP_STEPS, "tol": 0}
+    ours = ds.ImportanceWeights("kliep", gamma=1 / 32, target_domain=-1, **settings)
+    yield partial(ours.fit, X, domains=sides)
     peer = plain.skada().KLIEPReweightAdapter(1 / 32, random_state=0)
     yield partial(peer.fit, X, sample_domain=sides)
 
@@ -218,7 +218,8 @@ CASES = [
         for name, peer, calls, sizes, aim in (
             ("KMM", "skada `KMMReweightAdapter`", kmm, (1000, 3000), 10),
             ("KMM's defaults", "the same", partial(kmm, by_default=True), (1000, 3000), None),
-            ("KLIEP", "skada `KLIEPReweightAdapter`", kliep, (3000,), None),
+            ("KLIEP", "skada `KLIEPReweightAdapter`", kliep, (3000,), 1),
+            ("KLIEP's defaults", "the same", partial(kliep, by_default=True), (3000,), None),
         )
         for n in sizes
     ),
