@@ -73,6 +73,16 @@ void bind_mixing(py::module_ &module) {
     });
   });
 
+  module.def("smallest_in_rows", [](py::handle values, py::handle out) {
+    with_dtype_of(values, [&]<class T> {
+      const auto given = matrix<const T>(values);
+      const auto result = matrix<std::int64_t>(out, given.rows);
+      require(0 < result.cols && result.cols <= given.cols, "expected no more than a row has");
+      const py::gil_scoped_release unlocked;
+      smallest_in_rows<T>(given, result);
+    });
+  });
+
   module.def("inverse_simpson", [](py::handle x, Index first, py::handle nearest, py::handle codes,
                                    Index n_codes, double perplexity, py::handle out) {
     with_dtype_of(x, [&]<class T> {

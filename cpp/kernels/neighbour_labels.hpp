@@ -40,6 +40,41 @@ inline void weigh_to_perplexity(std::span<double> distances, double perplexity,
     weight /= total;
 }
 
+// For each row, the positions of its smallest values, of which the largest comes last. The first
+// wins a tie, as in `nearest`, which also sorts them and is slower for many.
+template <class T> void smallest_in_rows(Input<T> values, View<std::int64_t> out) {
+  const Index count = out.cols, n = values.cols, width = std::min(2 * count, n);
+  const Blocks blocks(out.rows, 16);
+  parallel_with_state(blocks.count, work_per_value * out.rows * (n + 64 * count), [&] {
+    return [&, limits = std::vector<T>(width),
+            found = std::vector<std::pair<T, Index>>()](Index block, Worker &) mutable {
+      for (auto [i, end] = blocks[block]; i < end; ++i) {
+        // The minima of as many groups as values are wanted bound those from above.
+        const T *row = values.row(i);
+        T *least = limits.data();
+        std::copy_n(row, width, least);
+        for (Index first = width; first < n; first += width)
+          for (Index j = 0, size = std::min(width, n - first); j < size; ++j)
+            least[j] = row[first + j] < least[j] ? row[first + j] : least[j];
+        std::nth_element(least, least + count - 1, least + width);
+        std::ranges::fill(limits,
+                          std::nextafter(least[count - 1], std::numeric_limits<T>::infinity()));
+        found.clear();
+        for (Index first = 0; first < n; first += width)
+          for (Index j = 0, size = std::min(width, n - first);
+               (j += loops<T>().first_below(row + first + j, least, size - j)) < size; ++j)
+            found.emplace_back(row[first + j], first + j);
+        // Values that are not finite are below no limit.
+        found.resize(std::max<Index>(count, std::ssize(found)),
+                     {std::numeric_limits<T>::infinity(), 0});
+        std::nth_element(found.begin(), found.begin() + count - 1, found.end());
+        for (Index j = 0; j < count; ++j)
+          out(i, j) = found[j].second;
+      }
+    };
+  });
+}
+
 // The squared distance between sparse rows i and j. `row` holds row i with its zeros, and is put
 // back.
 template <class T> T sparse_squared_distance(const Rows<T> &x, Index i, Index j, T *row) {

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import domainshift as ds
 from domainshift._compute import neighbour_labels
+from domainshift._inputs.rows import row_slices
 from oracles import assert_close, tolerance_of
 
 
@@ -48,7 +49,7 @@ def test_only_the_geometry_matters(rng, width, monkeypatch):
         assert_close(ds.lisi(same, labels), want)
     order = rng.permutation(700)
     assert_close(ds.lisi(X[order], np.array(list("zyx"))[labels[order]]), want[order])
-    monkeypatch.setattr(neighbour_labels, "row_batches", lambda *_: [slice(0, 9), slice(9, 700)])
+    monkeypatch.setattr(neighbour_labels, "row_batches", lambda n, _: list(row_slices(n, 333)))
     assert_close(ds.lisi(X, labels), want)
 
 
@@ -97,3 +98,13 @@ def test_bad_input_is_refused(rng):
 def test_rows_that_are_mostly_zero_give_the_same_sparse_or_dense(rng):
     X, labels = rng.normal(size=(150, 40)) * (rng.random((150, 40)) < 0.3), np.arange(150) % 3
     assert np.allclose(ds.lisi(sp.csr_array(X), labels), ds.lisi(X, labels), rtol=1e-8)
+
+
+@pytest.mark.parametrize("n_rows", [90, 131, 2100])
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_both_searches_of_wide_rows_agree(rng, dtype, monkeypatch, n_rows, is_tied):
+    X, labels = rng.normal(size=(n_rows, 7)).astype(dtype), rng.integers(3, size=n_rows)
+    X = X[rng.integers(2, size=n_rows)] if is_tied else X
+    stored = ds.lisi(X, labels)
+    monkeypatch.setattr(neighbour_labels, "_MOST_ROWS_STORED", 0)
+    assert np.allclose(ds.lisi(X, labels), stored, rtol=1e-6)
