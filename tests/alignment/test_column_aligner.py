@@ -85,3 +85,9 @@ def test_a_frame_keeps_its_order_index_and_types_and_shares_no_memory(rng):
     )
     moved.iloc[0, 1:] = 9
     pd.testing.assert_frame_equal(X, before)
+
+
+def test_a_table_with_no_column_to_move_passes_through(rng):
+    X, y = rng.integers(3, size=(6000, 2)), rng.integers(2, size=6000)
+    aligner = ds.ColumnAligner(by_class=True).fit(X, y, domains=SIDES)
+    assert np.array_equal(aligner.transform(X, domains=SIDES), X)

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._compute.algebra import rescale
-from domainshift._compute.sampling import row_keys
 from domainshift._features.robust_columns import are_continuous, known_moments, pull_in_strays
 from domainshift._inputs.domains import check_fitted_domains, find_target
 from domainshift._inputs.frames import (
@@ -32,6 +31,7 @@ from domainshift._inputs.parameters import check_columns, check_flag, check_numb
 from domainshift._inputs.stacking import stack
 from domainshift._inputs.types import Column, Data, Floats, Integers, Name
 from domainshift._models.class_mix import class_shares
+from domainshift._models.folds import value_keys
 from domainshift.alignment._column_maps import Spread, column_map, likely_mix, source_maps
 from domainshift.base import DomainTransformer, serial_fit
 
@@ -142,7 +142,7 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         keys = _keys(values)
         groups = [_sample(keys, group) for group in rows.domains.groups()]
         in_sources = np.concatenate(groups[:target] + groups[target + 1 :])
-        is_moved = are_continuous(values[_sample(keys, in_sources)])
+        is_moved = are_continuous(np.asfortranarray(values[_sample(keys, in_sources)]))
         self.columns_ = numeric[is_moved]
         parts = [(pull_in_strays(values[group][:, is_moved]), classes[group]) for group in groups]
         own, _ = parts.pop(target)
@@ -236,7 +236,7 @@ def _with_columns(X: pd.DataFrame, columns: Integers, values: Floats) -> pd.Data
 
 
 def _keys(values: Floats) -> Floats:
-    return row_keys(np.where(np.isnan(values), 0, values) if np.isnan(values.sum()) else values)
+    return value_keys(np.where(np.isnan(values), 0, values) if np.isnan(values.sum()) else values)
 
 
 def _ordered(keys: Floats) -> Integers:
