@@ -155,7 +155,7 @@ CASES = [
             f"`ComBat.fit_transform`, {name}, a frame",
             "an array",
             partial(frame_and_array, shape),
-            0.8,
+            None,
         )
         for name, shape in SHAPES.items()
     ),

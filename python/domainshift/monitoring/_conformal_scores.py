@@ -21,10 +21,14 @@ def fewest_rows(confidence: float) -> int:
     return math.ceil(_ROUNDING * confidence / (1 - confidence))
 
 
-def ranked(scores: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+def unweighted_quantile(scores: Floats, confidence: float) -> float:
+    """Return the `quantile` for weights of 1, which needs no sort."""
+    rank = math.ceil(_ROUNDING * confidence * (len(scores) + 1)) - 1
+    return float(np.partition(scores, rank)[rank]) if rank < len(scores) else math.inf
+
+
+def ranked(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the sorted scores with infinity last, and the weight up to each finite one."""
-    if weights is None:
-        return np.append(np.sort(scores), np.inf), np.arange(1.0, len(scores) + 1)
     order = np.argsort(scores)
     return np.append(scores[order], np.inf), np.cumsum(weights[order])
 

@@ -39,7 +39,13 @@ from domainshift._steps.roles import step_role
 from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
 from domainshift.monitoring import _conformal_guarantees as says
 from domainshift.monitoring._conformal_domains import threshold_for_new_domains
-from domainshift.monitoring._conformal_scores import fewest_rows, nonconformity, quantile, ranked
+from domainshift.monitoring._conformal_scores import (
+    fewest_rows,
+    nonconformity,
+    quantile,
+    ranked,
+    unweighted_quantile,
+)
 from domainshift.monitoring._conformal_weights import fit_weighting, weigh
 from domainshift.weighting.importance import ImportanceWeights
 
@@ -166,9 +172,11 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
                 "pass a fitted model as FrozenEstimator(model)."
             )
         chosen = is_source if is_source.any() else is_target
-        # A frozen model reads none of them, so copying them all would only take time.
+        # A frozen model reads none of them, so one will do.
         is_bare = isinstance(self.estimator, FrozenEstimator)
-        train = _part(rows, chosen) if is_bare else part_of(rows, np.flatnonzero(chosen))
+        train = part_of(
+            rows, np.array([rows.labelled.argmax()]) if is_bare else np.flatnonzero(chosen)
+        )
         shown = None if is_frozen else _unlabelled(rows, is_target)
         self.estimator_ = fit_clone(self.estimator, train, shown, self.target_domain)
         if not self._classifies:
@@ -180,19 +188,20 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
 
     def _calibrate_on_target(self, rows: Stack, y: Array) -> None:
         scores = nonconformity(self._unseen_outputs(rows), y, self._classifies)
-        self.threshold_ = float(quantile(*ranked(scores), self.confidence))
+        self.threshold_ = unweighted_quantile(scores, self.confidence)
         self.calibration_ = ("target labels",)
         self.guarantee_ = says.target_labels(len(y), self.confidence)
 
     def _calibrate_on_source(self, rows: Stack, y: Array, is_source: Mask, is_target: Mask) -> None:
-        source, rng = _part(rows, is_source), check_seed(self.random_state)
+        source = rows if is_source.all() else rows.take(is_source)
+        rng = check_seed(self.random_state)
         confidence, n_domains = self.confidence, len(source.domains.names)
         if is_frozen := step_role(self.estimator).is_frozen:
             outputs = self._unseen_outputs(source)
         else:
             outputs = self._out_of_fold(source, y, _unlabelled(rows, is_target), rng)
         scores = nonconformity(outputs, y, self._classifies)
-        threshold = quantile(*ranked(scores), confidence)
+        threshold = unweighted_quantile(scores, confidence)
         basis, promise = "source rows", says.source_rows(confidence)
         if np.isinf(threshold):
             warn(promise := says.too_few_rows(len(y), confidence))
@@ -210,7 +219,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
             elif n_domains == 1:
                 # Nothing shows how the model does out there, so those rows are allowed no misses.
                 level = 1 - (1 - confidence) * (1 - beyond)
-                widened = min(quantile(*ranked(scores), level), scores.max())
+                widened = min(unweighted_quantile(scores, level), scores.max())
                 threshold = max(widened, quantile(*weighted, confidence, 0))
                 basis, promise = "widened source rows", says.no_overlap(beyond, confidence)
                 warn(promise)
@@ -288,10 +297,6 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
 
 def _is_estimator(value: object) -> bool:
     return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
-
-
-def _part(rows: Stack, chosen: Mask) -> Stack:
-    return rows if chosen.all() else rows.take(chosen)
 
 
 def _unlabelled(rows: Stack, is_target: Mask) -> Stack | None:
