@@ -142,7 +142,7 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         keys = _keys(values)
         groups = [_sample(keys, group) for group in rows.domains.groups()]
         in_sources = np.concatenate(groups[:target] + groups[target + 1 :])
-        is_moved = are_continuous(np.asfortranarray(values[_sample(keys, in_sources)]))
+        is_moved = are_continuous(values[_sample(keys, in_sources)])
         self.columns_ = numeric[is_moved]
         parts = [(pull_in_strays(values[group][:, is_moved]), classes[group]) for group in groups]
         own, _ = parts.pop(target)
