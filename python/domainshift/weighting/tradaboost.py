@@ -113,7 +113,7 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
             model = fit_clone(self.estimator, own, name=self.target_domain)
             errors = self._errors(predictions(model, rows_for(model, asked.X), names), labels)
             target_errors.append(np.average(errors[of_target], weights=current[of_target]))
-            error = min(max(target_errors[-1], _MARGIN), 0.5 - _MARGIN)
+            error = np.clip(target_errors[-1], _MARGIN, 0.5 - _MARGIN)
             weights[places] *= np.where(in_target, (1 - error) / error, discount) ** errors
             if number >= n_rounds // 2:
                 voters.append((model, np.log((1 - error) / error)))
