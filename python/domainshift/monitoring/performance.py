@@ -54,7 +54,7 @@ class PerformanceEstimator(DomainEstimator):
         second is positive, also "sensitivity", "specificity", "precision" or "f1". For a regressor
         "rmse" (the default) or "mae".
     confidence : float in (0, 1), default=0.9
-        The chance with which an interval should hold the true score.
+        The chance that an interval holds the true score, as in `estimate_performance`.
     assume_held_out : bool, default=False
         State that the model was not trained on the reference rows, even if they look so.
 
@@ -106,7 +106,7 @@ class PerformanceEstimator(DomainEstimator):
 
     @all_or_nothing
     def fit(self, X_reference: Data, y: Column, *, domains: Column = None) -> Self:
-        """Calibrate the model, fit second opinions, and rehearse on held-out domains.
+        """Calibrate the model, fit second opinions, and try them on held-out domains.
 
         Parameters
         ----------
@@ -247,8 +247,8 @@ def estimate_performance(
         Rows with the same columns.
     domains : array-like of shape (n,), default=None
         The sites or periods of the reference rows. With two or more, up to three clones of the
-        model are fitted, or stand-ins if it cannot be cloned. Leave them out if the model was
-        trained on none of these domains.
+        model are fitted, or stand-ins if it cannot be cloned. The model may have been trained on
+        all, some or none of these domains.
     y_target : array-like of shape (m,), default=None
         Labels for some target rows that were chosen at random, and None or NaN for the others.
     scoring : str, default=None
@@ -256,7 +256,8 @@ def estimate_performance(
         second is positive, also "sensitivity", "specificity", "precision" or "f1". For a regressor
         "rmse" (the default) or "mae".
     confidence : float in (0, 1), default=0.9
-        The chance with which the interval should hold the true score.
+        The chance that the interval holds the true score, if the rule for `y` is unchanged and the
+        domains overlap. Its allowance for a new rule is a forecast, without a guarantee.
     assume_held_out : bool, default=False
         State that the model was not trained on the reference rows, even if they look so.
 
