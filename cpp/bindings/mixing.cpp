@@ -1,4 +1,5 @@
 #include "bindings/arrays.hpp"
+#include "kernels/mixture_shares.hpp"
 #include "kernels/neighbour_labels.hpp"
 #include "kernels/soft_clusters.hpp"
 
@@ -58,6 +59,27 @@ void bind_mixing(py::module_ &module) {
       const auto given = matrix<const double>(shifts, c.factors.rows * c.count(), c.x.cols);
       const py::gil_scoped_release unlocked;
       subtract_shifts(c, given);
+    });
+  });
+
+  module.def("share_factors", [](py::handle values, py::handle shares, py::handle factors) {
+    with_dtype_of(values, [&]<class T> {
+      const auto given = matrix<const T>(values);
+      require(given.rows > 0 && given.cols > 0, "expected at least one row and one column");
+      const T *weights = vector<const T>(shares, given.cols);
+      double *result = vector<double>(factors, given.cols);
+      const py::gil_scoped_release unlocked;
+      share_factors<T>(given, weights, result);
+    });
+  });
+
+  module.def("smallest_in_rows", [](py::handle values, py::handle out) {
+    with_dtype_of(values, [&]<class T> {
+      const auto given = matrix<const T>(values);
+      const auto result = matrix<std::int64_t>(out, given.rows);
+      require(0 < result.cols && result.cols <= given.cols, "expected no more than a row has");
+      const py::gil_scoped_release unlocked;
+      smallest_in_rows<T>(given, result);
     });
   });
 
