@@ -60,6 +60,9 @@ class ShiftMonitor(DomainEstimator):
         Bare or in a `FrozenEstimator`. It is never changed. Without one, only the rows are watched.
     scoring : str, default=None
         A metric of `estimate_performance`. By default accuracy, or RMSE for a regressor.
+    pos_label : label, default=None
+        The positive class for sensitivity, specificity, precision and F1. Needed unless the labels
+        are 0 and 1, or Boolean.
     tolerance : float, default=0.05
         The share of the reference's score by which a batch's may be worse. At an accuracy of 0.8,
         0.05 allows 0.76. In a batch without an alarm, a harmful fall must also be beyond chance.
@@ -133,6 +136,7 @@ class ShiftMonitor(DomainEstimator):
         model: Any = None,
         *,
         scoring: str | None = None,
+        pos_label: Any = None,
         tolerance: float = 0.05,
         false_alarm_rate: float = 0.05,
         horizon: int = 20,
@@ -146,6 +150,7 @@ class ShiftMonitor(DomainEstimator):
     ) -> None:
         self.model = model
         self.scoring = scoring
+        self.pos_label = pos_label
         self.tolerance = tolerance
         self.false_alarm_rate = false_alarm_rate
         self.horizon = horizon
@@ -408,6 +413,7 @@ class ShiftMonitor(DomainEstimator):
         estimator = PerformanceEstimator(
             self.model,
             scoring=self.scoring,
+            pos_label=self.pos_label,
             confidence=self.confidence,
             assume_held_out=self.assume_held_out,
         )

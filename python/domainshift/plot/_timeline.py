@@ -55,7 +55,8 @@ def timeline(monitor: ShiftMonitor, *, ax: Axes | None = None) -> Axes:
         ax.axhline(estimate.reference, color=style.GREY, lw=1, label="reference")
         limit = harm_limit(estimate, monitor._settings["tolerance"])
         ax.axhline(limit, color=style.colour(5), lw=1, ls="--", label="tolerance")
-        ax.set_ylabel(f"estimated {metric_title(estimate)}")
+        is_measured = (history["n_labels"] == history["n_rows"]).all()
+        ax.set_ylabel(f"{'measured' if is_measured else 'estimated'} {metric_title(estimate)}")
     ax.plot(places, values, color=style.GREY, lw=1)
     states = np.array([state_of(report) for report in monitor.reports_])
     for state, (colour, shape) in _MARKS.items():
