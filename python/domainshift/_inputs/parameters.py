@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
 from domainshift._inputs.types import Floats, Mask, Seed
 
@@ -80,16 +81,25 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     raise _refusal(name, value, "one of " + ", ".join(map(repr, choices)), "")
 
 
+def is_estimator(value: object) -> bool:
+    """scikit-learn's `get_tags` and `is_classifier` raise for a class, and for other objects."""
+    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+
+
 def is_a_classifier(value: object) -> bool:
-    """scikit-learn's `is_classifier` raises for a class, and for what is no estimator."""
-    is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
-    return is_estimator and is_classifier(value)
+    return is_estimator(value) and is_classifier(value)
+
+
+def check_predictor(name: str, value: Any, kind: str, otherwise: str = "") -> Any:
+    """Return an estimator of this `kind`, which is "classifier" or "regressor"."""
+    if not (is_estimator(value) and get_tags(value).estimator_type == kind):
+        alternative = f" or {otherwise}" if otherwise else ""
+        raise ValueError(f"{name} must be a scikit-learn {kind}{alternative}; got {value!r:.60}.")
+    return value
 
 
 def check_classifier(name: str, value: Any) -> Any:
-    if not is_a_classifier(value):
-        raise ValueError(f"{name} must be a scikit-learn classifier; got {value!r:.60}.")
-    return value
+    return check_predictor(name, value, "classifier")
 
 
 def is_option(value: object, option: str) -> bool:

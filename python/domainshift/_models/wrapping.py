@@ -3,14 +3,28 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.domains import check_fitted_domains
 from domainshift._inputs.frames import column_names, require_same_order
 from domainshift._inputs.matrices import match_fitted_columns, record_columns
+from domainshift._inputs.parameters import check_predictor, is_estimator
 from domainshift._inputs.rows import as_rows, count_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Column, Data, Integers
+
+
+def check_wrapped(wrapper: Any, otherwise: str = "") -> None:
+    """Refuse an `estimator` that is not of the wrapper's own kind."""
+    check_predictor("estimator", wrapper.estimator, get_tags(wrapper).estimator_type, otherwise)
+
+
+def with_input_tags(tags: Tags, model: Any) -> Tags:
+    """A wrapper takes the rows that its model takes."""
+    if is_estimator(model):
+        tags.input_tags = get_tags(model).input_tags
+    return tags
 
 
 def without_weightless_labels(rows: Stack) -> Stack:

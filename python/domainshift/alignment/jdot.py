@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 from scipy.special import log_softmax
-from sklearn.base import MetaEstimatorMixin, is_regressor
+from sklearn.base import MetaEstimatorMixin
 
 from domainshift._compute.algebra import multiply
 from domainshift._compute.progress import progress
@@ -16,7 +16,7 @@ from domainshift._compute.transport_cost import Cost, make_cloud, squared_distan
 from domainshift._inputs.domains import check_domains
 from domainshift._inputs.labels import as_column, check_classes, check_responses
 from domainshift._inputs.matrices import check_new_matrix
-from domainshift._inputs.parameters import check_classifier, check_count, check_number
+from domainshift._inputs.parameters import check_count, check_number
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Mask, Matrix, Name
@@ -24,6 +24,7 @@ from domainshift._models.fitting import fit_clone
 from domainshift._models.outputs import predictions, scores_of_classes
 from domainshift._models.overwriting import rows_for
 from domainshift._models.weighted_fit import WeightedFit
+from domainshift._models.wrapping import check_wrapped
 from domainshift._steps.roles import step_role
 from domainshift.base import TargetClassifier, TargetRegressor
 
@@ -56,7 +57,7 @@ class _JDOT(WeightedFit, MetaEstimatorMixin):
 
     @abstractmethod
     def _encode(self, y: Column) -> Floats:
-        """Check the estimator and the labels, and return their numbers."""
+        """Check the labels, and return their numbers."""
 
     @abstractmethod
     def _decode(self, values: Floats, is_known: Mask) -> Array:
@@ -75,6 +76,7 @@ class _JDOT(WeightedFit, MetaEstimatorMixin):
         epsilon, rho = check_number("epsilon", self.epsilon, above=0), check_rho(self.rho)
         n_rounds = check_count("n_rounds", self.n_rounds)
         limits = check_limits(self.tol, self.max_iter, self.cache_size)
+        check_wrapped(self)
         values = self._encode(rows.y)
         if step_role(self.estimator).is_frozen:
             raise ValueError(
@@ -198,7 +200,6 @@ class JDOTClassifier(_JDOT, TargetClassifier):
     """
 
     def _encode(self, y: Column) -> Floats:
-        check_classifier("estimator", self.estimator)
         self.classes_, codes = check_classes(y, None)
         return 1.0 * (codes[:, None] == np.arange(len(self.classes_)))
 
@@ -309,11 +310,6 @@ class JDOTRegressor(_JDOT, TargetRegressor):
         return self._predicted(rows_for(self.estimator_, X)).astype(X.dtype)
 
     def _encode(self, y: Column) -> Floats:
-        model = self.estimator
-        if isinstance(model, type) or not (
-            hasattr(model, "__sklearn_tags__") and is_regressor(model)
-        ):
-            raise ValueError(f"estimator must be a scikit-learn regressor; got {model!r:.60}.")
         return check_responses(y, None)[:, None]
 
     def _decode(self, values: Floats, is_known: Mask) -> Array:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from domainshift._features.any_rows import encode
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.matrices import check_pair
-from domainshift._inputs.mixed_tables import Feature, Table, read_table
+from domainshift._inputs.mixed_tables import CONSTANT, Feature, Table, read_table
 from domainshift._inputs.rounding import to_common_precision
 from domainshift._inputs.rows import count_rows, join_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix, Name
@@ -115,7 +115,7 @@ class ComparedRows:
             found = compare_sparse(self._sparse[: self.n_source], self._sparse[self.n_source :])
             columns, findings = list(found), list(found.values())
             names = [self._names[j] for j in found]
-            self.left_out = {n: "constant" for j, n in enumerate(self._names) if j not in found}
+            self.left_out = {n: CONSTANT for j, n in enumerate(self._names) if j not in found}
         if self.groups is None or not findings:
             pvalues = holm(np.array([finding.pvalue for finding in findings]))
         else:

@@ -4,20 +4,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import MetaEstimatorMixin, is_regressor
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.labels import check_classes, check_responses, read_classes
 from domainshift._inputs.matrices import match_fitted_columns, record_columns
 from domainshift._inputs.parameters import (
-    check_classifier,
     check_count,
     check_flag,
     check_number,
     check_seed,
+    is_estimator,
 )
 from domainshift._inputs.rows import as_rows, take_rows
 from domainshift._inputs.slips import refuse_misspelt_target
@@ -28,13 +28,12 @@ from domainshift._models.fitting import fit_clone, part_of
 from domainshift._models.folds import class_folds
 from domainshift._models.frozen import (
     refuse_other_labels,
-    refuse_respelt_labels,
     refuse_training_rows,
 )
 from domainshift._models.held_out import held_out_models
 from domainshift._models.outputs import model_outputs, predictions, target_of
 from domainshift._models.overwriting import rows_for
-from domainshift._models.wrapping import output_dtype
+from domainshift._models.wrapping import check_wrapped, output_dtype, with_input_tags
 from domainshift._steps.roles import step_role
 from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor, all_or_nothing
 from domainshift.monitoring import _conformal_guarantees as says
@@ -139,17 +138,12 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
 
     def _check_parameters(self) -> None:
         is_frozen = isinstance(self.estimator, FrozenEstimator)
-        if is_frozen and not _is_estimator(bare := self.estimator.estimator):
+        if is_frozen and not is_estimator(bare := self.estimator.estimator):
             raise ValueError(
                 f"estimator holds a {type(bare).__name__}, which is no scikit-learn estimator. "
                 "Freeze its library's scikit-learn class, such as LGBMRegressor for a Booster."
             )
-        if self._classifies:
-            check_classifier("estimator", self.estimator)
-        elif not (_is_estimator(self.estimator) and is_regressor(self.estimator)):
-            raise ValueError(
-                f"estimator must be a scikit-learn regressor; got {self.estimator!r:.60}."
-            )
+        check_wrapped(self)
         if not isinstance(self.weighter, ImportanceWeights | None):
             raise ValueError(
                 f"weighter must be an ImportanceWeights or None; got {self.weighter!r:.60}."
@@ -182,7 +176,6 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
         if not self._classifies:
             return responses
         refuse_other_labels(self.estimator_, rows.y)
-        refuse_respelt_labels(np.asarray(self.estimator_.classes_), names, "y")
         self.classes_ = np.union1d(self.estimator_.classes_, names)
         return pd.Index(self.classes_).get_indexer(names)[codes]
 
@@ -289,14 +282,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
         return np.maximum(own, self._least)[:, None]
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if _is_estimator(self.estimator):
-            tags.input_tags = get_tags(self.estimator).input_tags
-        return tags
-
-
-def _is_estimator(value: object) -> bool:
-    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+        return with_input_tags(super().__sklearn_tags__(), self.estimator)
 
 
 def _unlabelled(rows: Stack, is_target: Mask) -> Stack | None:

@@ -131,8 +131,7 @@ class PerformanceEstimator(DomainEstimator):
         model = check_fitted_model(self.model)
         require_same_order(X_reference=X_reference, y=y, domains=domains)
         X = as_rows(X_reference, "X_reference")
-        if (column := domain_column_of(model)) is not None:
-            X, domains = read_domain_column(column, X, domains)
+        X, domains = read_domain_column(domain_column_of(model), X, domains)
         labels, self._classes = read_labels(model, classes_of(model), y, count_rows(X), "y")
         source = part_of(stack(X, y, domains), labels.rows)
         metric = check_metric(self.scoring, model, self._classes, self.pos_label)

@@ -244,9 +244,8 @@ def _read(
     source, target = source_and_target_rows(model, X_source, X_target)
     if y is not None:
         read_codes(y, count_rows(source), "y_source")
-    if (column := domain_column_of(model)) is not None:
-        source, domains = read_domain_column(column, source, domains)
-        target = without_domain_column(model, target)
+    source, domains = read_domain_column(domain_column_of(model), source, domains)
+    target = without_domain_column(model, target)
     kept_column = None
     if isinstance(groups, str):
         popped = pop_column(source, groups, "X_source"), pop_column(target, groups, "X_target")

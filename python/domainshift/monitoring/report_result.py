@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from domainshift._display import visible, without_mathematics
+from domainshift._inputs.mixed_tables import ALL_MISSING, CONSTANT
 from domainshift._inputs.names import abridged
 from domainshift._inputs.types import Name
 from domainshift.bounds import Bound
@@ -206,7 +207,7 @@ class ShiftReport:
 
 def untested_among(left_out: dict[Name, str]) -> list[Name]:
     """A column that is the same in all rows is known not to have changed."""
-    return [name for name, reason in left_out.items() if reason not in ("constant", "all missing")]
+    return [name for name, reason in left_out.items() if reason not in (CONSTANT, ALL_MISSING)]
 
 
 def named(columns: Sequence[Name], most: int = 3) -> str:

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, is_classifier
-from sklearn.utils import Tags, get_tags
+from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from domainshift._compute.progress import progress
@@ -20,8 +20,10 @@ from domainshift._models.outputs import predictions
 from domainshift._models.overwriting import rows_for
 from domainshift._models.wrapping import (
     check_model_rows,
+    check_wrapped,
     output_dtype,
     record_model_columns,
+    with_input_tags,
     without_weightless_labels,
 )
 from domainshift._steps.roles import ALL_ROWS, step_role
@@ -128,20 +130,13 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         return self
 
     def _check_estimator(self) -> None:
-        kind = "classifier" if is_classifier(self) else "regressor"
-        if not self._has_estimator() or get_tags(self.estimator).estimator_type != kind:
-            raise ValueError(
-                f"estimator must be a scikit-learn {kind}; got {self.estimator!r:.60}."
-            )
+        check_wrapped(self)
         if (role := step_role(self.estimator)).is_frozen or role.weight_parameter is None:
             raise ValueError(
                 f"{type(self).__name__} fits its estimator again with new weights in each round, "
                 f"but this {type(self.estimator).__name__} is frozen or takes no sample_weight. "
                 "Use another."
             )
-
-    def _has_estimator(self) -> bool:
-        return hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type)
 
     def _ask(self, method: str, X: Data, domains: Column) -> tuple[list[Array], Any]:
         """Return each voter's answers, and the dtype for numbers about these rows."""
@@ -154,10 +149,7 @@ class _TrAdaBoost(MetaEstimatorMixin, DomainEstimator):
         return answers, output_dtype(X)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self._has_estimator():
-            tags.input_tags = get_tags(self.estimator).input_tags
-        return tags
+        return with_input_tags(super().__sklearn_tags__(), self.estimator)
 
 
 class TrAdaBoostClassifier(_TrAdaBoost, TargetClassifier):
