@@ -91,3 +91,10 @@ def test_a_table_with_no_column_to_move_passes_through(rng):
     X, y = rng.integers(3, size=(6000, 2)), rng.integers(2, size=6000)
     aligner = ds.ColumnAligner(by_class=True).fit(X, y, domains=SIDES)
     assert np.array_equal(aligner.transform(X, domains=SIDES), X)
+
+
+def test_a_fit_without_classes_leaves_no_earlier_class_mix(rng):
+    X, y, domains = rng.normal(size=(80, 2)), np.arange(80) % 2, np.repeat(["a", "target"], 40)
+    step = ds.ColumnAligner(by_class=True).fit(X, y, domains=domains)
+    assert step.class_mix_.sum() == pytest.approx(1)
+    assert not hasattr(step.set_params(by_class=False).fit(X, domains=domains), "class_mix_")

@@ -229,6 +229,12 @@ def _canonical_csr(X: Any, name: str) -> sp.csr_array:
     return matrix
 
 
+def refuse_kernel_overflow(values: Floats | float) -> None:
+    """Rows that can be squared may still be too large for a polynomial kernel."""
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
+
+
 def _refuse_extreme_values(matrix: Matrix, name: str, names: list[Any] | None) -> None:
     values: Array = matrix if isinstance(matrix, np.ndarray) else matrix.data
     largest = _LARGEST[values.itemsize]

@@ -22,7 +22,7 @@ from domainshift._features.landmarks import (
     project,
     require_feature_memory,
 )
-from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
+from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, refuse_kernel_overflow
 from domainshift._inputs.parameters import check_choice, check_flag, check_number, is_option
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
@@ -192,8 +192,7 @@ class MeanMatching(ClassNamePrefixFeaturesOutMixin, DomainTransformer, ABC):
 
     def _solve(self, covariance: Covariance, gaps: Floats, n_rows: int) -> None:
         variance = float(covariance.variances.sum())
-        if not np.isfinite(variance):
-            raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
+        refuse_kernel_overflow(variance)
         if variance == 0:
             raise ValueError("All rows of X have the same features, so there are no components.")
         # Each landmark stands for this many rows, so that mu means the same with any number.

@@ -8,7 +8,7 @@ from domainshift._compute.algebra import outer_product
 from domainshift._compute.kernels import Kernel, make_kernel
 from domainshift._compute.progress import progress
 from domainshift._inputs.containers import is_dask
-from domainshift._inputs.matrices import check_pair
+from domainshift._inputs.matrices import check_pair, refuse_kernel_overflow
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.rows import join_rows, row_slices, take_rows
 from domainshift._inputs.types import Data, Floats, Integers, Matrix
@@ -151,7 +151,7 @@ def _half_sums(kernel: Kernel, rows: Matrix, members: Floats, unbiased: bool) ->
 
 
 def _mean_over_pairs(sums: Floats, sizes: Integers, unbiased: bool) -> Floats:
-    refuse_overflow(sums)
+    refuse_kernel_overflow(sums)
     n_pairs = np.outer(sizes, sizes) - unbiased * np.diag(sizes)
     return (sums + sums.T) / np.maximum(n_pairs, 1)
 
@@ -159,11 +159,6 @@ def _mean_over_pairs(sums: Floats, sizes: Integers, unbiased: bool) -> Floats:
 def float64_if_unbounded(kernel: Kernel, rows: Matrix) -> Matrix:
     """Return the rows in float64 if the kernel is unbounded: its sums cancel or overflow."""
     return rows if kernel.decays or kernel.name == "cosine" else rows.astype(np.float64, copy=False)
-
-
-def refuse_overflow(sums: Floats) -> None:
-    if not np.isfinite(sums).all():
-        raise ValueError("The kernel overflows on these rows. Scale them down, or lower degree.")
 
 
 def _linear_products(moments: Moments, unbiased: bool) -> Floats:

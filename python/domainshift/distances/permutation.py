@@ -12,13 +12,13 @@ from domainshift._compute.kernels import Kernel, make_kernel
 from domainshift._compute.memory import allocate, require_memory
 from domainshift._compute.progress import progress
 from domainshift._inputs.domains import Domains
-from domainshift._inputs.matrices import check_pair
+from domainshift._inputs.matrices import check_pair, refuse_kernel_overflow
 from domainshift._inputs.parameters import check_count, check_seed
 from domainshift._inputs.rows import join_rows
 from domainshift._inputs.types import Column, Data, Floats, Integers, Mask, Matrix, Seed
 from domainshift._models.folds import shuffled_order, value_keys
 from domainshift._models.repeats import check_paired_groups, first_of_each, independent_rows
-from domainshift.distances.mmd import float64_if_unbounded, refuse_overflow
+from domainshift.distances.mmd import float64_if_unbounded
 from domainshift.primitives.moments import group_means
 
 # The rounding error of a statistic, by the bytes of a float. Statistics that close are tied.
@@ -175,7 +175,7 @@ def split_statistics(
             if len(own) > 1:
                 lower[own] -= kernel.lower_dot(rows[own], np.ones((len(own), 1))) * columns[own[0]]
     totals = np.einsum("i,ij->j", columns[:, -1], lower, dtype=np.float64)
-    refuse_overflow(totals)
+    refuse_kernel_overflow(totals)
     total = 2 * totals[-1]
     linear = totals[:-1] + np.einsum("i,ij->j", lower[:, -1], centred, dtype=np.float64)
     quadratic = 2 * np.einsum("ij,ij->j", centred, lower[:, :-1], dtype=np.float64)

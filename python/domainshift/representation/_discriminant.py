@@ -23,6 +23,7 @@ from domainshift._compute.algebra import (
 from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._compute.kernels import centred_ridge_system
 from domainshift._compute.row_sums import weighted_sums
+from domainshift._inputs.matrices import refuse_kernel_overflow
 from domainshift._inputs.types import Floats, Integers
 from domainshift._linear.conjugate_gradients import conjugate_gradients
 from domainshift.primitives.moments import Cell, Moments, group_means
@@ -94,7 +95,7 @@ def moment_system(
 class RowSpace(ABC):
     """All training rows, through their Gram matrix. A row's features are its kernel values.
 
-    A row of weight k counts as k rows, except in `spread`, which is for unweighted rows.
+    A row of weight k counts as k rows, except in the spreads, which are for unweighted rows.
     """
 
     def __init__(self, cells: list[Cell], codes: Integers, weights: Floats | None) -> None:
@@ -113,8 +114,7 @@ class RowSpace(ABC):
 
     def _centre(self, sums: Floats, diagonal: Floats) -> None:
         """Take each row's mean kernel value in each cell, and that against itself."""
-        if not np.isfinite(sums).all():
-            raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
+        refuse_kernel_overflow(sums)
         self.feature_mean = sums @ (self.cells.counts / self.cells.counts.sum())
         sums -= self.feature_mean[:, None]
         self._centred_sums = sums - self._shares @ sums
@@ -146,17 +146,14 @@ class RowSpace(ABC):
     def _projected_rows(self, reduced: Reduced, weights: Floats) -> Floats:
         return self._centred_product(reduced.basis @ weights)
 
-    def spread(
-        self, reduced: Reduced | None = None, weights: Floats | None = None
-    ) -> tuple[Floats, float]:
-        """The inner products of the cell means, and the variance about them.
+    def spread(self) -> tuple[Floats, float]:
+        """The inner products of the cell means, and the variance about them."""
+        products = self._averages.T @ self._centred_sums
+        between = self.cells.counts @ products.diagonal() / len(self._codes)
+        return products, self.variance - between
 
-        With the latest `reduce` and weights on it, the same after projection.
-        """
-        if reduced is None or weights is None:
-            products = self._averages.T @ self._centred_sums
-            between = self.cells.counts @ products.diagonal() / len(self._codes)
-            return products, self.variance - between
+    def projected_spread(self, reduced: Reduced, weights: Floats) -> tuple[Floats, float]:
+        """The same after projection, by weights on the result of the latest `reduce`."""
         means = reduced.cell_means @ weights
         rows = self._projected_rows(reduced, weights)
         return means @ means.T, float(((rows - means[self._codes]) ** 2).sum()) / len(rows)
@@ -254,13 +251,13 @@ class MomentSpace:
         cell_means = multiply(self._means, basis)
         return _reduce(self.cells, compactness, basis, cell_means, np.eye(len(cell_means)))
 
-    def spread(
-        self, reduced: Reduced | None = None, weights: Floats | None = None
-    ) -> tuple[Floats, float]:
+    def projected_spread(self, reduced: Reduced, weights: Floats) -> tuple[Floats, float]:
+        """As `RowSpace.projected_spread`."""
+        means, directions = reduced.cell_means @ weights, reduced.basis @ weights
+        return means @ means.T, float((directions * multiply(self._within, directions)).sum())
+
+    def spread(self) -> tuple[Floats, float]:
         """As `RowSpace.spread`."""
-        if reduced is not None and weights is not None:
-            means, directions = reduced.cell_means @ weights, reduced.basis @ weights
-            return means @ means.T, float((directions * multiply(self._within, directions)).sum())
         if self._is_plain:
             return self._means @ self._means.T, float(np.trace(self._within))
         # Only independent landmarks count: the rest would divide rounding by rounding.

@@ -378,7 +378,7 @@ class MDA(ClassNamePrefixFeaturesOutMixin, DomainTransformer):
         # The first class that is clearly off centre goes on the positive side of each direction.
         weights *= leading_signs((between @ reduced.cell_means @ weights).T, 0.1)
 
-        products, spread = space.spread(reduced, weights)
+        products, spread = space.projected_spread(reduced, weights)
         # The cells' means are centred, so this is the variance of all rows.
         variance = spread + cells.counts @ products.diagonal() / cells.counts.sum()
         gain = len(kept) / variance if self.unit_variance else 1.0

@@ -8,6 +8,7 @@ from domainshift._compute.algebra import multiply, pivoted_cholesky, solve_trian
 from domainshift._compute.batches import row_batches
 from domainshift._compute.kernels import Kernel
 from domainshift._compute.memory import require_memory
+from domainshift._inputs.matrices import refuse_kernel_overflow
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Matrix
 
@@ -43,8 +44,7 @@ def spanning_features(kernel: Kernel, X: Matrix) -> tuple[Floats, Basis]:
     require_memory(24 * n_rows**2, f"A kernel on {n_rows:,} rows", "Set n_landmarks lower.")
     X = X.astype(np.float64, copy=False)
     gram = kernel.matrix(X)
-    if not np.isfinite(gram.diagonal()).all():
-        raise ValueError("The kernel overflows. Lower gamma or degree, or standardise X.")
+    refuse_kernel_overflow(gram.diagonal())
     if not gram.diagonal().any():
         gram[0, 0] = 1  # any one feature will do: all kernel values are zero
     factor, order = pivoted_cholesky(gram, n_rows * np.finfo(float).epsneg)
