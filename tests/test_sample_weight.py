@@ -10,7 +10,7 @@ from sklearn.base import clone, is_regressor
 import domainshift as ds
 from conventions import site_data
 from domainshift._features.weighted_moments import weighted_means_and_variances
-from domainshift._models.repeats import repeat_by_weight
+from domainshift._models.subsamples import repeat_by_weight
 from oracles import assert_close
 
 PLAIN = {"prior_scale": 1.0, "standardize": False, "fit_intercept": False}

@@ -441,6 +441,13 @@ def make_pipeline(
     return DomainPipeline(named, target_domain=target_domain, domain_column=domain_column)
 
 
+def pipeline_of_fitted(*steps: Any, target_domain: Name) -> DomainPipeline:
+    """Return a pipeline that predicts with these very steps, which match their own columns."""
+    pipeline = make_pipeline(*steps, target_domain=target_domain)
+    pipeline.target_domain_, pipeline.columns_ = target_domain, None
+    return pipeline
+
+
 @contextmanager
 def _restoring_on_failure(pipeline: DomainPipeline) -> Iterator[None]:
     """Undo `add_domain` in place, at any depth, since the caller may hold the steps too."""

@@ -552,3 +552,13 @@ def test_kept_columns_of_a_frame_keep_their_types(library, rng):
     out = ds.ComBat(["visits", "smokes", "sex"]).fit_transform(X, domains=np.arange(40) % 2)
     assert list(out.dtypes) == list(X.dtypes)
     assert out["visits"].equals(X["visits"])
+
+
+def test_identifiers_are_neither_harmonised_nor_taken_as_covariates(rng):
+    sites = np.repeat(["a", "b"], 30)
+    X = pd.DataFrame(rng.normal(size=(60, 3)) + (sites == "a")[:, None], columns=[*"xyz"])
+    found = ds.ComBat().fit_transform(X.assign(scan_id=np.arange(1000, 1060)), domains=sites)
+    np.testing.assert_array_equal(found[:, 3], np.arange(1000, 1060))
+    np.testing.assert_allclose(found[:, :3], ds.ComBat().fit_transform(X, domains=sites))
+    with pytest.raises(ValueError, match="'name' has a value for nearly each row"):
+        ds.ComBat(keep="name").fit(X.assign(name=[f"s{k}" for k in range(60)]), domains=sites)

@@ -193,3 +193,15 @@ def test_codes_for_gaps_and_capitals_give_the_result_of_clean_rows(rng):
     assert "read as gaps: -999 in 'age'" in coded.explanation_
     with pytest.raises(ValueError, match="'age' holds -999 in the target alone"):
         ds.AutoAdaptClassifier(own_pipeline()).fit(X, y, X_target=saved)
+
+
+@pytest.mark.parametrize("own", [None, own_pipeline()], ids=["ours", "own"])
+def test_target_labels_that_were_learnt_cannot_calibrate(rng, own):
+    (X, y), (new, truth) = patients(rng, 100), patients(rng, 30)
+    model = ds.AutoAdaptClassifier(own, validate=False)
+    model.fit(X, y, X_target=new[:12], y_target=truth[:12])
+    assert model.count_learnt_target_rows(new[new.columns[::-1]][4:]) == 8
+    sets = ds.ConformalClassifier(FrozenEstimator(model))
+    with pytest.raises(ValueError, match="learnt from the labels of 12 of these rows"):
+        sets.fit(new, truth, domains="target")
+    assert sets.fit(new[12:], truth[12:], domains="target").calibration_ == ("target labels",)

@@ -390,10 +390,29 @@ def test_labels_of_a_new_class_are_named_and_count_as_mistakes(monitor, rng):
         assert "predicts 'pending', so the rows with such a label (30)" in " ".join(text.split())
 
 
+@pytest.mark.parametrize("positive", ["no", "yes"])
+def test_either_class_can_be_the_positive_one(monitor, rng, positive):
+    (X, y), model = labelled(200, rng), monitor.model
+    is_true, is_called = np.asarray(y) == positive, model.predict(X) == positive
+    expected = {
+        "sensitivity": is_called[is_true].mean(),
+        "specificity": 1 - is_called[~is_true].mean(),
+        "precision": is_true[is_called].mean(),
+    }
+    for scoring, value in expected.items():
+        found = ds.ShiftMonitor(model, scoring=scoring, pos_label=positive).fit(X, y).update(X, y)
+        assert (found.estimate.value, found.estimate.reference) == pytest.approx((value, value))
+        assert found.estimate.positive_class == positive
+    with pytest.raises(ValueError, match="which of 'no', 'yes' is positive; pass pos_label"):
+        ds.estimate_performance(model, X, y, X, scoring="f1")
+
+
 def test_the_positive_class_is_named_where_the_metric_has_one(monitor, rng):
     (X, y), model = labelled(200, rng), monitor.model
-    batch = ds.ShiftMonitor(model, scoring="sensitivity").fit(X, y).update(X)
-    report = ds.shift_report(X, X + 1, y_source=y, model=model, scoring="precision")
+    batch = ds.ShiftMonitor(model, scoring="sensitivity", pos_label="yes").fit(X, y).update(X)
+    report = ds.shift_report(
+        X, X + 1, y_source=y, model=model, scoring="precision", pos_label="yes"
+    )
 
     for result in (batch, report):
         assert "The positive class is 'yes'." in " ".join(repr(result).split())

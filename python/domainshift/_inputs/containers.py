@@ -39,5 +39,6 @@ def refuse_lazy(X: Data, name: str) -> None:
         raise ValueError(
             f"{name} is a Dask collection, which this call would have to gather in memory. Pass "
             f"{name}.compute(), or pass a Dask array to a call that works in chunks: moments, "
-            "scatter_matrices, gram_dot, mmd, CORAL, ComBat, DomainScaler, MSDA or MDA."
+            "scatter_matrices, gram_dot, mmd, or the fit (not partial_fit) and transform of CORAL, "
+            "ComBat, DomainScaler, MSDA or MDA."
         )

@@ -132,7 +132,7 @@ def _find_fitted(
     position = {name: code for code, name in enumerate(fitted)}
     if unknown := [name for name in given.names if name not in position]:
         alike = near_matches(unknown[0], fitted)
-        remedy = "Fit it again with rows from there."
+        remedy = "Name one of those, or fit it again with rows from there."
         if alike:
             remedy = f"Did you mean {alike[0]!r}?"
         elif hasattr(estimator, "add_domain"):

@@ -119,10 +119,11 @@ def column_order(
         "adds": [column for column in found if str(column) not in spelt_wanted],
     }
     faults = [f"{verb} {listing(columns)}" for verb, columns in differences.items() if columns]
+    remedy = "To match them by position, pass arrays."
     raise ValueError(
         f"The columns of {name} ({len(found)}) must match those of {reference} ({len(wanted)}) "
-        f"by name, but it {' and '.join(faults) or 'repeats a name'}. To match them by position, "
-        "pass arrays."
+        f"by name, but it {' and '.join(faults) or 'repeats a name'}. "
+        f"{remedy if len(found) == len(wanted) else 'Pass the same columns.'}"
     )
 
 

@@ -39,6 +39,11 @@ def class_folds(X: Data, codes: Integers, n_folds: int, rng: np.random.Generator
     return stratified_folds(X, codes, n_folds, rng, copies_among(X))
 
 
+def ordered_folds(labels: Integers, n_folds: int) -> Integers:
+    """Stratified folds of rows that are in a fixed order already."""
+    return folds_in_turn(np.argsort(labels, kind="stable"), n_folds)
+
+
 def folds_in_turn(order: Integers, n_folds: int, groups: Integers | None = None) -> Integers:
     """The fold of each row, from an order of all rows or of one row of each group."""
     folds = np.empty(len(order if groups is None else groups), np.int64)

@@ -26,6 +26,8 @@ _FEWEST_STORED = 20
 # On fewer rows clones learn too little to judge by, and more than the most add nothing.
 _FEWEST_ROWS, _FEWEST_PER_CLASS, _MOST_ROWS = 100, 25, 2000
 _N_FOLDS = 3
+# So few learnt rows move a rate by less than a point.
+_NEGLIGIBLE_SHARE = 0.01
 # A loss is near zero if it is under this share of what a clone can reach on these rows.
 _NEAR_ZERO = 0.25
 _STANDARD_ERRORS, _MANY_MISTAKES, _MOST_GROWTH = 3, 10, 3
@@ -62,15 +64,31 @@ def refuse_respelt_labels(known: Array, labels: Array, name: str) -> None:
 def refuse_training_rows(model: Any, rows: Stack, place: str = "these rows") -> None:
     """Raise on strong evidence that the fitted model was trained on the labelled rows."""
     labelled = np.flatnonzero(rows.labelled)
+    rows = part_of(rows, labelled)._replace(weights=None)
+    _refuse_learnt_target_labels(model, rows)
     if len(labelled) < _FEWEST_STORED:
         return
-    rows = part_of(rows, labelled)._replace(weights=None)
     if evidence := _stored_rows(model, rows) or _unmatched_error(model, rows):
         raise ValueError(
             f"The fitted model seems to have been trained on {place}: {evidence}. Its results "
             "there say nothing about new rows. Pass labelled rows that it was not trained on, or "
             "an unfitted model to be cross-fitted. If it never saw them, and is that good because "
             "it learnt from far more rows, set assume_held_out=True."
+        )
+
+
+def _refuse_learnt_target_labels(model: Any, rows: Stack) -> None:
+    """A few target labels are easily used twice, and too few for their error to show it."""
+    predictor = model
+    while isinstance(predictor, FrozenEstimator | Pipeline):
+        predictor = predictor.estimator if isinstance(predictor, FrozenEstimator) else predictor[-1]
+    if not (hasattr(predictor, "count_learnt_target_rows") and len(rows.labelled)):
+        return
+    n_learnt = predictor.count_learnt_target_rows(_predictor_and_input(model, rows)[1])
+    if n_learnt > _NEGLIGIBLE_SHARE * len(rows.labelled):
+        raise ValueError(
+            f"The fitted model learnt from the labels of {n_learnt:,} of these rows, as y_target, "
+            "so its errors on them are too small. Split the target's labels, and pass the others."
         )
 
 

@@ -11,14 +11,12 @@ from domainshift._inputs.domains import is_single_name
 from domainshift._inputs.frames import require_same_order
 from domainshift._inputs.labels import UNLABELLED, factorize, read_codes
 from domainshift._inputs.rows import as_rows, count_rows
-from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Matrix
+from domainshift._inputs.types import Array, Column, Data, Integers, Matrix
 
 # Copies are told from a few common values by there being this many times more values than copies.
 _VALUES_PER_COPY = 5
 _STANDARD_ERRORS, _ONE_SIDED_SHARE = 3, 2 / 3
 _SAMPLED_ROWS = 200
-# Repeating rows in place of weights may multiply their number by this much.
-_MOST_REPEATS = 4
 
 
 def check_groups(groups: Column, n_rows: int, name: str = "groups") -> Integers:
@@ -118,20 +116,6 @@ def _chance_of_a_match(X: Matrix) -> float:
     return float(np.prod(np.bincount(columns, shares**2, width) + zeros**2))
 
 
-def repeat_by_weight(X: Matrix, weights: Floats) -> tuple[Integers, Floats]:
-    """Row numbers with repeats, and equal weights for them, that stand for the weighted rows.
-
-    Small whole weights are met exactly. Others are rounded by systematic resampling to as many
-    rows as there were, in an order set by the rows' values.
-    """
-    counts = weights.copy()
-    if (weights % 1).any() or weights.mean() > _MOST_REPEATS:
-        order = np.argsort(row_keys(X))
-        counts[order] = count_copies(weights[order] / weights.mean())
-    rows = np.repeat(np.arange(len(weights)), counts.astype(np.int64))
-    return rows, np.full(len(rows), weights.sum() / len(rows))
-
-
 def independent_rows(keys: Array, sides: Integers) -> Integers | None:
     """One row of some of the `repeated_records`, or None if no record is repeated.
 
@@ -158,8 +142,3 @@ def first_of_each(order: Integers, groups: Integers | None) -> Integers:
     if groups is None:
         return order
     return order[np.sort(np.unique(groups[order], return_index=True)[1])]
-
-
-def count_copies(expected: Floats) -> Integers:
-    """Round numbers of copies so that their running total stays right (systematic resampling)."""
-    return np.diff(np.rint(np.cumsum(expected)), prepend=0).astype(np.int64)

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from domainshift._compute import algebra
 from domainshift._features.robust_columns import known_moments
 from domainshift._inputs.types import Floats, Integers
-from domainshift.self_training._sample import evenly
+from domainshift._models.subsamples import evenly
 
 _N_STEPS = 10
 _MOST_ROWS, _MOST_COLUMNS = 2000, 300

@@ -7,6 +7,7 @@ import numpy as np
 from domainshift._compute.algebra import IN_BATCHES
 from domainshift._compute.memory import allocate
 from domainshift._compute.native import contiguous, core, native
+from domainshift._inputs.identifiers import MANY
 from domainshift._inputs.names import listing
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
 from domainshift._inputs.warn import warn
@@ -49,6 +50,7 @@ def fit_coefficients(sums: SiteSums, labels: dict[int, Any]) -> tuple[Floats, Ma
         return np.empty((0, len(is_feature))), is_feature
     # A covariate has no gaps, so its own entry describes all rows.
     whole = min(labels) if sums.counts.shape[1] > 1 else 0
+    _refuse_identifiers(sums, labels)
     _refuse_constant_covariates(sums, labels, whole)
     within = np.moveaxis(sums.term_scatters.sum(axis=0), -1, 0)
     weighted = sums.counts[:, None] * sums.term_means
@@ -72,6 +74,17 @@ def fit_coefficients(sums: SiteSums, labels: dict[int, Any]) -> tuple[Floats, Ma
     inverse = axes / np.maximum(shares, _NO_SHARE)[:, None] @ axes.mT
     is_feature &= shares[:, 0] > _NO_SHARE
     return np.einsum("kpq,qk->pk", inverse, sums.products.sum(axis=0)) * is_feature, is_feature
+
+
+def _refuse_identifiers(sums: SiteSums, labels: dict[int, Any]) -> None:
+    columns = [column for column, _ in sums.terms]
+    column = max(labels, key=columns.count)
+    n_terms = columns.count(column)
+    if n_terms >= MANY and n_terms + len(sums.sites) >= sums.sizes.sum():
+        raise ValueError(
+            f"The covariate {labels[column]!r} has a value for nearly each row, as an identifier "
+            "does, so it would explain everything. Drop it, or make it the frame's index."
+        )
 
 
 def _refuse_constant_covariates(sums: SiteSums, labels: dict[int, Any], whole: int) -> None:

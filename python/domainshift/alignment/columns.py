@@ -132,7 +132,7 @@ class ColumnAligner(OneToOneFeatureMixin, DomainTransformer):
         rows = stack(X, y if check_flag("by_class", self.by_class) else None, domains)
         if (X := _as_table(rows.X)).shape[0] < 2:
             raise ValueError("X has 1 sample, but a source and a target are needed.")
-        vars(self).pop("class_mix_", None)  # of an earlier fit by class
+        self.__dict__.pop("class_mix_", None)  # of an earlier fit by class
         self.domains_ = rows.domains.names
         target = find_target(self.domains_, self.target_domain)
         record_columns(self, X.shape[1], column_names(X))

@@ -19,6 +19,7 @@ from domainshift._inputs.domains import (
     check_one_name,
 )
 from domainshift._inputs.frames import column_names, require_same_order
+from domainshift._inputs.identifiers import holds_codes
 from domainshift._inputs.matrices import match_fitted_columns, record_columns, require_fitted_width
 from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.parameters import check_flag, check_number
@@ -97,8 +98,9 @@ class ComBat(OneToOneFeatureMixin, DomainTransformer):
     scale_ : ndarray of shape (n_features,)
         The harmonised standard deviation about the covariates' effects, or 0 if not `harmonised_`.
     harmonised_ : ndarray of shape (n_features,)
-        False for the columns that pass through: covariates, features with no variance left within
-        the sites (or the reference), and those whose gaps tie a covariate to the sites.
+        False for the columns that pass through: covariates, identifiers named like "scan_id" or
+        "subject", features with no variance left within the sites (or the reference), and those
+        whose gaps tie a covariate to the sites.
     gamma_ : ndarray of shape (n_domains, n_features)
         Each site's shift, in units of `scale_`.
     delta_ : ndarray of shape (n_domains, n_features)
@@ -429,6 +431,8 @@ class ComBat(OneToOneFeatureMixin, DomainTransformer):
         reference, covariates = self._find_reference(sums), Covariates(**self._covariates)
         sums = sums.with_terms(covariates.without_baselines(sums.terms))
         coef, is_feature = fit_coefficients(sums, covariates.labels)
+        if hasattr(self, "feature_names_in_"):
+            is_feature &= [not holds_codes(name) for name in self.feature_names_in_]
         found = find_residuals(sums, coef)
         intercept, scale = pool_sites(found, reference)
         model = SharedModel(coef, intercept, scale * is_feature)

@@ -15,6 +15,7 @@ from domainshift._inputs.labels import UNLABELLED, check_classes
 from domainshift._inputs.parameters import check_classifier, check_count
 from domainshift._inputs.slips import refuse_foreign_target_labels
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
+from domainshift._models.subsamples import evenly
 from domainshift.alignment._mean_matching import Features, MeanMatching, gaps_to_target
 from domainshift.primitives.moments import group_means
 
@@ -230,5 +231,5 @@ def _spread_rows(X: Matrix, labels: Integers) -> Integers:
     if len(order) <= EXACT_ROWS:
         return order
     firsts = np.unique(labels[order], return_index=True)[1]
-    spread = np.linspace(0, len(order) - 1, max(EXACT_ROWS - len(firsts), 0), dtype=np.int64)
+    spread = evenly(len(order), max(EXACT_ROWS - len(firsts), 0))
     return order[np.union1d(firsts, spread)]

@@ -13,6 +13,7 @@ from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Data, Floats
 from domainshift._models.fitting import fit_clone
 from domainshift._models.outputs import model_outputs
+from domainshift._models.subsamples import by_class
 from domainshift._steps.roles import step_role
 from domainshift.alignment.columns import ColumnAligner
 from domainshift.auto._diagnosis import estimate_class_mix
@@ -22,9 +23,8 @@ from domainshift.auto._policy import POLICY, Belief, Readings
 from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.blend import blend_of_fitted
 from domainshift.learners.scaler import TableScaler
-from domainshift.pipeline import DomainPipeline, make_pipeline
+from domainshift.pipeline import DomainPipeline, pipeline_of_fitted
 from domainshift.self_training._both import fit_both
-from domainshift.self_training._sample import by_class
 
 NO_ADAPTATION = "no adaptation"
 # Its views take several hundred values a row.
@@ -67,9 +67,7 @@ def attempt(
 
 
 def _chain(problem: Problem, *fitted: Any) -> DomainPipeline:
-    pipeline = make_pipeline(*fitted, target_domain=problem.target)
-    pipeline.target_domain_, pipeline.columns_ = problem.target, None
-    return pipeline
+    return pipeline_of_fitted(*fitted, target_domain=problem.target)
 
 
 def _correct_class_mix(problem: Problem, belief: Belief) -> Any:

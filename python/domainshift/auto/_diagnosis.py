@@ -15,6 +15,7 @@ from domainshift._features.robust_columns import (
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
 from domainshift._models.class_mix import class_mix_by_em, class_shares
+from domainshift._models.subsamples import evenly
 from domainshift.auto._own_changes import (
     MEDIAN_SIZE,
     TINY,
@@ -26,7 +27,6 @@ from domainshift.auto._problem import Problem, once_per_problem
 from domainshift.learners.landmark_ridge import LandmarkRidgeClassifier
 from domainshift.learners.scaler import TableScaler
 from domainshift.primitives.moments import group_means, means_and_variances
-from domainshift.self_training._sample import evenly
 
 _MOST_ROWS, _MOST_COLUMNS, _N_LANDMARKS = 2000, 500, 150
 _ROWS_FOR_CORRELATIONS = 400

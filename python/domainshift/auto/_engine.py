@@ -15,11 +15,13 @@ from domainshift._inputs.domains import check_domains, check_fitted_domains
 from domainshift._inputs.frames import column_names, require_same_order
 from domainshift._inputs.labels import require_labels
 from domainshift._inputs.matrices import check_new_matrix, match_fitted_columns
+from domainshift._inputs.mixed_tables import CONSTANT
 from domainshift._inputs.parameters import check_choice, check_flag
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
 from domainshift._inputs.stacking import stack
-from domainshift._inputs.types import Column, Data, Floats, Name
+from domainshift._inputs.types import Array, Column, Data, Floats, Name
 from domainshift._models.class_mix import class_shares
+from domainshift._models.folds import value_keys
 from domainshift.auto import _explanation
 from domainshift.auto._choice import Choice, choose, usable_candidates
 from domainshift.auto._diagnosis import Diagnosis, diagnose
@@ -42,6 +44,7 @@ class AutoAdapt(DomainEstimator):
     encoder_: TableEncoder | None
     # Only in files from before the state had a version.
     _takes_finite_rows = False
+    _learnt_keys: Array = np.empty(0)
 
     def __init__(
         self,
@@ -119,6 +122,10 @@ class AutoAdapt(DomainEstimator):
             choice = choose(candidates, problem, belief, judge, validate)
             self._fit_blend(problem, belief, choice)
         self._record_scores(problem, choice, scorer)
+        # A row that others equal may come again by chance.
+        keys = _short_keys(problem.rows.X) if len(problem.target_labels) else np.empty(0)
+        unique, counts = np.unique(keys, return_counts=True)
+        self._learnt_keys = np.intersect1d(keys[problem.target_labels], unique[counts == 1])
         names = column_names(X) or range(self.n_features_in_)
         self._record_shift(found, problem.encoder, names)
         mix_reasons = self._record_mix(problem)
@@ -136,6 +143,26 @@ class AutoAdapt(DomainEstimator):
         ]
         self.explanation_ = _explanation.explain(self.weights_, reasons)
         return self
+
+    def count_learnt_target_rows(self, X: Data) -> int:
+        """Count the rows that `fit` had as labelled target rows, on which no score is honest.
+
+        Parameters
+        ----------
+        X : {frame, array-like, sparse matrix} of shape (n_samples, n_features), or list of str
+            Any rows. They are known by a short checksum, unless other rows of `fit` equalled them.
+
+        Returns
+        -------
+        int
+            Their number.
+        """
+        check_is_fitted(self, "blend_")
+        if len(self._learnt_keys) == 0:
+            return 0
+        X = match_fitted_columns(self, as_rows(X))
+        keys = _short_keys(X if self.encoder_ is None else self.encoder_.transform(X))
+        return int(np.isin(keys, self._learnt_keys).sum())
 
     def _fit_blend(self, problem: Problem, belief: Belief, choice: Choice) -> None:
         order = np.argsort(-choice.weights.round(9), kind="stable")
@@ -197,7 +224,7 @@ class AutoAdapt(DomainEstimator):
 
     def _left_out(self) -> dict[Any, str]:
         left_out = {} if self.encoder_ is None else self.encoder_.left_out_
-        return {name: why for name, why in left_out.items() if why != "constant"}
+        return {name: why for name, why in left_out.items() if why != CONSTANT}
 
     @property
     def scores_(self) -> pd.DataFrame:
@@ -210,16 +237,14 @@ class AutoAdapt(DomainEstimator):
         X = match_fitted_columns(self, as_rows(X))
         if self._takes_finite_rows:
             X = check_new_matrix(self, X)
-        n_rows, shape = count_rows(X), getattr(X, "shape", ())
+        n_rows = count_rows(X)
         if self._target_code is None:
             check_domains(domains, n_rows)
             names, codes = [None], np.zeros(n_rows, np.int64)
         else:
             names = self.domains_
             codes = check_fitted_domains(self, domains, n_rows, default=names[self._target_code])
-        batches = row_batches(n_rows, min(max(self.n_features_in_, 50), 1000))
-        if n_rows == 0 or len(shape) == 1 == len(batches):
-            batches = [slice(0, n_rows)]
+        batches = row_batches(n_rows, min(max(self.n_features_in_, 50), 1000)) or [slice(0, 0)]
         return np.concatenate(
             [self._batch(take_rows(X, rows), codes[rows], names) for rows in batches]
         )
@@ -238,3 +263,8 @@ class AutoAdapt(DomainEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _short_keys(X: Data) -> Array:
+    """Hashed, since the key of a row of one column would be its value."""
+    return pd.util.hash_array(value_keys(X)).astype(np.uint32)

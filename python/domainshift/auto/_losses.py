@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from domainshift._inputs.names import listing
 from domainshift._inputs.types import Array, Floats
+from domainshift._models.subsamples import evenly
 from domainshift.auto._trials import Trial
 from domainshift.evaluation._metrics import Scorer, UndefinedMetric, find_metric
-from domainshift.self_training._sample import evenly
 
 _NEED_A_POSITIVE_CLASS = [
     "precision",

@@ -10,7 +10,7 @@ import numpy as np
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Floats, Integers, Mask, Matrix, Name
 from domainshift._models.fitting import fit_clone
-from domainshift._models.repeats import count_copies
+from domainshift._models.subsamples import count_copies
 from domainshift._steps.roles import step_role
 from domainshift.learners.encoder import TableEncoder
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier
 
 from domainshift._inputs.frames import column_names
 from domainshift._inputs.labels import UNLABELLED, check_classes, check_responses
@@ -18,13 +18,14 @@ from domainshift._inputs.types import Array, Integers, Mask, Matrix, Name
 from domainshift._inputs.warn import warn
 from domainshift._models.folds import shuffled_order
 from domainshift._models.frozen import refuse_other_labels, refuse_training_rows
+from domainshift._models.subsamples import by_class
+from domainshift._models.wrapping import check_wrapped
 from domainshift._steps.roles import step_role
 from domainshift.auto._problem import Problem
 from domainshift.learners._own_model import for_encoded_rows, takes_rows_as_they_are
 from domainshift.learners._prose import keep_words_if_they_decide
 from domainshift.learners._recipe import plain_blend
 from domainshift.learners.encoder import TableEncoder
-from domainshift.self_training._sample import by_class
 
 # Boosting makes several float64 copies, so beyond this many it gets a quarter of the labelled rows.
 _ROWS_ALWAYS_USED = 200_000
@@ -95,10 +96,8 @@ def _own(model: Any, X: Matrix, is_trial: bool) -> Any:
 
 
 def _read_labels(owner: Any, rows: Stack, in_target: Mask) -> tuple[Array | None, Array]:
-    model, kind = owner.estimator, is_classifier if is_classifier(owner) else is_regressor
-    if model is not None and not (hasattr(model, "__sklearn_tags__") and kind(model)):
-        wanted = kind.__name__.removeprefix("is_")
-        raise ValueError(f"estimator must be a {wanted} or None; got {model!r:.80}.")
+    if (model := owner.estimator) is not None:
+        check_wrapped(owner, otherwise="None")
     classes: Array | None = None
     y: Array
     if is_classifier(owner):

@@ -8,7 +8,7 @@ import numpy as np
 from domainshift._compute.progress import progress
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Array, Floats, Integers, Name
-from domainshift._models.folds import folds_in_turn
+from domainshift._models.folds import ordered_folds
 from domainshift.auto._candidates import Candidate, attempt
 from domainshift.auto._policy import POLICY, Belief
 from domainshift.auto._problem import Problem
@@ -86,7 +86,7 @@ def _on_target_labels(problem: Problem, belief: Belief, candidates: list[Candida
     others = np.flatnonzero(problem.in_target & ~problem.rows.labelled)[:_MOST_TARGET_ROWS]
     source = np.flatnonzero(~problem.in_target)[:_MOST_SOURCE_ROWS]
     shown = np.sort(np.concatenate([source, labelled, others]))
-    folds = folds_in_turn(np.argsort(problem.y[labelled], kind="stable"), _N_FOLDS)
+    folds = ordered_folds(problem.y[labelled], _N_FOLDS)
     parts = [
         trial
         for fold in progress(range(_N_FOLDS), "Holding out the target's labels")

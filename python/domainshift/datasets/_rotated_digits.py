@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
 from domainshift._inputs.parameters import check_numbers
-from domainshift._models.folds import folds_in_turn
+from domainshift._models.folds import ordered_folds
 
 _FULL_INK = 16
 
@@ -48,7 +48,7 @@ def load_rotated_digits(*, angles: ArrayLike = (0, 15, 30, 45)) -> Bunch:
             f"got {len(names)}."
         )
 
-    codes = folds_in_turn(np.argsort(digits.target, kind="stable"), len(names))
+    codes = ordered_folds(digits.target, len(names))
     shares = [np.flatnonzero(codes == code) for code in range(len(names))]
     images = [
         ndimage.rotate(

@@ -11,14 +11,13 @@ from sklearn.utils.extmath import randomized_svd
 
 from domainshift._features.robust_columns import known_moments, pull_in_strays
 from domainshift._inputs.frames import holds_numbers
-from domainshift._inputs.mixed_tables import to_floats, to_seconds
+from domainshift._inputs.mixed_tables import spelt_plainly, to_floats, to_seconds
 from domainshift._inputs.types import Floats, Mask, Matrix
 
 Codec = dict[str, Any]
 
 _FEWEST_ROWS, _MOST_LEVELS, _MOST_WORDS, _N_TOPICS = 3, 100, 20_000, 100
 _EDGES_IN_DEVIATIONS = np.array([-1.5, -0.75, -0.25, 0.25, 0.75, 1.5])
-_TRUTHS = {"true": "1", "false": "0"}
 
 
 def fit_column(column: pd.Series, kind: str, is_target: Mask) -> Codec:
@@ -89,7 +88,7 @@ def _spelt(column: pd.Series, ignores_case: bool = False) -> pd.Series:
     """Return each value as text that does not depend on how it was stored; a gap as ""."""
     codes, levels = pd.factorize(column.astype(object).to_numpy())
     texts = [(str(level).lower() if ignores_case else str(level)).strip() for level in levels]
-    texts = [_TRUTHS.get(text.lower(), text.removesuffix(".0")) for text in texts]
+    texts = [spelt_plainly(text) for text in texts]
     return pd.Series(np.array([*texts, ""], object)[codes], dtype=object)
 
 

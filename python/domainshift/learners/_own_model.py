@@ -14,9 +14,9 @@ from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Data, Mask, Matrix
 from domainshift._models.fitting import fit_clone
 from domainshift._models.outputs import predictions
+from domainshift._models.subsamples import by_class
 from domainshift._steps.roles import step_role
 from domainshift.learners.scaler import TableScaler
-from domainshift.self_training._sample import by_class
 
 _ROWS_TO_TRY = 200
 

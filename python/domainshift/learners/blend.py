@@ -19,7 +19,7 @@ from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats
 from domainshift._models.fitting import fit_clone
 from domainshift._models.outputs import model_outputs
-from domainshift._models.repeats import count_copies
+from domainshift._models.subsamples import count_copies
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.learners._base import Learner
 

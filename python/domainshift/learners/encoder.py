@@ -17,7 +17,7 @@ from domainshift._inputs.matrices import (
     require_fitted_width,
     to_dense,
 )
-from domainshift._inputs.mixed_tables import as_frame, read_table
+from domainshift._inputs.mixed_tables import DISJOINT_DATES, as_frame, read_table
 from domainshift._inputs.rows import as_rows
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix
 from domainshift.base import DomainTransformer, all_or_nothing
@@ -143,7 +143,7 @@ class TableEncoder(DomainTransformer):
         table = read_table(frame[~is_target], frame[is_target])
         kinds = {feature.name: feature.kind for feature in table.features}
         # The calendar repeats, even where the dates do not.
-        kinds |= {name: "calendar" for name, why in table.left_out.items() if "dates" in why}
+        kinds |= {name: "calendar" for name, why in table.left_out.items() if why == DISJOINT_DATES}
         codecs = [
             fit_column(column, kinds[name], is_target) | {"column": position}
             for position, (name, column) in enumerate(frame.items())

@@ -11,10 +11,10 @@ from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix, to_
 from domainshift._inputs.parameters import check_count
 from domainshift._inputs.types import Array, Column, Data, Floats, Matrix
 from domainshift._models.class_mix import calibrate
+from domainshift._models.subsamples import evenly
 from domainshift.base import TargetClassifier, TargetRegressor
 from domainshift.learners._base import Learner
 from domainshift.primitives.moments import means_and_variances
-from domainshift.self_training._sample import evenly
 
 _PENALTIES = np.logspace(-3, 2, 11)
 # A few hundred coefficients learn little more from further rows.

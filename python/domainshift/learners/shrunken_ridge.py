@@ -7,12 +7,12 @@ from domainshift._compute.sampling import row_keys
 from domainshift._inputs.matrices import check_fit_matrix, check_new_matrix
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
 from domainshift._models.class_mix import calibrate
+from domainshift._models.folds import ordered_folds
 from domainshift.base import TargetClassifier
 from domainshift.learners._base import Learner
 from domainshift.primitives.moments import group_means, means_and_variances, standardising_scales
 from domainshift.self_training._centred import TINY, Centred, ridge_solver
 from domainshift.self_training._ridge import centred_responses, out_of_fold_ridge
-from domainshift.self_training._sample import ordered_folds
 from domainshift.self_training._units import unit_roots
 
 _UNIT_ROWS_RIDGE, _N_FOLDS = 2.0, 3

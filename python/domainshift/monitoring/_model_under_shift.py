@@ -12,7 +12,7 @@ from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Data, Floats, Integers, Mask, Matrix
 from domainshift._models.folds import folds_in_turn, stratified_folds
-from domainshift._models.frozen import refuse_other_labels, refuse_respelt_labels
+from domainshift._models.frozen import refuse_other_labels
 from domainshift._models.held_out import held_out_outputs
 from domainshift._models.outputs import predictions, scores_of_classes
 from domainshift._models.repeats import effective_share, first_of_each
@@ -63,7 +63,6 @@ def cross_fit(
     names = classes.names
     if step_role(model).is_frozen:
         refuse_other_labels(model, source.y, "y_source")
-        refuse_respelt_labels(np.asarray(model.classes_), names, "y_source")
         known = pd.Index(model.classes_)
         names = np.append(names, known[~known.isin(names)])
 

@@ -14,7 +14,14 @@ import scipy.sparse as sp
 
 from domainshift._inputs.frames import holds_numbers
 from domainshift._inputs.identifiers import MANY, counts_rows, holds_codes
-from domainshift._inputs.mixed_tables import Feature, Table, read_table, to_floats
+from domainshift._inputs.mixed_tables import (
+    ALL_MISSING,
+    CONSTANT,
+    Feature,
+    Table,
+    read_table,
+    to_floats,
+)
 from domainshift._inputs.rounding import to_common_precision
 from domainshift._inputs.rows import count_rows, take_rows
 from domainshift._inputs.types import Array, Data, Floats, Integers, Matrix, Name
@@ -220,7 +227,7 @@ def _is_numeric(column: pd.Series) -> bool:
 def _why_not_compared(first: Tally, second: Tally) -> str | None:
     if len(first.values) > 1 or not np.array_equal(first.values, second.values, equal_nan=True):
         return None
-    return "all missing" if math.isnan(first.values[0]) else "constant"
+    return ALL_MISSING if math.isnan(first.values[0]) else CONSTANT
 
 
 def _overall(

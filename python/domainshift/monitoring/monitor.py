@@ -23,7 +23,7 @@ from domainshift._inputs.matrices import (
     require_fitted_width,
     to_dense,
 )
-from domainshift._inputs.mixed_tables import as_frame, read_table
+from domainshift._inputs.mixed_tables import IDENTIFIER, as_frame, read_table
 from domainshift._inputs.names import listing, plain_name
 from domainshift._inputs.parameters import check_count, check_number, check_seed
 from domainshift._inputs.rows import as_rows, count_rows, take_rows
@@ -542,7 +542,7 @@ def _identifiers(frame: pd.DataFrame) -> list[Name]:
     """The columns that name or count rows, which a small batch would not show by itself."""
     frame = frame.loc[:, [dtype.kind != "f" for dtype in frame.dtypes]]
     table = read_table(frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :])
-    found = (name for name, reason in table.left_out.items() if reason == "identifier")
+    found = (name for name, reason in table.left_out.items() if reason == IDENTIFIER)
     return [name for name in found if name not in table.subjects]
 
 

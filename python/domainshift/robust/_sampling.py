@@ -24,7 +24,7 @@ from domainshift._compute.chains import (
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.types import Floats, Matrix
 from domainshift._linear.solver import loss_terms
-from domainshift._models.repeats import repeat_by_weight
+from domainshift._models.subsamples import repeat_by_weight
 from domainshift.robust._problem import Problem, second_moments
 from domainshift.robust._runs import Posterior, RunPlan, run_for, run_until_mixed
 

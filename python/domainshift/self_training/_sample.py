@@ -8,7 +8,7 @@ from domainshift._compute.sampling import row_keys
 from domainshift._inputs.labels import UNLABELLED, check_classes
 from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Floats, Integers, Mask, Matrix
-from domainshift._models.folds import folds_in_turn
+from domainshift._models.subsamples import evenly
 
 # The neighbour graph is quadratic in the target's rows, and more of them teach little more.
 MOST_TARGET_ROWS = 10_000
@@ -87,23 +87,3 @@ def arrange(sample: Sample, source: Integers, target: Integers) -> Sample:
         domains=sample.domains[rows],
         n_source=len(source) + len(new),
     )
-
-
-def evenly(n_rows: int, most: int) -> Integers:
-    """At most `most` evenly spaced positions."""
-    return np.linspace(0, n_rows - 1, min(most, n_rows)).astype(np.int64)
-
-
-def by_class(labels: Integers, most: int) -> Integers:
-    """About `most` labelled rows, grouped by class, with some even of the rarest classes."""
-    counts = np.bincount(labels)
-    wanted = np.maximum(counts * most // len(labels), min(15, max(3, most // len(counts))))
-    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(counts)[:-1])
-    return np.concatenate(
-        [rows[evenly(len(rows), n)] for rows, n in zip(members, wanted, strict=True)]
-    )
-
-
-def ordered_folds(labels: Integers, n_folds: int) -> Integers:
-    """Stratified folds of rows that are in a fixed order already."""
-    return folds_in_turn(np.argsort(labels, kind="stable"), n_folds)

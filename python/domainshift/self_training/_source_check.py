@@ -6,11 +6,13 @@ import numpy as np
 
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._models.class_mix import calibrate
+from domainshift._models.folds import ordered_folds
+from domainshift._models.subsamples import by_class
 from domainshift.self_training._centred import TINY
 from domainshift.self_training._clusters import Discriminant, class_sums, vote
 from domainshift.self_training._pseudo_labels import ramp
 from domainshift.self_training._ridge import RIDGE, centred_responses, out_of_fold_ridge
-from domainshift.self_training._sample import Sample, by_class, ordered_folds
+from domainshift.self_training._sample import Sample
 from domainshift.self_training._units import mean_by_class, neighbour_agreement
 from domainshift.self_training._views import Views
 

@@ -9,10 +9,11 @@ from scipy.special import softmax
 
 from domainshift._compute.algebra import cholesky, solve_triangular
 from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._models.subsamples import evenly
 from domainshift.primitives.moments import cell_moments, means_and_variances
 from domainshift.self_training._centred import TINY, Centred
 from domainshift.self_training._pseudo_labels import ramp
-from domainshift.self_training._sample import Sample, evenly
+from domainshift.self_training._sample import Sample
 
 _GUARD, _CONCENTRATION = 2.0, 2.0
 _SMALLEST_SHARE_OF_PRIOR = 0.1

@@ -6,9 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._models.subsamples import by_class
 from domainshift.primitives.moments import group_means, means_and_variances, standardising_scales
 from domainshift.self_training._centred import Centred, with_values
-from domainshift.self_training._sample import Sample, by_class
+from domainshift.self_training._sample import Sample
 
 _JUDGING_ROWS, _JUDGING_NEIGHBOURS = 600, 5
 _HEAD_START = 0.05

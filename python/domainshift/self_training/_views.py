@@ -12,6 +12,7 @@ from domainshift._features.landmarks import feature_blocks
 from domainshift._features.row_groups import N_OFFERED, group_averages
 from domainshift._inputs.matrices import to_dense
 from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift._models.subsamples import evenly
 from domainshift.primitives.moments import group_means, means_and_variances
 from domainshift.self_training._centred import (
     TINY,
@@ -20,7 +21,7 @@ from domainshift.self_training._centred import (
     principal_axes,
     unit_rows,
 )
-from domainshift.self_training._sample import Sample, evenly
+from domainshift.self_training._sample import Sample
 from domainshift.self_training._target_mix import mix_from_markers, mix_from_means
 from domainshift.self_training._units import Units
 

@@ -20,7 +20,7 @@ from domainshift._inputs.stacking import Stack
 from domainshift._inputs.types import Array, Column, Data, Floats, Integers, Mask, Matrix, Name
 from domainshift._linear.losses import class_logits
 from domainshift._linear.solver import TOLERANCE, as_model, class_loss
-from domainshift._models.repeats import repeat_by_weight
+from domainshift._models.subsamples import repeat_by_weight
 from domainshift._models.weighted_fit import WeightedFit
 from domainshift.base import DomainEstimator, TargetClassifier, TargetRegressor
 from domainshift.primitives.moments import means_and_variances

@@ -6,18 +6,16 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import MetaEstimatorMixin
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
 from domainshift._inputs.domains import find_target
 from domainshift._inputs.labels import check_classes
 from domainshift._inputs.names import listing, name_array
 from domainshift._inputs.parameters import (
     check_choice,
-    check_classifier,
     check_count,
     check_flag,
     check_seed,
-    is_a_classifier,
 )
 from domainshift._inputs.rows import take_rows
 from domainshift._inputs.stacking import Stack, refuse_unlikely_classes, stack
@@ -30,8 +28,10 @@ from domainshift._models.held_out import NO_FOLD, held_out_outputs
 from domainshift._models.outputs import ModelInDomain, scores_of_classes
 from domainshift._models.wrapping import (
     check_model_rows,
+    check_wrapped,
     output_dtype,
     record_model_columns,
+    with_input_tags,
     without_weightless_labels,
 )
 from domainshift.base import TargetClassifier, all_or_nothing
@@ -218,7 +218,7 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         return log_softmax(logits, axis=1).astype(np.float32) if is_single else logits
 
     def _check_parameters(self) -> None:
-        check_classifier("estimator", self.estimator)
+        check_wrapped(self)
         check_choice("method", self.method, ("em", "confusion"))
         check_flag("shrink", self.shrink)
         check_flag("assume_held_out", self.assume_held_out)
@@ -250,7 +250,4 @@ class LabelShiftClassifier(MetaEstimatorMixin, TargetClassifier):
         return scores
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if is_a_classifier(self.estimator):
-            tags.input_tags = get_tags(self.estimator).input_tags
-        return tags
+        return with_input_tags(super().__sklearn_tags__(), self.estimator)
