@@ -103,7 +103,9 @@ RATIOS = {
 
 def kernel_ratio(method, multiples, scene):
     gammas = [scene.kernel_settings["gamma"] * multiple for multiple in multiples]
-    ours = ds.ImportanceWeights(method.lower(), gamma=gammas, ridge=0.1)
+    # The same centres on both sides, since they decide how many steps EM takes.
+    centres = scene.target.head(100).X
+    ours = ds.ImportanceWeights(method.lower(), gamma=gammas, ridge=0.1, n_landmarks=centres)
     peer = PlainRatio(*RATIOS[method], gammas)
     return partial(ours.fit, scene.X, domains=scene.domains), partial(
         peer.fit, scene.X, scene.is_target
