@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from domainshift._inputs.types import Array, Column, Data, Floats, Name
-from domainshift._models.fitting import copy_of
+from domainshift._models.overwriting import rows_for
 from domainshift._steps.roles import step_role
 from domainshift.base import call_with_domains
 
@@ -42,11 +42,13 @@ def class_scores(model: Any, X: Data, domains: Column = None) -> Floats:
 def model_outputs(model: Any, X: Data, classes: Array | None, domains: Column = None) -> Floats:
     """Return a probability for each of `classes`, or without them one column of predictions."""
     if classes is None:
-        return predictions(model, copy_of(X), domains).astype(np.float64).reshape(-1, 1)
+        return predictions(model, rows_for(model, X), domains).astype(np.float64).reshape(-1, 1)
     if step_role(model).predicts_by("predict_proba"):
-        own = call_with_domains(model.predict_proba, copy_of(X), domains=domains)
+        own = call_with_domains(model.predict_proba, rows_for(model, X), domains=domains)
     else:
-        own = softmax(class_scores(model, copy_of(X), domains), axis=1)
+        own = softmax(class_scores(model, rows_for(model, X), domains), axis=1)
+    if np.array_equal(model.classes_, classes):
+        return np.array(own, np.float64)
     outputs = np.zeros((len(own), len(classes)))
     position = {label: j for j, label in enumerate(classes.tolist())}
     outputs[:, [position[label] for label in np.asarray(model.classes_).tolist()]] = own
@@ -98,7 +100,7 @@ class ModelInDomain:
         def respond(X: Data, *others: Any, **options: Any) -> Any:
             def ask() -> Any:
                 return call_with_domains(
-                    found, copy_of(X), *others, domains=self._domains, **options
+                    found, rows_for(self._model, X), *others, domains=self._domains, **options
                 )
 
             if others or options:

@@ -134,7 +134,8 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
 
     def predict(self, X: Data, *, domains: Column = None) -> Array:
         """Return the model's own prediction for each row, by default as one of the target."""
-        return self._predictions(self._read(X), domains)
+        X = self._read(X)
+        return predictions(self.estimator_, rows_for(self.estimator_, X), self._named(domains))
 
     def _check_parameters(self) -> None:
         is_frozen = isinstance(self.estimator, FrozenEstimator)
@@ -265,12 +266,7 @@ class _Conformal(MetaEstimatorMixin, DomainEstimator):
     def _named(self, domains: Column) -> Column:
         return target_of(self.estimator_, self.target_domain) if domains is None else domains
 
-    def _predictions(self, X: Data, domains: Column) -> Array:
-        return predictions(self.estimator_, rows_for(self.estimator_, X), self._named(domains))
-
     def _outputs(self, X: Data, domains: Column = None) -> Floats:
-        if not self._classifies:
-            return self._predictions(X, domains).astype(np.float64, copy=False).reshape(-1, 1)
         return model_outputs(self.estimator_, X, self._classes, self._named(domains))
 
     def _thresholds(self, X: Data) -> Floats:
