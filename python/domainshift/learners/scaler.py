@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from sklearn.utils import Tags
 
+from domainshift._compute.algebra import rescale
 from domainshift._compute.batches import CACHED_VALUES, row_batches
 from domainshift._features.robust_columns import known_moments, pull_in_strays
 from domainshift._inputs.gaps import check_matrix_with_gaps
@@ -86,8 +87,13 @@ class TableScaler(DomainTransformer):
     def transform(self, X: Data) -> Floats:
         """Return the dense scores, flags and indicators. A new category gets no indicator."""
         X = to_dense(check_matrix_with_gaps(X, self))
-        halves = ((X[:, self._numbers] - self.mean_) / (2 * self.scale_)).astype(X.dtype)
-        scores = 2 * np.arcsinh(np.where(np.isnan(halves), 0, halves))
+        numbers = X if len(self._numbers) == X.shape[1] else X[:, self._numbers]
+        scores = rescale(numbers, self.mean_, 0.5 / self.scale_) if numbers.size else numbers
+        scores[np.isnan(scores)] = 0
+        np.arcsinh(scores, out=scores)
+        scores *= 2
+        if len(self.origins_) == len(self._numbers):
+            return scores
         return np.hstack([scores, np.isnan(X[:, self._flagged]), X[:, self._coded] == self._codes])
 
     def __sklearn_tags__(self) -> Tags:
