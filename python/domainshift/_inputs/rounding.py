@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from domainshift._inputs.types import Floats
+from domainshift._inputs.types import Floats, Mask
 
 # Bits of float64 that survive a few steps of arithmetic, and those of float32.
 _RELIABLE_BITS, _SINGLE_BITS = 44, 24
@@ -41,16 +41,17 @@ def _to_bits(values: Floats, bits: int) -> Floats:
 
 def _common_decimals(parts: list[Floats], bits: int) -> int | None:
     """The decimals that one sample was written with, if that is fine beside its spread."""
-    for decimals in range(1, _MOST_DECIMALS + 1):
-        for part in parts:
-            # A few values rule out most numbers of decimals, without a pass over all.
-            if all(_has_decimals(some, decimals, bits) for some in (part[:8], part)):
-                low, high = np.quantile(np.unique(part), [0.1, 0.9])
-                return decimals if (high - low) * 10**decimals >= _STEPS_IN_SPREAD else None
+    # A few values rule out most numbers of decimals, without a pass over all.
+    factors = 10.0 ** np.arange(1, _MOST_DECIMALS + 1)
+    may_have = [_are_round(part[:8, None], factors, bits).all(axis=0) for part in parts]
+    for position, side in np.argwhere(np.transpose(may_have)).tolist():
+        if _are_round(parts[side], factors[position], bits).all():
+            low, high = np.quantile(np.unique(parts[side]), [0.1, 0.9])
+            return position + 1 if (high - low) * factors[position] >= _STEPS_IN_SPREAD else None
     return None
 
 
-def _has_decimals(values: Floats, decimals: int, bits: int) -> bool:
+def _are_round(values: Floats, factors: Floats, bits: int) -> Mask:
     with np.errstate(over="ignore"):
-        gaps = np.abs(values - values.round(decimals))
-    return bool((gaps <= np.abs(values) * 2.0 ** (1 - bits)).all())
+        gaps = np.abs(values - np.rint(values * factors) / factors)
+    return gaps <= np.abs(values) * 2.0 ** (1 - bits)
