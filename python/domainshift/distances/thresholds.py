@@ -16,10 +16,6 @@ class Tally(NamedTuple):
     values: Floats
     counts: Integers
 
-    def shares_up_to(self, thresholds: Floats) -> Floats:
-        running = np.append(0, np.cumsum(self.counts))
-        return running[np.searchsorted(self.values, thresholds, side="right")] / running[-1]
-
 
 def h_divergence(X: Data, Y: Data) -> float:
     """The empirical H-divergence, where H holds every threshold on a single feature.
@@ -55,13 +51,55 @@ def h_divergence(X: Data, Y: Data) -> float:
     samples = as_rows(X), as_rows(Y, "Y")
     X, Y = (np.asarray(Z)[:, None] if len(np.shape(Z)) == 1 else Z for Z in samples)
     X, Y = check_pair(X, Y)
-    return 2 * max(map(largest_gap, tallies(X), tallies(Y)))
+    columns = zip(tallies(X), tallies(Y), strict=True)
+    return 2 * max(pool(Ranked.of(first), Ranked.of(second)).gap for first, second in columns)
 
 
-def largest_gap(first: Tally, second: Tally) -> float:
-    """The Kolmogorov-Smirnov statistic."""
-    thresholds = np.concatenate([first.values, second.values])
-    return float(np.abs(first.shares_up_to(thresholds) - second.shares_up_to(thresholds)).max())
+class Ranked(NamedTuple):
+    """A tally without its gaps. `below` has the rows below each value, and then all rows."""
+
+    values: Floats
+    counts: Integers
+    below: Integers
+
+    @classmethod
+    def of(cls, part: Tally) -> "Ranked":
+        known = slice(np.searchsorted(part.values, part.values.dtype.type(np.nan)))
+        below = np.zeros(known.stop + 1, np.int64)
+        np.cumsum(part.counts[known], out=below[1:])
+        return cls(part.values[known], part.counts[known], below)
+
+    @property
+    def size(self) -> int:
+        return int(self.below[-1])
+
+    def n_below(self, value: float) -> int:
+        return int(self.below[np.searchsorted(self.values, value)])
+
+    def n_above(self, value: float) -> int:
+        return self.size - int(self.below[np.searchsorted(self.values, value, "right")])
+
+    def count(self, value: float) -> int:
+        return self.size - self.n_below(value) - self.n_above(value)
+
+
+class Pooled(NamedTuple):
+    n_values: int
+    commonest: float
+    # The Kolmogorov-Smirnov statistic.
+    gap: float
+
+
+def pool(first: Ranked, second: Ranked) -> Pooled:
+    """Only the shorter tally's values are looked up, as a monitor's reference can be very long."""
+    short, long = sorted((first, second), key=lambda part: len(part.values))
+    places = np.searchsorted(long.values, short.values)
+    is_shared = long.values.take(places, mode="clip") == short.values
+    below, up_to, own = long.below[places], long.below[places + is_shared], short.below / short.size
+    gap = max(np.abs(below / long.size - own[:-1]).max(), np.abs(up_to / long.size - own[1:]).max())
+    peaks = short.values[np.argmax(short.counts + up_to - below)], long.values[long.counts.argmax()]
+    commonest = max(sorted(peaks), key=lambda value: first.count(value) + second.count(value))
+    return Pooled(len(long.values) + int(np.sum(~is_shared)), commonest, float(gap))
 
 
 def tally(values: Floats, n_more_zeros: int = 0) -> Tally:

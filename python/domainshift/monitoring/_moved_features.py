@@ -10,7 +10,7 @@ from scipy.special import chdtrc, kolmogorov, rel_entr
 
 from domainshift._inputs.mixed_tables import RARE, Feature
 from domainshift._inputs.types import Array, Floats, Integers, Matrix, Name
-from domainshift.distances.thresholds import Tally, tallies, tally
+from domainshift.distances.thresholds import Ranked, Tally, pool, tallies, tally
 
 # One value in this share of the rows, such as a 0 that stands for "unknown", gets its own test.
 _COMMON = 0.05
@@ -139,7 +139,7 @@ def _compare_shares(events: Iterable[str], counts: Array, sizes: Array) -> list[
 def compare_numbers(first: Tally, second: Tally, kind: str, stray: str | None = None) -> Finding:
     """Test the distribution, its ends, and the shares of gaps, infinity and the commonest value."""
     all_sizes = np.array([part.counts.sum() for part in (first, second)])
-    known = _Ranked.of(first), _Ranked.of(second)
+    known = Ranked.of(first), Ranked.of(second)
     sizes = np.array([part.size for part in known])
     findings = []
     if (sizes < all_sizes).any():
@@ -149,7 +149,7 @@ def compare_numbers(first: Tally, second: Tally, kind: str, stray: str | None = 
     if infinite.any():
         findings += _compare_shares([INFINITE], infinite, all_sizes)
     if sizes.all():
-        pooled = _pool(*known)
+        pooled = pool(*known)
         if pooled.n_values != 2:
             pvalue = float(kolmogorov(pooled.gap / math.sqrt((1 / sizes).sum())))
             findings.append(Finding(pooled.gap, pvalue, _quartile_change(*known, kind)))
@@ -164,54 +164,7 @@ def compare_numbers(first: Tally, second: Tally, kind: str, stray: str | None = 
     return _summary(findings, len(findings))
 
 
-class _Ranked(NamedTuple):
-    """A tally without its gaps. `below` has the rows below each value, and then all rows."""
-
-    values: Floats
-    counts: Integers
-    below: Integers
-
-    @classmethod
-    def of(cls, part: Tally) -> "_Ranked":
-        known = slice(np.searchsorted(part.values, part.values.dtype.type(np.nan)))
-        below = np.zeros(known.stop + 1, np.int64)
-        np.cumsum(part.counts[known], out=below[1:])
-        return cls(part.values[known], part.counts[known], below)
-
-    @property
-    def size(self) -> int:
-        return int(self.below[-1])
-
-    def n_below(self, value: float) -> int:
-        return int(self.below[np.searchsorted(self.values, value)])
-
-    def n_above(self, value: float) -> int:
-        return self.size - int(self.below[np.searchsorted(self.values, value, "right")])
-
-    def count(self, value: float) -> int:
-        return self.size - self.n_below(value) - self.n_above(value)
-
-
-class _Pooled(NamedTuple):
-    n_values: int
-    commonest: float
-    # The Kolmogorov-Smirnov statistic.
-    gap: float
-
-
-def _pool(first: _Ranked, second: _Ranked) -> _Pooled:
-    """Only the shorter tally's values are looked up, as a monitor's reference can be very long."""
-    short, long = sorted((first, second), key=lambda part: len(part.values))
-    places = np.searchsorted(long.values, short.values)
-    is_shared = long.values.take(places, mode="clip") == short.values
-    below, up_to, own = long.below[places], long.below[places + is_shared], short.below / short.size
-    gap = max(np.abs(below / long.size - own[:-1]).max(), np.abs(up_to / long.size - own[1:]).max())
-    peaks = short.values[np.argmax(short.counts + up_to - below)], long.values[long.counts.argmax()]
-    commonest = max(sorted(peaks), key=lambda value: first.count(value) + second.count(value))
-    return _Pooled(len(long.values) + int(np.sum(~is_shared)), commonest, float(gap))
-
-
-def _compare_ends(first: _Ranked, second: _Ranked, kind: str) -> Finding:
+def _compare_ends(first: Ranked, second: Ranked, kind: str) -> Finding:
     """The least likely of the four runs of rows beyond the other sample's range, as of -999s.
 
     That the k most extreme rows are all of one sample has a known chance, which ties only raise.
@@ -235,8 +188,8 @@ def _summary(findings: list[Finding], n_tests: int) -> Finding:
     return best._replace(pvalue=min(1.0, n_tests * min(found.pvalue for found in findings)))
 
 
-def _quartile_change(first: _Ranked, second: _Ranked, kind: str) -> str:
-    def quartiles(part: _Ranked) -> Floats:
+def _quartile_change(first: Ranked, second: Ranked, kind: str) -> str:
+    def quartiles(part: Ranked) -> Floats:
         ranks = np.ceil(part.size * np.array([0.25, 0.5, 0.75])).astype(np.int64)
         return part.values[np.searchsorted(part.below[1:], ranks)]
 
