@@ -133,7 +133,7 @@ def test_a_pipeline_has_it_only_if_all_adapting_steps_do(steps):
 
 
 def test_the_error_of_a_step_without_it_does_not_offer_it():
-    with pytest.raises(ValueError, match="Fit it again with rows from there"):
+    with pytest.raises(ValueError, match="fit it again with rows from there"):
         ds.CORAL().fit(X, domains=SITES).transform(X, domains="d")
 
 
