@@ -1,7 +1,9 @@
 """Time our calls against their peers: `python -m benchmarks [--list] [pattern ...]`."""
 
 import argparse
+import os
 import re
+import subprocess
 import sys
 import warnings
 from itertools import groupby
@@ -15,6 +17,30 @@ from benchmarks.timing import best_seconds, blas_flops, duration, paused_seconds
 from domainshift._compute.native import core
 
 SURVEY_SECONDS = 0.1
+# What the peers call each of our instruction sets.
+PEER_SETTINGS = {
+    "OPENBLAS_CORETYPE": {"baseline": "Nehalem", "avx2": "Haswell", "avx512": "SkylakeX"},
+    "MKL_ENABLE_INSTRUCTIONS": {"baseline": "SSE4_2", "avx2": "AVX2", "avx512": "AVX512"},
+    "ATEN_CPU_CAPABILITY": {"baseline": "default", "avx2": "avx2", "avx512": "avx512"},
+}
+NUMPY_BEYOND = {"baseline": "AVX|F16C|FMA|V[34]", "avx2": "AVX512|V4"}
+
+
+def numpy_simd():
+    """The instructions that NumPy uses beyond those that it requires."""
+    return np.show_config("dicts")["SIMD Extensions"].get("found", [])
+
+
+def hold_peers(instructions, arguments):
+    """Run the command in a new process if need be, since the peers choose as they are loaded."""
+    settings = {name: values[instructions] for name, values in PEER_SETTINGS.items()}
+    if "avx2" not in core.instruction_sets() or settings.items() <= os.environ.items():
+        return
+    if beyond := NUMPY_BEYOND.get(instructions):
+        names = [name for name in numpy_simd() if re.search(beyond, name)]
+        settings["NPY_DISABLE_CPU_FEATURES"] = " ".join(names)
+    command = [sys.executable, "-m", "benchmarks", *arguments]
+    sys.exit(subprocess.call(command, env=os.environ | settings))
 
 
 def print_row(*cells):
@@ -79,12 +105,13 @@ def main(arguments=None):
     parser.add_argument(
         "--instructions",
         choices=core.instruction_sets(),
-        default=core.instruction_sets()[-1],
-        help="hold the kernels to these; OPENBLAS_CORETYPE=Haswell holds OpenBLAS to AVX2",
+        help="hold the kernels to these, and on x86 also OpenBLAS, MKL, NumPy and PyTorch",
     )
     options = parser.parse_args(arguments)
     timer = paused_seconds if options.paused else best_seconds
-    core.use_instruction_set(options.instructions)
+    if options.instructions:
+        hold_peers(options.instructions, sys.argv[1:] if arguments is None else arguments)
+        core.use_instruction_set(options.instructions)
     chosen = {
         name: case
         for name, case in all_cases().items()
@@ -97,6 +124,8 @@ def main(arguments=None):
         return
     blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
     print(f"{blas['internal_api']} ({blas.get('architecture')}), {blas['num_threads']} threads")
+    instructions = options.instructions or core.instruction_sets()[-1]
+    print(f"Kernels on {instructions}; NumPy on {' '.join(numpy_simd()) or 'its baseline'}")
     if any(case.flops for case in chosen.values()):
         for dtype in (np.float64, np.float32):
             print(f"{blas_flops(dtype) / 1e9:.0f} GFLOP/s in {dtype.__name__}")

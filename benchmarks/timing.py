@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 SETTLE_SECONDS = 0.15
 BUDGET_SECONDS = 0.5
 PAUSE_SECONDS = 0.25
+PAUSED_CALLS = 6
 
 
 def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
@@ -28,16 +29,15 @@ def best_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> 
 
 
 def paused_seconds(call: Callable[[], object], budget: float = BUDGET_SECONDS) -> float:
-    """The median of three calls, each after a pause in which the threads fall asleep."""
+    """The median of calls that each follow a pause, in which the threads fall asleep."""
     times = []
-    for _ in range(3):
+    while len(times) < PAUSED_CALLS and sum(times) <= 1 + 2 * budget:
         time.sleep(PAUSE_SECONDS)
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-        if sum(times) > 1 + 2 * budget:
-            break
-    return statistics.median(times)
+    # The first call also pays for imports and for starting threads.
+    return statistics.median(times[1:] or times)
 
 
 def peer_seconds(
