@@ -7,14 +7,25 @@
 
 namespace domainshift {
 
-// As LAPACK's sytrd, in panels between which Ctrl-C is seen. Its matrix-vector products are too
-// many and too short for our loops, so BLAS keeps its own threads where they gain more than their
-// spinning costs afterwards.
-inline void tridiagonalise(View<double> a, blas::Tridiagonal t) {
+// A matrix, the place for its eigenvalues, and room for its tridiagonal form.
+struct EigenProblem {
+  View<double> matrix;
+  double *eigenvalues;
+  std::vector<double> storage = std::vector<double>(3 * matrix.rows);
+
+  blas::Tridiagonal tridiagonal() {
+    return {storage.data(), storage.data() + matrix.rows, storage.data() + 2 * matrix.rows};
+  }
+};
+
+// As LAPACK's sytrd, in panels between which Ctrl-C is seen.
+inline void tridiagonalise(View<double> a, blas::Tridiagonal t, Worker *worker) {
   const Index n = a.rows;
-  const SerialBlas scope(n > 1600 ? 0 : parallel_work);
   for (Index first = 0; first < n;) {
-    stop_if_interrupted();
+    if (!worker)
+      stop_if_interrupted();
+    else if (worker->cancelled())
+      return;
     const Range rest{first, n};
     const Index affordable = Index(2e9 / (double(rest.size()) * rest.size()));
     const Index count = std::min(std::clamp<Index>(affordable, 2, 32), rest.size());
@@ -24,38 +35,71 @@ inline void tridiagonalise(View<double> a, blas::Tridiagonal t) {
   }
 }
 
-// rows = rows q', for the q of a reduction. A run of reflectors v acts as I - v' l^-1 v, where
-// l is the lower triangle of v v' with the inverse scales on its diagonal.
-inline void apply_reflectors(Input<double> reflectors, const double *scales, View<double> rows) {
-  const Index n = reflectors.rows;
-  const Blocks runs(n - 1, n > 2000 ? 192 : 64);
-  Buffer<double> v_storage, l_storage, overlap_storage;
-  for (Index run = runs.count - 1; run >= 0; --run) {
-    const Index first = runs[run].begin, count = runs[run].size();
-    const View<double> part = rows.take_cols({first + 1, n});
-    const View<double> v = v_storage.shaped(count, part.cols), l = l_storage.shaped(count, count),
-                       overlaps = overlap_storage.shaped(rows.rows, count);
-    fill(v, 0);
+// A run of a reduction's reflectors v, which acts as I - v' l^-1 v. l is the lower triangle of v v'
+// with the inverse scales on its diagonal.
+class ReflectorRun {
+public:
+  void assign(Input<double> reflectors, const double *scales, Range run, Worker &worker) {
+    const Index count = run.size(), first = run.begin;
+    v_ = v_storage_.shaped(count, reflectors.cols - first - 1);
+    fill(v_, 0);
     for (Index k = 0; k < count; ++k)
       if (scales[first + k] != 0) {
-        std::copy_n(&reflectors(first + k, first + k + 1), v.cols - k, &v(k, k));
-        v(k, k) = 1;
+        std::copy_n(&reflectors(first + k, first + k + 1), v_.cols - k, &v_(k, k));
+        v_(k, k) = 1;
       }
-    rank_update<double>(1, v, 0, l);
+    const View<double> l = l_storage_.shaped(count, count);
+    blas::syrk<double>(1, v_, 0, l);
     for (Index k = 0; k < count; ++k)
       l(k, k) = scales[first + k] != 0 ? 1 / scales[first + k] : 1;
-    multiply<double>(1, part, v.t(), 0, overlaps);
-    solve_triangular<double>(l, false, v);
-    multiply<double>(-1, overlaps, v, 1, part);
+    solved_ = solved_storage_.shaped(count, v_.cols);
+    std::copy_n(v_.data, count * v_.cols, solved_.data);
+    substitute<double>(l, false, solved_, &worker);
+  }
+
+  void apply(View<double> rows, Buffer<double> &scratch) const {
+    const View<double> part = rows.take_cols({rows.cols - v_.cols, rows.cols});
+    const View<double> overlaps = scratch.shaped(rows.rows, v_.rows);
+    blas::gemm<double>(1, part, v_.t(), 0, overlaps);
+    blas::gemm<double>(-1, overlaps, solved_, 1, part);
+  }
+
+private:
+  Buffer<double> v_storage_, l_storage_, solved_storage_;
+  View<double> v_, solved_;
+};
+
+// rows = rows q', for the q of a reduction. The threads prepare some runs each, and then take their
+// own rows through all of those.
+inline void apply_reflectors(Input<double> reflectors, const double *scales, View<double> rows) {
+  constexpr Index runs_at_once = 16;
+  const Index n = reflectors.rows;
+  const SerialBlas scope(2.0 * rows.rows * n * n);
+  const Blocks runs(n - 1, n > 2000 ? 192 : 64);
+  const Index rounds = rows.rows / (512 * scope.threads()) + 1;
+  const Blocks strips = Blocks::at_most(rows.rows, rounds * scope.threads());
+  std::vector<ReflectorRun> prepared(std::min(runs.count, runs_at_once));
+  for (Index end = runs.count; end > 0; end -= runs_at_once) {
+    const Index count = std::min(end, runs_at_once);
+    const double work = 2.0 * count * runs.size * (n - runs[end - count].begin);
+    parallel_with_state(count, work * runs.size, [&] {
+      return [&](Index k, Worker &worker) {
+        prepared[k].assign(reflectors, scales, runs[end - count + k], worker);
+      };
+    });
+    parallel_with_state(strips.count, work * rows.rows, [&] {
+      return [&, scratch = Buffer<double>()](Index strip, Worker &worker) mutable {
+        for (Index k = count - 1; k >= 0 && !worker.cancelled(); --k)
+          prepared[k].apply(rows.take_rows(strips[strip]), scratch);
+      };
+    });
   }
 }
 
-// As blas::syevd, in steps that are shared between the threads and short enough for Ctrl-C.
-inline void eigendecompose_in_steps(View<double> a, double *values) {
+// The rest of blas::syevd, in steps that are shared between the threads and short enough for
+// Ctrl-C.
+inline void finish_decomposition(View<double> a, blas::Tridiagonal t, double *values) {
   const Index n = a.rows;
-  std::vector<double> reduced(3 * n);
-  const blas::Tridiagonal t{&reduced[0], &reduced[n], &reduced[2 * n]};
-  tridiagonalise(a, t);
   const SerialBlas scope(double(n) * n * n);
   Buffer<double> storage;
   const View<double> vectors = storage.shaped(n, n);
@@ -68,21 +112,40 @@ inline void eigendecompose_in_steps(View<double> a, double *values) {
   });
 }
 
-// Overwrites each matrix with its eigenvectors, as rows, by ascending eigenvalue. Those for LAPACK
-// run side by side, the largest first.
+// Overwrites each matrix with its eigenvectors, as rows, by ascending eigenvalue. What one thread
+// must do alone runs side by side, the largest first: all of a matrix for LAPACK, and the reduction
+// of another, whose matrix-vector products are too many and too short for our loops.
 inline void eigendecompose(std::span<const View<double>> matrices, std::span<double *const> values,
                            Index largest_for_lapack) {
-  std::vector<Index> small;
+  // Above this size, BLAS's own threads gain more in a reduction than their spinning costs after
+  // it.
+  constexpr Index largest_on_one_thread = 1600;
+  std::vector<EigenProblem> problems;
+  for (std::size_t k = 0; k < matrices.size(); ++k)
+    problems.push_back({matrices[k], values[k]});
+  std::ranges::stable_sort(problems, {}, [](const EigenProblem &r) { return -r.matrix.rows; });
+  const auto is_for_lapack = [&](const EigenProblem &r) {
+    return r.matrix.rows <= largest_for_lapack;
+  };
+  std::vector<EigenProblem *> side_by_side;
   double work = 0;
-  for (Index k = 0; k < std::ssize(matrices); ++k)
-    if (matrices[k].rows > largest_for_lapack) {
-      eigendecompose_in_steps(matrices[k], values[k]);
+  for (EigenProblem &r : problems)
+    if (r.matrix.rows > largest_on_one_thread && !is_for_lapack(r)) {
+      tridiagonalise(r.matrix, r.tridiagonal(), nullptr);
     } else {
-      small.push_back(k);
-      work += 10 * std::pow(double(matrices[k].rows), 3);
+      side_by_side.push_back(&r);
+      work += 10 * std::pow(double(r.matrix.rows), 3);
     }
-  std::ranges::stable_sort(small, {}, [&](Index k) { return -matrices[k].rows; });
-  parallel_for(std::ssize(small), work,
-               [&](Index task) { blas::syevd(matrices[small[task]], values[small[task]]); });
+  parallel_with_state(std::ssize(side_by_side), work, [&] {
+    return [&](Index task, Worker &worker) {
+      if (EigenProblem &r = *side_by_side[task]; is_for_lapack(r))
+        blas::syevd(r.matrix, r.eigenvalues);
+      else
+        tridiagonalise(r.matrix, r.tridiagonal(), &worker);
+    };
+  });
+  for (EigenProblem &r : problems)
+    if (!is_for_lapack(r))
+      finish_decomposition(r.matrix, r.tridiagonal(), r.eigenvalues);
 }
 } // namespace domainshift

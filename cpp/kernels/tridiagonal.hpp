@@ -10,6 +10,9 @@
 
 namespace domainshift {
 
+// The operations that a matrix product does in the time of one division.
+inline constexpr double division_work = 48;
+
 inline std::vector<Index> ascending_order(std::span<const double> values) {
   std::vector<Index> order(values.size());
   std::iota(order.begin(), order.end(), 0);
@@ -38,6 +41,7 @@ public:
     if (size_ <= 2) // for these, LAPACK gives the vector in place of the gaps
       return blas::laed4(poles_, z_.data(), rho_, i, vector);
     double squares = 0;
+#pragma omp simd reduction(+ : squares)
     for (Index j = 0; j < size_; ++j) {
       vector[j] = z_[j] / gap(j, i);
       squares += vector[j] * vector[j];
@@ -65,10 +69,13 @@ private:
 
   // The z for which the rounded roots are exact, which keeps the vectors orthogonal.
   void match_z_to_roots() {
-    for_each_row(size_, size_, [&](Index j) {
+    parallel_for(size_, division_work * size_ * size_, [&](Index j) {
       double product = gap(j, j);
-      for (Index i = 0; i < size_; ++i)
-        product *= i == j ? 1 : gap(j, i) / (poles_[j] - poles_[i]);
+      for (const Range others : {Range{0, j}, Range{j + 1, size_}}) {
+#pragma omp simd reduction(* : product)
+        for (Index i = others.begin; i < others.end; ++i)
+          product *= gap(j, i) / (poles_[j] - poles_[i]);
+      }
       z_[j] = std::copysign(std::sqrt(std::abs(product)), z_[j]);
     });
   }
@@ -118,7 +125,7 @@ public:
       const Range roots = batches[batch];
       const View<double> mix = mix_storage.shaped(roots.size(), count),
                          merged = merged_storage.shaped(roots.size(), n);
-      for_each_row(mix.rows, n, [&](Index i) {
+      parallel_for(mix.rows, division_work * mix.rows * count, [&](Index i) {
         values_[active_[roots.begin + i]] = problem.solve(roots.begin + i, merged.row(i));
         for (Index k = 0; k < count; ++k)
           mix(i, k) = merged(i, grouped[k]);

@@ -2,6 +2,7 @@
 #pragma once
 #include "kernels/products.hpp"
 #include <limits>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -28,13 +29,13 @@ struct Power {
 inline void power_matrix(const Power &power, Input<double> vectors, View<double> out) {
   Buffer<double> storage;
   const View<double> scaled = storage.shaped(vectors.rows, vectors.cols);
-  double sum = 0;
-  for (Index k = 0; k < scaled.rows; ++k) {
-    sum += power.weights[k];
+  const SerialBlas scope(double(out.rows) * out.rows * scaled.rows);
+  const double sum = std::accumulate(power.weights.begin(), power.weights.end(), 0.0);
+  for_each_row(scaled.rows, scaled.cols, [&](Index k) {
     const double root = std::sqrt(std::abs(power.weights[k]));
     for (Index j = 0; j < scaled.cols; ++j)
       scaled.row(k)[j] = root * vectors.row(k)[j];
-  }
+  });
   rank_update<double>(sum < 0 ? -1 : 1, scaled.t(), 0, out);
   mirror_lower(out);
   for (Index j = 0; j < out.rows; ++j)

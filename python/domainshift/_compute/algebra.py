@@ -16,9 +16,8 @@ from domainshift._inputs.types import Floats, Integers, Matrix
 NotPositiveDefinite = core.NotPositiveDefinite
 IN_BATCHES = "Pass the rows in batches."
 # Above the first size our eigensolver is faster for one matrix, since it shares the kernels'
-# threads. Several are faster in LAPACK, side by side, up to the second size: each then takes half a
-# second, during which Ctrl-C is not seen.
-_LAPACK_ALONE, _LAPACK_SIDE_BY_SIDE = 200, 1600
+# threads. Several are faster in LAPACK, side by side, up to the second size.
+_LAPACK_ALONE, _LAPACK_SIDE_BY_SIDE = 200, 600
 
 
 def for_blas(a: Floats) -> Floats:
