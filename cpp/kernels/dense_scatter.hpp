@@ -11,12 +11,26 @@ template <class T> class Panels {
 public:
   // copy_row(i, part, to) writes a part of row i.
   template <class CopyRow> void pack_rows(Range block, Range part, CopyRow copy_row) {
-    const Index count = reserve(block, part);
-    row_.assign(count * width_, 0);
+    reserve(block, part);
+    row_.resize(part.size());
     for (Index k = 0; k < depth_; ++k) {
       copy_row(block.begin + k, part, row_.data());
-      loops<T>().spread(row_.data(), count, width_ * depth_, data_ + k * width_);
+      loops<T>().spread(row_.data(), nullptr, part.size(), width_ * depth_, row_.data(),
+                        data_ + k * width_);
     }
+  }
+
+  // For contiguous rows, which are read where they lie. Both functions give the start of a row.
+  template <class RowAt, class CentreAt>
+  void pack_centred(Range block, Range part, RowAt row_at, CentreAt centre_at) {
+    reserve(block, part);
+    const auto spread = loops<T>().spread;
+    // The scattered stores keep the processor from reading ahead by itself.
+    const Index lead = 4096 / (sizeof(T) * part.size()) + 2;
+    for (Index i = block.begin; i < block.end; ++i)
+      spread(row_at(i) + part.begin, centre_at(i) + part.begin, part.size(), width_ * depth_,
+             row_at(std::min(i + lead, block.end - 1)) + part.begin,
+             data_ + (i - block.begin) * width_);
   }
 
   // For data that is stored by columns. row_at(i)(j) is an entry.
@@ -89,7 +103,7 @@ void dense_scatter(Index count, Pack pack, View<Out> out) {
   Buffer<double> storage;
   const View<double> partial = storage.shaped(lanes.count > 1 ? lanes.count * d : 0, d);
   const auto sums_of = [&](Index lane) { return partial.take_rows({lane * d, (lane + 1) * d}); };
-  const double work = count * (double(d) * d + 2 * work_per_value * d);
+  const double work = unless_asleep(count * (double(d) * d + 2 * work_per_value * d));
   parallel_with_state(lanes.count * tiles.count(), work, [&] {
     return [&, left = Panels<T>(), right = Panels<T>(), product = Buffer<T>(),
             total = Buffer<double>()](Index task, Worker &worker) mutable {

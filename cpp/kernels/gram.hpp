@@ -89,15 +89,18 @@ template <class T> void gram(const GramProblem<T> &problem, bool symmetric, View
   if (symmetric && !problem.x.sparse() && !kernel.manhattan() &&
       problem.x.cols >= std::max<Index>(1024, 2 * out.rows))
     return wide_gram(problem, out);
-  // If all of y stays in cache, whole rows are written in turn, while their fresh pages are hot.
-  const bool by_rows =
-      !symmetric && !problem.by_index && !problem.by_lookup && out.rows >= 1024 &&
-      out.cols * std::max<Index>(problem.y.cols, 8) <= GramTile<T>::width * GramTile<T>::depth;
+  // If all of y stays in cache, or a wide part of it, each task takes a few rows: it packs them for
+  // more columns at once, and has their fresh pages to itself.
+  const Index in_cache =
+      GramTile<T>::width * GramTile<T>::depth / std::max<Index>(problem.y.cols, 8);
+  const bool by_rows = !symmetric && !problem.by_index && !problem.by_lookup && out.rows >= 1024 &&
+                       in_cache >= std::min(out.cols, 2 * GramTile<T>::width);
   if (!by_rows)
     touch_pages(out);
   const Index fewest = out.cols <= 128 ? std::clamp<Index>(out.rows / 48, 1, 2) : 1;
   const Index lanes = symmetric ? 1 : std::max(fewest, (out.rows - 1) / (by_rows ? 384 : 2048) + 1);
-  Tasks(problem, symmetric ? Tasks::lower : Tasks::whole, lanes, by_rows ? out.cols : 0)
+  Tasks(problem, symmetric ? Tasks::lower : Tasks::whole, lanes,
+        by_rows ? std::min(out.cols, in_cache) : 0)
       .run([&](Range rows, Range cols, Index, GramTile<T> &maker, Buffer<T> &) {
         maker.compute(rows, cols, out.block(rows, cols));
         if (!symmetric)

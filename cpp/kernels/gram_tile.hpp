@@ -128,6 +128,24 @@ private:
     }
   }
 
+  // The sums of one strip, in pieces between which the `next` rows of x are fetched: packing them
+  // would otherwise wait for memory, and fetching all at once would too.
+  void sweep(View<const T> strip, const T *panels, bool accumulate, Range next, Range part,
+             View<T> out) const {
+    const Loops<T> &loop = loops<T>();
+    const auto starts = strip_of(strip, 0, 0);
+    const bool fetches = !p_.x.sparse() && !p_.x.by_columns() && p_.x.cols >= 32;
+    const Index piece = fetches ? std::max<Index>(2 * loop.panel_width, width / 4) : out.cols;
+    const Index rows_each = next.size() * piece / out.cols + 1;
+    for (Index j = 0; j < out.cols; j += piece) {
+      for (Index r = 0; fetches && r < rows_each && next.size() > 0; ++r)
+        loop.fetch(&p_.x.dense(next.begin++, part.begin), part.size());
+      loop.strip_sums(p_.kernel.manhattan(), starts.data(), 1, strip.rows, strip.cols,
+                      panels + j * strip.cols, std::min(piece, out.cols - j), accumulate,
+                      out.data + j, out.row_stride);
+    }
+  }
+
   void dense_tile(Range rows, Range cols, View<T> out) {
     const Loops<T> &loop = loops<T>();
     const bool holds = p_.x.cols <= longest_held, packs = !holds || cols != held_;
@@ -145,8 +163,8 @@ private:
       for (Index i = 0; i < out.rows; i += strip_height) {
         const Range strip{rows.begin + i, std::min(rows.end, rows.begin + i + strip_height)};
         const auto a = centred(p_.x, strip, depths_[k], x_scratch_, &x_norms_[i]);
-        loop.strip_sums(p_.kernel.manhattan(), strip_of(a, 0, 0).data(), 1, a.rows, a.cols, panels,
-                        out.cols, k > 0, out.row(i), out.row_stride);
+        const Range next{strip.end, std::min(rows.end, strip.end + strip_height)};
+        sweep(a, panels, k > 0, next, depths_[k], out.take_rows({i, i + a.rows}));
         for (Index r = i; last && r < i + a.rows; ++r)
           finish_row(rows.begin + r, x_norms_[r], cols, out.row(r));
       }
@@ -266,9 +284,11 @@ private:
       // With smaller norms than this, what cancellation does to the kernel is harmless.
       const T harmless = kernel.decays() ? T(1 / (kernel.gamma * cancellation)) : 0;
       const T most = x_norm + largest_y_norm_;
+      if (kernel.decays() && most <= harmless)
+        return loop.decay_dots(row, n, x_norm, y_norms_.data(), T(kernel.gamma), T(kernel.offset));
       const bool close =
           loop.dots_to_distances(row, n, x_norm, y_norms_.data(), cancellation * most);
-      for (Index j = 0; close && most > harmless && j < n; ++j)
+      for (Index j = 0; close && j < n; ++j)
         if (const T norms = x_norm + y_norms_[j]; row[j] < cancellation * norms && norms > harmless)
           row[j] = distance_by_differences(i, cols.begin + j);
     }

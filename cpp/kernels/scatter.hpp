@@ -6,6 +6,12 @@
 
 namespace domainshift {
 
+// Holding BLAS once for all of a scatter matrix's loops saves time only if they get threads.
+template <class T> double scatter_scope_work(const Rows<T> &x) {
+  const double work = double(x.rows) * x.cols * x.cols;
+  return work < waking_work ? 0 : work;
+}
+
 // The lower triangle of the sum of x_i x_i' over very sparse rows, less count mean mean' for each
 // of the groups in `present`. False if a column lies so far from zero that this cancels.
 template <class T, class Out>
@@ -55,7 +61,7 @@ bool sparse_scatter(const Rows<T> &x, Selection chosen, Range present, const std
 
 // out = the sum of z z' for z = roots[i] x_i
 template <class T> void weighted_scatter(const Rows<T> &x, const double *roots, View<double> out) {
-  const SerialBlas scope(double(x.rows) * x.cols * x.cols);
+  const SerialBlas scope(scatter_scope_work(x));
   const auto read = [&](Index i, Range part, T *to) {
     x.copy_row(i, part, nullptr, to);
     std::transform(to, to + part.size(), to,
@@ -73,7 +79,7 @@ template <class T, class Out>
 void scatter(const Rows<T> &x, Groups groups, const std::int64_t *counts, Input<double> means,
              std::span<const View<Out>> outs) {
   const Index d = x.cols;
-  const SerialBlas scope(double(x.rows) * d * d);
+  const SerialBlas scope(scatter_scope_work(x));
   const bool pooled = outs.size() == 1;
   std::vector<std::int64_t> order(pooled ? 0 : x.rows);
   std::vector<Index> ends(groups.count);
@@ -99,8 +105,12 @@ void scatter(const Rows<T> &x, Groups groups, const std::int64_t *counts, Input<
         x.copy_row(chosen[i], part, near.row(groups[chosen[i]]), to);
       };
       const auto pack = [&](Panels<T> &panels, Range block, Range part) {
-        if (!x.by_columns())
+        if (x.sparse())
           return panels.pack_rows(block, part, read);
+        if (!x.by_columns())
+          return panels.pack_centred(
+              block, part, [&](Index i) { return x.dense.row(chosen[i]); },
+              [&](Index i) { return near.row(groups[chosen[i]]); });
         panels.pack_columns(block, part, [&](Index i) {
           return
               [row = x.dense.row(chosen[i]), step = x.dense.col_stride,

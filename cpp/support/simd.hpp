@@ -24,6 +24,8 @@ template <class T> struct Loops {
   bool (*dots_to_distances)(T *dots, Index n, T x_norm, const T *y_norms, T close);
   // out = exp(-gamma distances) - offset, to full relative accuracy for an offset of 0 or 1.
   void (*decay)(const T *distances, Index n, T gamma, T offset, T *out);
+  // `dots_to_distances` and then `decay`, in one pass.
+  void (*decay_dots)(T *dots, Index n, T x_norm, const T *y_norms, T gamma, T offset);
   void (*tanh)(T *values, Index n);
   // values = (gamma values + constant)^degree
   void (*polynomial)(T *values, Index n, T gamma, T constant, int degree);
@@ -40,8 +42,11 @@ template <class T> struct Loops {
   void (*row_dots)(const T *x, Index x_stride, Index rows, Index depth, const T *y, Index n, T *out,
                    Index out_stride);
   Index panel_width, lanes;
-  // Copies `count` runs of `panel_width` values to places `stride` apart.
-  void (*spread)(const T *values, Index count, Index stride, T *out);
+  // Writes n values, less `centre` unless that is null, in runs of `panel_width` that are `stride`
+  // apart and padded with zeros. Meanwhile it fetches as many from `ahead`.
+  void (*spread)(const T *values, const T *centre, Index n, Index stride, const T *ahead, T *out);
+  // Starts to bring n values into the second-level cache.
+  void (*fetch)(const T *values, Index n);
   // The first j with values[j] < limits[j], or n.
   Index (*first_below)(const T *values, const T *limits, Index n);
   // How many of a + factor b are at least 0, or else at most 0.

@@ -1,6 +1,7 @@
 #include "support/threads.hpp"
 #include <chrono>
 #include <limits>
+#include <utility>
 #ifndef _WIN32
 #include <dlfcn.h>
 #include <pthread.h>
@@ -10,6 +11,8 @@ namespace domainshift {
 namespace {
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds poll_interval{50};
+// After this long without work, a core takes much longer to wake.
+constexpr std::chrono::milliseconds time_to_sleep{2};
 
 Host host;
 int most_threads = std::numeric_limits<int>::max();
@@ -17,7 +20,7 @@ std::vector<OwnLimit> own_limits;
 std::atomic<int> threads_in_teams{0};
 thread_local int depth = 0;
 thread_local int team_size = 1;
-thread_local Clock::time_point last_poll;
+thread_local Clock::time_point last_poll, last_asked;
 bool threads_were_lost = false;
 
 // OpenMP can hang in a forked child. GNU's is cured by stopping its threads first, with a call that
@@ -112,6 +115,14 @@ void stop_if_interrupted() {
     host.throw_if_interrupted();
     last_poll = Clock::now();
   }
+}
+
+double unless_asleep(double work) {
+  if (work < parallel_work)
+    return work;
+  const Clock::time_point now = Clock::now();
+  const bool are_awake = now - std::exchange(last_asked, now) < time_to_sleep;
+  return are_awake || work >= waking_work ? work : 0;
 }
 
 bool Worker::cancelled() {

@@ -33,8 +33,14 @@ void stop_if_interrupted();
 
 // Below this many floating-point operations, starting threads costs more than it saves.
 inline constexpr double parallel_work = 4e6;
+// The same for threads that have fallen asleep.
+inline constexpr double waking_work = 4 * parallel_work;
 // The operations that a core does in the time it takes to stream one value through memory.
 inline constexpr double work_per_value = 16;
+
+// The work, or 0 if it would not repay waking the threads and no call has just come before it. Only
+// for a loop whose result does not depend on its threads even in rounding.
+double unless_asleep(double work);
 
 // Holds this thread's own BLAS limits at one. A BLAS on another OpenMP library than ours cannot
 // tell that it is inside a parallel loop, and would start a team from each of our threads.

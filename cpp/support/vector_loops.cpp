@@ -2,6 +2,10 @@
 // library function, or the linker could keep one set's copy of it for all.
 #include "support/simd.hpp"
 #include <cstdint>
+#if defined(__AVX2__) && !defined(__AVX512F__)
+#define HAS_ONLY_AVX2
+#include <immintrin.h> // whose functions are always inlined
+#endif
 
 namespace domainshift {
 namespace {
@@ -28,25 +32,83 @@ template <> struct Format<float> {
 };
 
 constexpr double log2_e = 1.4426950408889634;
+constexpr Index line_bytes = 64;
 
-template <class T, unsigned term = 0> inline T horner(T r) {
-  constexpr T coefficient = Format<T>::series[term];
-  if constexpr (term + 1 == sizeof(Format<T>::series) / sizeof(T))
-    return coefficient;
-  else
-    return coefficient + r * horner<T, term + 1>(r);
-}
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64, panel_vectors = 4;
+#elif defined(__AVX2__)
+constexpr int vector_bytes = 32, panel_vectors = 2;
+#elif defined(__aarch64__)
+constexpr int vector_bytes = 16, panel_vectors = 4;
+#else
+constexpr int vector_bytes = 16, panel_vectors = 2;
+#endif
 
-// 2^x - offset for x <= 0, as 2^n 2^r with |r| <= 1/2. The lowest n has the bits of zero.
-template <class T> inline T exp2_less(T x, T offset) {
+template <class T> struct Simd {
+  typedef T Vector __attribute__((vector_size(vector_bytes)));
+  typedef typename Format<T>::Bits Bits __attribute__((vector_size(vector_bytes)));
+  static constexpr Index lanes = vector_bytes / sizeof(T), panel = panel_vectors * lanes;
+  static Vector magnitude(Vector v) { return Vector(Bits(v) & (~Bits{} >> 1)); }
+  // a > b ? a : b, which GCC would otherwise make a comparison and a blend.
+  static Vector max(Vector a, Vector b) {
+#ifdef HAS_ONLY_AVX2
+    if constexpr (sizeof(T) == 8)
+      return _mm256_max_pd(a, b);
+    else
+      return _mm256_max_ps(a, b);
+#else
+    return a > b ? a : b;
+#endif
+  }
+  // By copying, since Clang takes any reference to a vector to be aligned.
+  static Vector load(const T *from) {
+    Vector v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+  }
+  static void store(Vector v, T *to) { __builtin_memcpy(to, &v, sizeof v); }
+  static void add(Vector v, T *to) { store(load(to) + v, to); }
+};
+
+// Powers of two of `count` numbers or vectors at once. They take each step together, since one
+// alone would mostly wait for its step before.
+template <class T, class Value, class Bits, int count> class PowersOfTwo {
+public:
+  static constexpr int first_term = sizeof Format<T>::series / sizeof(T) - 2;
+
+  // Takes x, from -bias to 0, as n + r with |r| <= 1/2. The lowest 2^n has the bits of zero.
+  void set(int k, Value x) {
+    constexpr T rounder = F::rounder + F::bias;
+    const Value shifted = x + rounder; // leaves n's exponent field in the low bits
+    r_[k] = x - (shifted - rounder);
+    power_[k] = __builtin_bit_cast(Value, __builtin_bit_cast(Bits, shifted) << F::mantissa);
+    series_[k] = Value{} + F::series[first_term + 1];
+  }
+
+  // One step of Horner's rule, for each term from `first_term` down to 0.
+  void add_term(int term) {
+#pragma GCC unroll 8
+    for (int k = 0; k < count; ++k)
+      series_[k] = F::series[term] + r_[k] * series_[k];
+  }
+
+  Value less(int k, T offset) const {
+    return power_[k] * (r_[k] * series_[k]) + (power_[k] - offset);
+  }
+
+private:
   using F = Format<T>;
-  constexpr T rounder = F::rounder + F::bias;
-  x = x > -F::bias ? x : -F::bias;
-  const T shifted = x + rounder; // leaves n's exponent field in the low bits
-  const T r = x - (shifted - rounder);
-  const T power =
-      __builtin_bit_cast(T, __builtin_bit_cast(typename F::Bits, shifted) << F::mantissa);
-  return power * (r * horner(r)) + (power - offset);
+  Value r_[count], power_[count], series_[count];
+};
+
+// 2^x - offset for x <= 0
+template <class T> inline T exp2_less(T x, T offset) {
+  PowersOfTwo<T, T, typename Format<T>::Bits, 1> power;
+  power.set(0, x > -Format<T>::bias ? x : -Format<T>::bias);
+#pragma GCC unroll 16
+  for (int term = power.first_term; term >= 0; --term)
+    power.add_term(term);
+  return power.less(0, offset);
 }
 
 inline float magnitude(float x) { return __builtin_fabsf(x); }
@@ -91,12 +153,44 @@ template <class T> bool dots_to_distances(T *dots, Index n, T x_norm, const T *y
   return any_close >> (8 * sizeof(T) - 1);
 }
 
+// The factor that turns exp(-gamma d) into a power of two. It is finite, so that d = 0 gives 1.
+template <class T> inline T decay_rate(T gamma) {
+  constexpr T steepest = sizeof(T) == 4 ? 1e38 : 1e308;
+  return T(-log2_e) * (gamma < steepest ? gamma : steepest);
+}
+
 template <class T> void decay(const T *distances, Index n, T gamma, T offset, T *out) {
-  constexpr T steepest = sizeof(T) == 4 ? 1e38 : 1e308; // so that a distance of 0 still gives 1
-  const T rate = T(-log2_e) * (gamma < steepest ? gamma : steepest);
+  const T rate = decay_rate(gamma);
 #pragma omp simd
   for (Index j = 0; j < n; ++j)
     out[j] = exp2_less(rate * distances[j], offset);
+}
+
+template <class T>
+void decay_dots(T *dots, Index n, T x_norm, const T *y_norms, T gamma, T offset) {
+  using S = Simd<T>;
+  constexpr int count = 8;
+  const typename S::Vector zero{};
+  const T rate = decay_rate(gamma);
+  for (; n >= count * S::lanes;
+       n -= count * S::lanes, dots += count * S::lanes, y_norms += count * S::lanes) {
+    PowersOfTwo<T, typename S::Vector, typename S::Bits, count> powers;
+#pragma GCC unroll 8
+    for (int v = 0; v < count; ++v) {
+      const auto distance =
+          (x_norm + S::load(y_norms + v * S::lanes)) - 2 * S::load(dots + v * S::lanes);
+      powers.set(v, S::max(rate * S::max(distance, zero), zero - Format<T>::bias));
+    }
+    // If this were unrolled, GCC would take the vectors one after another again.
+#pragma GCC unroll 1
+    for (int term = powers.first_term; term >= 0; --term)
+      powers.add_term(term);
+#pragma GCC unroll 8
+    for (int v = 0; v < count; ++v)
+      S::store(powers.less(v, offset), dots + v * S::lanes);
+  }
+  dots_to_distances<T>(dots, n, x_norm, y_norms, 0);
+  decay(dots, n, gamma, offset, dots);
 }
 
 template <class T> void tanh(T *values, Index n) {
@@ -125,31 +219,6 @@ template <class T> void polynomial(T *values, Index n, T gamma, T constant, int 
       }
   }
 }
-
-#if defined(__AVX512F__)
-constexpr int vector_bytes = 64, panel_vectors = 4;
-#elif defined(__AVX2__)
-constexpr int vector_bytes = 32, panel_vectors = 2;
-#elif defined(__aarch64__)
-constexpr int vector_bytes = 16, panel_vectors = 4;
-#else
-constexpr int vector_bytes = 16, panel_vectors = 2;
-#endif
-
-template <class T> struct Simd {
-  typedef T Vector __attribute__((vector_size(vector_bytes)));
-  typedef typename Format<T>::Bits Bits __attribute__((vector_size(vector_bytes)));
-  static constexpr Index lanes = vector_bytes / sizeof(T), panel = panel_vectors * lanes;
-  static Vector magnitude(Vector v) { return Vector(Bits(v) & (~Bits{} >> 1)); }
-  // By copying, since Clang takes any reference to a vector to be aligned.
-  static Vector load(const T *from) {
-    Vector v;
-    __builtin_memcpy(&v, from, sizeof v);
-    return v;
-  }
-  static void store(Vector v, T *to) { __builtin_memcpy(to, &v, sizeof v); }
-  static void add(Vector v, T *to) { store(load(to) + v, to); }
-};
 
 // The sums of one strip with the first n rows of one panel, held in registers throughout. Unlike
 // BLAS, this reuses a panel that is already packed and centred, and serves L1 distances too.
@@ -269,11 +338,31 @@ void row_dots(const T *x, Index x_stride, Index rows, Index depth, const T *y, I
 
 #include "support/site_loops.hpp"
 
-template <class T> void spread(const T *values, Index count, Index stride, T *out) {
+template <class T>
+void spread(const T *values, const T *centre, Index n, Index stride, const T *ahead, T *out) {
   using S = Simd<T>;
-  for (Index run = 0; run < count; ++run)
-    for (Index j = 0; j < S::panel; j += S::lanes)
-      S::store(S::load(values + run * S::panel + j), out + run * stride + j);
+  Index first = 0;
+  for (; first + S::panel <= n; first += S::panel, out += stride)
+    for (Index j = 0; j < S::panel; j += S::lanes) {
+      if (j * sizeof(T) % line_bytes == 0)
+        __builtin_prefetch(ahead + first + j);
+      const typename S::Vector v = S::load(values + first + j);
+      S::store(centre ? v - S::load(centre + first + j) : v, out + j);
+    }
+  if (first == n)
+    return;
+  __builtin_prefetch(ahead + n - 1);
+  for (Index j = 0; j < S::panel; j += S::lanes)
+    S::store(typename S::Vector{}, out + j);
+  for (Index j = first; j < n; ++j)
+    out[j - first] = centre ? values[j] - centre[j] : values[j];
+}
+
+template <class T> void fetch(const T *values, Index n) {
+  for (Index j = 0; j < n; j += line_bytes / sizeof(T))
+    __builtin_prefetch(values + j, 0, 2);
+  __builtin_prefetch(values + n - 1, 0, 2);
+  asm volatile(""); // GCC would drop a loop that does nothing else
 }
 
 template <class T> Index first_below(const T *values, const T *limits, Index n) {
@@ -387,6 +476,7 @@ constexpr Loops<T> table{subtract<T>,
                          add_squared_norms<T>,
                          dots_to_distances<T>,
                          decay<T>,
+                         decay_dots<T>,
                          tanh<T>,
                          polynomial<T>,
                          strip_sums<T>,
@@ -395,6 +485,7 @@ constexpr Loops<T> table{subtract<T>,
                          Simd<T>::panel,
                          Simd<T>::lanes,
                          spread<T>,
+                         fetch<T>,
                          first_below<T>,
                          count_signs<T>,
                          add_site_rows<T>,

@@ -18,7 +18,7 @@ from domainshift._compute.row_sums import weighted_scatter, weighted_sums
 from domainshift._inputs.domains import SOURCE, Domains, check_beside_rows, check_domains
 from domainshift._inputs.frames import column_names, column_order
 from domainshift._inputs.labels import Classes, factorize, read_classes
-from domainshift._inputs.matrices import check_matrix
+from domainshift._inputs.matrices import check_matrix, is_float_array
 from domainshift._inputs.names import listing, sorted_names
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
@@ -31,6 +31,10 @@ Detail: TypeAlias = Literal["full", "pooled", "diagonal"]
 Cell: TypeAlias = tuple[Any, Any]
 # The mean and scatter of two rows determine both.
 _FEWEST_SHARED_ROWS = 3
+# Up to this many, values are checked sooner than their moments are.
+_FEW_VALUES = 1 << 15
+# Well below the largest value that is accepted in either precision.
+_MODERATE = 1e15
 
 
 @dataclass(eq=False, repr=False)
@@ -382,7 +386,7 @@ def moments(X: Data, y: Column = None, *, domains: Column = None) -> Moments:
     >>> found.cells, found.means.ravel()
     ([('a', 'ill'), ('a', 'well')], array([2., 8.]))
     """
-    return read_in_blocks(X, y, domains, cell_moments)
+    return read_in_blocks(X, y, domains, cell_moments, measures_all=True)
 
 
 def read_in_blocks(
@@ -390,20 +394,36 @@ def read_in_blocks(
     y: Column,
     domains: Column,
     measure: Callable[[Matrix, list[Cell], Integers | None], Moments],
+    *,
+    measures_all: bool = False,
 ) -> Moments:
-    """Check a user's rows a block at a time, `measure` each block's cells, and merge."""
+    """Check a user's rows a block at a time, `measure` each block's cells, and merge.
+
+    With `measures_all`, the full moments of every row are taken. A bad value then shows in them,
+    which saves a large array the pass that would look for one.
+    """
     if y is not None or domains is not None:
         check_beside_rows(X, y, domains)
 
     def measure_block(start: int, rows: Data, labels: Column, names: Column) -> Moments:
-        matrix = check_matrix(rows, block_name(start))
+        is_large = is_float_array(rows) and rows.ndim == 2 and rows.size > _FEW_VALUES
+        defers = measures_all and is_large
+        matrix = rows if defers else check_matrix(rows, block_name(start))
         n_rows = matrix.shape[0]
         if labels is None and names is None:
             result = measure(matrix, [(SOURCE, None)], None)
         else:
             classes = None if labels is None else read_classes(labels, n_rows)
             result = measure(matrix, *find_cells(check_domains(names, n_rows), classes))
+        if defers and not _are_moderate(result):
+            check_matrix(rows, block_name(start))
         result.feature_names = None if rows is matrix else column_names(rows)
         return result
 
     return reduce_blocks(measure_block, operator.add, X, y=y, domains=domains)
+
+
+def _are_moderate(moments: Moments) -> bool:
+    """Whether full moments rule out any value that `check_matrix` would refuse."""
+    squares = float(np.einsum("gjj->", moments.scatters))
+    return squares + float(np.vdot(moments.means, moments.means)) < _MODERATE**2
