@@ -3,12 +3,14 @@
 import re
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks import timing, tracked
 from benchmarks.__main__ import main
 from benchmarks.case import Case, all_cases
+from domainshift._compute.native import core
 
 CASES = all_cases()
 
@@ -66,3 +68,21 @@ def test_a_case_whose_peer_is_not_installed_is_skipped(table, capsys, monkeypatc
     out, err = capsys.readouterr()
     assert re.findall(r"^\| ([a-z]+) ", out, re.MULTILINE) == ["present"]
     assert re.findall(r"Skipped (\w+).*no_such_peer", err) == ["early", "late"]
+
+
+@pytest.mark.skipif("avx2" not in core.instruction_sets(), reason="Peers are held only on x86.")
+def test_held_instructions_bind_the_peers_too(capfd, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    with pytest.raises(SystemExit, match="0"):
+        main(["--instructions", "baseline", "/moments, 100 × 10"])
+    header = capfd.readouterr().out
+    assert "openblas" not in header or "openblas (Nehalem)" in header
+    assert re.search(r"^Kernels on baseline; NumPy on (?!.*(AVX|V3))", header, re.MULTILINE)
+
+
+def test_a_paused_call_follows_a_pause_and_the_first_is_left_out(monkeypatch):
+    events, clock = [], iter([0, 0.9, 0, 0.01, 0, 0.05, 0, 0.02, 0, 0.04, 0, 0.03])
+    fake = SimpleNamespace(sleep=events.append, perf_counter=clock.__next__)
+    monkeypatch.setattr(timing, "time", fake)
+    assert timing.paused_seconds(lambda: events.append("call")) == 0.03
+    assert events == [0.25, "call"] * 6

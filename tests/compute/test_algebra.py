@@ -109,7 +109,7 @@ def test_hard_eigendecompositions(rng, kind, n):
     assert np.abs(vectors @ a - values[:, None] * vectors).max() < 1e-13 * size
 
 
-@pytest.mark.parametrize("sizes", [(), (1, 31, 32, 300, 77), (250, 520, 90, 310)])
+@pytest.mark.parametrize("sizes", [(), (1, 31, 32, 300, 77), (250, 520, 90, 310), (510, 40, 530)])
 def test_eigendecompositions_side_by_side(rng, sizes, monkeypatch):
     monkeypatch.setattr(algebra, "_LAPACK_SIDE_BY_SIDE", 500)
     matrices = [with_spectrum(rng, np.arange(n) - 3.0) for n in sizes]

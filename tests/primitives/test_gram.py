@@ -69,6 +69,25 @@ def test_polynomial_degrees(rng, degree):
     assert_close(ds.gram(X, kernel="polynomial", degree=degree, coef0=-0.5), want)
 
 
+@pytest.mark.parametrize("offset", [0.0, 1.0])
+def test_one_pass_keeps_the_digits_of_distances_and_then_exp(rng, dtype, instruction_set, offset):
+    # Whole numbers have exact distances, from 0 to where the kernel underflows in float32.
+    X, Y = rng.integers(-4, 5, (7, 2)).astype(dtype), np.tile(np.eye(2), (160, 1)).astype(dtype)
+    Y[::3] = X[0]
+    for gamma in (1e-9, 0.3, 1.0):
+        kernel = Kernel("rbf", gamma, offset=offset)
+        want = kernel.from_distances(kernel.distances().matrix(X, Y))
+        np.testing.assert_array_equal(kernel.matrix(X, Y), want)
+
+
+@pytest.mark.parametrize("shape", [(1030, 1100, 64), (1024, 1700, 100)])
+def test_many_short_rows_in_wide_tiles(rng, dtype, instruction_set, shape):
+    n, m, d = shape
+    X, Y = rng.normal(size=(n, d)).astype(dtype), rng.normal(size=(m, d)).astype(dtype)
+    want = np.exp(-cdist(X, Y, "sqeuclidean") / d)
+    assert_close(ds.gram(X, Y, gamma=1 / d), want, 1e-5 if dtype == np.float32 else 1e-13)
+
+
 def test_exp_is_accurate_over_its_whole_range(instruction_set):
     X = np.concatenate([np.linspace(0, 700, 5001), [720, 1e4, 1e100]])[:, None]
     got = ds.gram([[0.0]], X, kernel="laplacian", gamma=1.0)[0]

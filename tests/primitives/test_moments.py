@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+import time
 import zipfile
 from contextlib import nullcontext
 
@@ -184,3 +185,29 @@ def test_rows_stored_by_columns(rng, dtype, instruction_set, shape, n_classes):
         centred = rows - rows.mean(axis=0)
         assert_close(got.means[label], rows.mean(axis=0))
         assert_close(got.scatters[label], centred.T @ centred, tolerance_of(dtype))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("row", [0, 2999])
+def test_a_bad_value_in_a_large_array_is_found_from_its_moments(rng, dtype, order, row):
+    huge = 2e16 if dtype == np.float32 else 2e150
+    for value, cause in ((np.nan, "NaN"), (-np.inf, "infinity"), (huge, "too large")):
+        X = np.asarray(rng.normal(size=(3000, 20)), dtype, order)
+        X[row, 7] = value
+        for y in (None, np.arange(3000) == row):  # A cell of one row has no scatter to show it.
+            with pytest.raises(ValueError, match=f"{cause}.*row {row}, column 7"):
+                ds.moments(X, y)
+
+
+def test_large_values_that_can_be_squared_are_accepted(rng):
+    X = 1e100 * rng.normal(size=(3000, 20))
+    assert_close(ds.moments(X).covariance, np.cov(X.T))
+
+
+def test_a_small_scatter_is_the_same_whether_the_threads_are_awake_or_not(rng):
+    X = rng.normal(size=(2100, 50))
+    time.sleep(0.01)
+    first, *others = (ds.moments(X).scatters for _ in range(4))
+    for other in others:
+        np.testing.assert_array_equal(other, first)

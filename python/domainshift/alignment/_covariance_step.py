@@ -65,7 +65,8 @@ class CovarianceStep(OneToOneFeatureMixin, DomainTransformer, ABC):
             The fitted estimator.
         """
         if is_long(X) and (is_dask(X) or X.shape[0] > _MANY_ROWS_PER_FEATURE * X.shape[1]):
-            return self.fit_moments(read_in_blocks(X, None, domains, self._measure))
+            moments = read_in_blocks(X, None, domains, self._measure, measures_all=True)
+            return self.fit_moments(moments)
         X = check_fit_matrix(self, X, domains, min_rows=2)
         found = check_domains(domains, X.shape[0])
         counts = np.bincount(found.codes)
