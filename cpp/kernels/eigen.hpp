@@ -7,6 +7,8 @@
 
 namespace domainshift {
 
+inline constexpr Index largest_without_blas_threads = 1600;
+
 // A matrix, the place for its eigenvalues, and room for its tridiagonal form.
 struct EigenProblem {
   View<double> matrix;
@@ -18,20 +20,40 @@ struct EigenProblem {
   }
 };
 
-// As LAPACK's sytrd, in panels between which Ctrl-C is seen.
+// As blas::syr2k, in strips of rows on our threads.
+inline void shared_syr2k(Input<double> v, Input<double> w, View<double> c) {
+  const Blocks strips(c.rows, 128);
+  parallel_for(strips.count, 2.0 * c.rows * c.rows * v.rows, [&](Index strip) {
+    const Range own = strips[strip], right{own.end, c.cols};
+    blas::syr2k(v.take_cols(own), w.take_cols(own), c.block(own, own));
+    if (right.size() == 0)
+      return;
+    blas::gemm<double>(-1, v.take_cols(own).t(), w.take_cols(right), 1, c.block(own, right));
+    blas::gemm<double>(-1, w.take_cols(own).t(), v.take_cols(right), 1, c.block(own, right));
+  });
+}
+
+// As LAPACK's sytrd, in panels between which Ctrl-C is seen. With a worker it stays on that thread.
+// The matrix-vector products are too many and too short for our loops, so without one, BLAS keeps
+// its own threads where they gain more than their spinning costs afterwards.
 inline void tridiagonalise(View<double> a, blas::Tridiagonal t, Worker *worker) {
   const Index n = a.rows;
-  for (Index first = 0; first < n;) {
+  const bool shares = !worker && n <= largest_without_blas_threads;
+  const SerialBlas scope(shares ? parallel_work : 0);
+  Buffer<double> storage;
+  for (Index first = 0; first < n && !(worker && worker->cancelled());) {
     if (!worker)
       stop_if_interrupted();
-    else if (worker->cancelled())
-      return;
-    const Range rest{first, n};
-    const Index affordable = Index(2e9 / (double(rest.size()) * rest.size()));
-    const Index count = std::min(std::clamp<Index>(affordable, 2, 32), rest.size());
-    blas::sytrd_panel(a.block(rest, rest), count,
-                      {t.diagonal + first, t.off_diagonal + first, t.reflector_scales + first});
-    first += count;
+    const View<double> rest = a.block({first, n}, {first, n});
+    const Index affordable = Index(2e9 / (double(rest.rows) * rest.rows));
+    const Range panel{0, std::min(std::clamp<Index>(affordable, 2, 32), rest.rows)},
+        after{panel.end, rest.rows};
+    const View<double> w = storage.shaped(panel.size(), rest.cols);
+    blas::latrd(rest, {t.diagonal + first, t.off_diagonal + first, t.reflector_scales + first}, w);
+    if (after.size() > 0)
+      (shares ? shared_syr2k : blas::syr2k)(rest.block(panel, after), w.take_cols(after),
+                                            rest.block(after, after));
+    first += panel.size();
   }
 }
 
@@ -112,40 +134,45 @@ inline void finish_decomposition(View<double> a, blas::Tridiagonal t, double *va
   });
 }
 
-// Overwrites each matrix with its eigenvectors, as rows, by ascending eigenvalue. What one thread
-// must do alone runs side by side, the largest first: all of a matrix for LAPACK, and the reduction
-// of another, whose matrix-vector products are too many and too short for our loops.
+// Overwrites each matrix with its eigenvectors, as rows, by ascending eigenvalue. Those for LAPACK
+// run side by side, the largest first, and so do the reductions of others of like size.
 inline void eigendecompose(std::span<const View<double>> matrices, std::span<double *const> values,
                            Index largest_for_lapack) {
-  // Above this size, BLAS's own threads gain more in a reduction than their spinning costs after
-  // it.
-  constexpr Index largest_on_one_thread = 1600;
   std::vector<EigenProblem> problems;
   for (std::size_t k = 0; k < matrices.size(); ++k)
     problems.push_back({matrices[k], values[k]});
-  std::ranges::stable_sort(problems, {}, [](const EigenProblem &r) { return -r.matrix.rows; });
-  const auto is_for_lapack = [&](const EigenProblem &r) {
-    return r.matrix.rows <= largest_for_lapack;
+  std::ranges::stable_sort(problems, {},
+                           [](const EigenProblem &problem) { return -problem.matrix.rows; });
+  const auto is_for_lapack = [&](const EigenProblem &problem) {
+    return problem.matrix.rows <= largest_for_lapack;
   };
-  std::vector<EigenProblem *> side_by_side;
+  const auto work_of = [](const EigenProblem &problem) {
+    return 10 * std::pow(double(problem.matrix.rows), 3);
+  };
   double work = 0;
-  for (EigenProblem &r : problems)
-    if (r.matrix.rows > largest_on_one_thread && !is_for_lapack(r)) {
-      tridiagonalise(r.matrix, r.tridiagonal(), nullptr);
+  for (const EigenProblem &problem : problems)
+    work += work_of(problem);
+  std::vector<EigenProblem *> side_by_side;
+  for (EigenProblem &problem : problems) {
+    const bool is_alone =
+        problem.matrix.rows > largest_without_blas_threads || work_of(problem) > 0.75 * work;
+    if (is_alone && !is_for_lapack(problem)) {
+      tridiagonalise(problem.matrix, problem.tridiagonal(), nullptr);
+      work -= work_of(problem);
     } else {
-      side_by_side.push_back(&r);
-      work += 10 * std::pow(double(r.matrix.rows), 3);
+      side_by_side.push_back(&problem);
     }
+  }
   parallel_with_state(std::ssize(side_by_side), work, [&] {
     return [&](Index task, Worker &worker) {
-      if (EigenProblem &r = *side_by_side[task]; is_for_lapack(r))
-        blas::syevd(r.matrix, r.eigenvalues);
+      if (EigenProblem &problem = *side_by_side[task]; is_for_lapack(problem))
+        blas::syevd(problem.matrix, problem.eigenvalues);
       else
-        tridiagonalise(r.matrix, r.tridiagonal(), &worker);
+        tridiagonalise(problem.matrix, problem.tridiagonal(), &worker);
     };
   });
-  for (EigenProblem &r : problems)
-    if (!is_for_lapack(r))
-      finish_decomposition(r.matrix, r.tridiagonal(), r.eigenvalues);
+  for (EigenProblem &problem : problems)
+    if (!is_for_lapack(problem))
+      finish_decomposition(problem.matrix, problem.tridiagonal(), problem.eigenvalues);
 }
 } // namespace domainshift

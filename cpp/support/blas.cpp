@@ -142,19 +142,18 @@ void syevd(View<double> a, double *eigenvalues) {
   require_convergence(info);
 }
 
-void sytrd_panel(View<double> a, Index count, Tridiagonal t) {
-  const Index n = a.rows;
-  Buffer<double> storage;
-  const View<double> w = storage.shaped(count, n);
+void latrd(View<double> a, Tridiagonal t, View<double> w) {
   fill(w, 0);
-  routines<double>.latrd("L", Int(n), Int(count), a.data, leading(a), t.off_diagonal,
-                         t.reflector_scales, w.data, Int(n));
-  for (Index i = 0; i < count; ++i)
+  routines<double>.latrd("L", Int(a.rows), Int(w.rows), a.data, leading(a), t.off_diagonal,
+                         t.reflector_scales, w.data, Int(w.row_stride));
+  for (Index i = 0; i < w.rows; ++i)
     t.diagonal[i] = a(i, i);
+}
+
+void syr2k(Input<double> v, Input<double> w, View<double> c) {
   const double scales[] = {-1, 1};
-  if (count < n)
-    routines<double>.syr2k("L", "N", Int(n - count), Int(count), scales, &a(0, count), leading(a),
-                           &w(0, count), Int(n), scales + 1, &a(count, count), leading(a));
+  routines<double>.syr2k("L", "N", Int(c.rows), Int(v.rows), scales, v.data, leading(v), w.data,
+                         leading(w), scales + 1, c.data, leading(c));
 }
 
 void stedc(Tridiagonal t, View<double> vectors) {

@@ -36,8 +36,11 @@ void syevd(View<double> a, double *eigenvalues);
 struct Tridiagonal {
   double *diagonal, *off_diagonal, *reflector_scales;
 };
-// Does the first `count` steps of the reduction, and leaves their reflectors, of q, in a.
-void sytrd_panel(View<double> a, Index count, Tridiagonal t);
+// Does one step of the reduction for each row of w, and leaves their reflectors v, of q, in the
+// first rows of a. The rest of a still needs `syr2k`.
+void latrd(View<double> a, Tridiagonal t, View<double> w);
+// The upper triangle of c -= v' w + w' v, for v and w with contiguous rows.
+void syr2k(Input<double> v, Input<double> w, View<double> c);
 // Overwrites t's diagonal with its ascending eigenvalues, and writes its eigenvectors as rows.
 void stedc(Tridiagonal t, View<double> vectors);
 // Eigenvalue i of diag(poles) + rho z z', for ascending poles, |z| = 1 and rho > 0. Writes each
