@@ -1,7 +1,6 @@
 """Solving entropic transport, and averaging by the plan without storing it."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from domainshift._compute.row_sums import weighted_sums
 from domainshift._compute.transport_cost import Cost, Side
 from domainshift._inputs.parameters import check_count, check_number
 from domainshift._inputs.types import Floats, Matrix
+from domainshift._inputs.warn import warn
 
 # Below the first share of the spread, epsilon comes down from the second, and is divided by the
 # third whenever the error is under the fourth.
@@ -76,12 +76,11 @@ def solve(
     kept = cost._replace(x=cost.x.take(x_kept), y=cost.y.take(y_kept), guess=cost.guess[y_kept])
     found = _solve(kept, epsilon, limits, None if start is None else start[y_kept], symmetric)
     if not found.error <= limits.tol:
-        warnings.warn(
+        warn(
             f"Sinkhorn's iteration stopped at max_iter={limits.max_iter} with an error of "
             f"{found.error:.2g} in the marginals, above tol={limits.tol:g}. Raise max_iter, "
             "epsilon or tol.",
             ConvergenceWarning,
-            stacklevel=3,
         )
     if x_kept.all() and y_kept.all():
         return found
