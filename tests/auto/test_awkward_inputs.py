@@ -67,7 +67,7 @@ def test_a_trial_that_the_model_refuses_is_skipped(rng):
 @pytest.mark.filterwarnings("error")
 def test_a_search_is_quiet_about_fits_on_a_few_labels(rng):
     (X, y), (new, labels) = table(rng), table(rng, 2)
-    search = GridSearchCV(LogisticRegression(), {"C": [1]})
+    search = GridSearchCV(LogisticRegression(), {"max_iter": [100]})
     model = ds.AutoAdaptClassifier(search).fit(X, y, X_target=new, y_target=first(labels, 10))
     assert list(model.scores_) == ["target"]
 

@@ -116,6 +116,8 @@ def test_nearly_collinear_float32_columns_are_told_apart(rng, loss, n_rows):
     if loss == "squared":
         want = LinearRegression().fit(easy, y).predict(easy)
     else:
-        want = LogisticRegression(C=1e9, tol=1e-9).fit(easy, y := y > 0).decision_function(easy)
+        # Heavy rows drown the penalty, whose name depends on scikit-learn's version.
+        oracle = LogisticRegression(tol=1e-9).fit(easy, y := y > 0, sample_weight=1e9)
+        want = oracle.decision_function(easy)
     got = fit_linear(X, y, loss, penalty=1e-6).decide(X)[:, 0]
     assert np.std(got - want) < 0.01 * np.std(want)
