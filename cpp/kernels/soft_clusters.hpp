@@ -2,6 +2,7 @@
 // affinity[i, k] factor[b, k] / total[i]. Memberships are never formed: the factors go into the
 // small matrices, and the totals into the rows.
 #pragma once
+#include "kernels/soft_minima.hpp"
 #include "kernels/tile_product.hpp"
 #include "support/rows.hpp"
 #include "support/threads.hpp"
@@ -126,10 +127,8 @@ private:
     loop.add_squared_norms(z.data, z.row_stride, z.rows, z.cols, squares);
     padded_product<T>(z, panel_, false, affinities);
     for (Index i = 0; i < rows.count; ++i) {
-      T *dots = affinities.row(i), largest = dots[0];
-#pragma omp simd reduction(max : largest)
-      for (Index k = 0; k < c_.count(); ++k)
-        largest = dots[k] > largest ? dots[k] : largest;
+      T *dots = affinities.row(i);
+      const T largest = largest_of(dots, c_.count());
       // A row at the centre has no direction, and is equally near to all clusters.
       const double inverse_norm = squares[i] > 0 ? 1 / std::sqrt(double(squares[i])) : 0;
       least_costs += 2 * (1 - largest * inverse_norm) / c_.sigma;
