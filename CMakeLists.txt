@@ -10,6 +10,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Link-time optimisation could move code between instruction sets.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "The vector loops need GCC or Clang. Install Visual Studio's Clang tools, "
+                      "and give pip the option -Ccmake.args=-TClangCL.")
+endif()
+
 option(DOMAINSHIFT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
