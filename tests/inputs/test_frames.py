@@ -196,6 +196,7 @@ def test_a_lazy_frame_is_refused_by_name(library):
     frame = pd.DataFrame(X).add_prefix("x")
     lazy = pl.from_pandas(frame).lazy()
     if library == "dask":
+        pytest.importorskip("dask", "2025.1")  # before which its frames need one more package
         lazy = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)
     model = ds.make_pipeline(SimpleImputer(), LogisticRegression()).fit(frame, y)
     for call in (

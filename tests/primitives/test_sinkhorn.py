@@ -80,7 +80,7 @@ def test_unbalanced_plans_equal_those_of_pot(rho):
     X, Y = samples()
     C, a, b = ot.dist(X, Y), ot.unif(len(X)), ot.unif(len(Y))
     penalties = [share * C.mean() if share else np.inf for share in rho]
-    want = ot.sinkhorn_unbalanced(a, b, C, 0.1 * C.mean(), penalties, stopThr=1e-14)
+    want = ot.sinkhorn_unbalanced(a, b, C, 0.1 * C.mean(), penalties, reg_type="kl", stopThr=1e-14)
     assert distance(ds.sinkhorn(X, Y, rho=rho, tol=1e-11).plan(), want) < 1e-8
 
 
