@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from domainshift._inputs.names import listing
 from domainshift._inputs.types import Array, Floats
-from domainshift.monitoring._expected_scores import METRICS, Metric
+from domainshift.monitoring._expected_scores import Metric
 from domainshift.monitoring._labelled_score import Labels, Measured, prediction_powered
 from domainshift.monitoring._rule_change import OF_ERRORS, OF_RATES, Prior, rule_change
 from domainshift.monitoring._second_opinions import Rows
@@ -16,10 +16,12 @@ from domainshift.monitoring._unlabelled_score import MOST_COMPARED, Guess, Refer
 from domainshift.monitoring.performance_result import PerformanceEstimate
 
 NO_LABELS = Labels(np.empty(0, np.int64), np.empty(0, np.int64))
+# Two domains give only one comparison, seen from both of its ends.
+_FEWEST_TO_REFUTE = 3
 
 
 def estimate_score(
-    name: str,
+    metric: Metric,
     confidence: float,
     reference: Reference,
     trials: Floats,
@@ -28,7 +30,7 @@ def estimate_score(
     labels: Labels = NO_LABELS,
 ) -> PerformanceEstimate:
     """Estimate the score on `n_rows` target rows, of which `rows` are all or a sample."""
-    metric, n_labels = METRICS[name], len(labels.y)
+    n_labels = len(labels.y)
     guess, reason = first_guess(metric, reference, rows), ""
     measured = _measure(metric, reference, rows, guess, labels) if n_labels else None
     value, low, high, labels_to_halve = np.nan, np.nan, np.nan, 0
@@ -55,7 +57,7 @@ def estimate_score(
         low=low,
         high=high,
         reference=metric.rooted(reference["value"]),
-        metric=name,
+        metric=metric.name,
         greater_is_better=not metric.power,
         confidence=confidence,
         shift=guess.shift,
@@ -68,13 +70,17 @@ def estimate_score(
 
 
 def with_classes(
-    estimate: PerformanceEstimate, known: Array | None, classes: Array | None, y: Array
+    estimate: PerformanceEstimate,
+    metric: Metric,
+    known: Array | None,
+    classes: Array | None,
+    y: Array,
 ) -> PerformanceEstimate:
     """Name the positive class, and any of the target's `classes` that follow the `known` ones."""
     if known is None or classes is None:
         return estimate
-    if METRICS[estimate.metric].is_binary:
-        estimate = replace(estimate, positive_class=known.tolist()[1])
+    if metric.positive is not None:
+        estimate = replace(estimate, positive_class=known.tolist()[metric.positive])
     if len(new := classes[len(known) :]):
         remark = (
             f"The model never predicts {listing(new)}, so the rows with such a label "
@@ -111,7 +117,9 @@ def _posterior(
     noise = metric.noise(reference["worth"]) + metric.noise(guess.worth)
     # The shift is measured on a sample, and one that is too small to show there can cost this much.
     noise = max(noise, metric.noise(MOST_COMPARED))
-    centre = around = rule_change(prior, trials, guess.shift).plus(start, noise)
+    # Where the opinions differ, either may be the right one.
+    doubt = np.nan_to_num(guess.own_change - guess.change) ** 2 / 4
+    centre = around = rule_change(prior, trials, guess.shift).plus(start, noise + doubt)
     if not metric.power:  # a rate of 0 or 1 is less sure than its place on this scale suggests
         around = centre.plus(metric.stabilised(metric.restored(start), 0.25 / noise) - start, 0)
     if measured is not None:
@@ -122,7 +130,7 @@ def _posterior(
         # Labels settle the score of their own rows, but not that of others like them.
         around = around.plus(0, noise * labelled**2)
     high = around.quantile(share)
-    if measured is None and guess.shift > 0 and not len(trials):
+    if measured is None and guess.shift > 0 and len(trials) < _FEWEST_TO_REFUTE:
         # Nothing has shown that the rule changes, or that the model's own opinion is wrong.
         high = max(high, known + guess.own_change + ndtri(share) * np.sqrt(noise))
     return centre.quantile(0.5), around.quantile(1 - share), high

@@ -1,5 +1,7 @@
 """Whether the target differs, where, and how bad a model can get there, in one call."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from sklearn.linear_model import RidgeClassifier
 from domainshift._display import visible
 from domainshift._inputs.domains import check_domains, read_domain_column
 from domainshift._inputs.frames import pop_column, require_same_order
-from domainshift._inputs.identifiers import MANY
+from domainshift._inputs.label_kinds import are_amounts
 from domainshift._inputs.labels import (
     Classes,
     check_classes,
@@ -20,9 +22,8 @@ from domainshift._inputs.labels import (
 )
 from domainshift._inputs.parameters import check_count, check_flag, check_seed
 from domainshift._inputs.rows import count_rows
-from domainshift._inputs.slips import looks_like_a_quantity
 from domainshift._inputs.stacking import Stack, stack
-from domainshift._inputs.types import Column, Data, Integers, Seed
+from domainshift._inputs.types import Array, Column, Data, Integers, Seed
 from domainshift._models.fitting import (
     domain_column_of,
     part_of,
@@ -38,7 +39,7 @@ from domainshift.distances.permutation import MMDTestResult, mmd_test
 from domainshift.distances.proxy import proxy_a_distance
 from domainshift.monitoring._advice import Evidence, advise
 from domainshift.monitoring._compared_rows import ComparedRows, Sides
-from domainshift.monitoring._expected_scores import Answers
+from domainshift.monitoring._expected_scores import Answers, Metric
 from domainshift.monitoring._model_in_use import check_metric
 from domainshift.monitoring._model_under_shift import (
     cross_fit,
@@ -60,6 +61,7 @@ def shift_report(
     y_source: Column = None,
     model: Any = None,
     scoring: str | None = None,
+    pos_label: Any = None,
     domains: Column = None,
     groups: Any = None,
     delta: float = 0.05,
@@ -75,7 +77,8 @@ def shift_report(
         Frames may hold missing values, categories, dates and text. Identifiers and dates that do
         not overlap cannot be tested, and the verdict names them. Copies of a row count once.
     y_source : array-like of shape (n,), default=None
-        Classes add the target's class mix. Classes or numbers make the advice fit the task.
+        Classes add the target's class mix, if each side has 20 independent rows. Classes or
+        numbers make the advice fit the task.
     model : scikit-learn estimator, default=None
         With `y_source`, it adds an estimate of its score on the target, and a classifier also a
         bound on its error. Clones are fitted in five folds on the rows as they were given, so it
@@ -83,9 +86,12 @@ def shift_report(
         needs source rows that it was not trained on.
     scoring : str, default=None
         The metric to estimate, as in `estimate_performance`. By default accuracy, or RMSE.
+    pos_label : label, default=None
+        The positive class for sensitivity, specificity, precision and F1. Needed unless the labels
+        are 0 and 1, or Boolean.
     domains : array-like of shape (n,), default=None
-        The domains of the source rows, for a model that takes them, and to rehearse the class mix
-        and the estimate on.
+        The domains of the source rows, for a model that takes them, and to hold out in turn,
+        which shows how wrong the class mix and the estimate tend to be.
     groups : name of a column, or pair of arrays of shapes (n,) and (m,), default=None
         Rows that belong together, such as the visits of one patient, in the source and in the
         target. Each group then counts once. By default a column named like `patient_id` or
@@ -139,7 +145,9 @@ def shift_report(
     if model is None and scoring is not None:
         raise ValueError(f"scoring={scoring!r} needs a model; pass one, with y_source.")
     names = None if classes is None else classes.names
-    metric = "" if model is None else check_metric(scoring, model, names)
+    metric_for = partial(check_metric, scoring, model, pos_label=pos_label)
+    if model is not None:
+        metric = metric_for(names)
     orders = rows.orders(rng, None if classes is None else classes.codes)
     sampled = rows.sample(orders, max_rows)
     test, distance = _distances(rows, sampled, rng)
@@ -150,13 +158,24 @@ def shift_report(
             f"Subsampled to {len(sampled[0]):,} + {len(sampled[1]):,} rows, except for the tests "
             "of single features; raise max_rows to use more."
         )
+    if is_tiny := rows.n_independent(orders) < FEWEST_ROWS:
+        notes.append(
+            f"A side has fewer than {FEWEST_ROWS} independent rows: too few to estimate a class "
+            "mix, to rely on the distance, or to find any but a large shift."
+        )
     of_model: dict[str, Any] = {}
     is_label_shift = False
-    if classes is not None:
-        part = _ClassifierReport(given, rows, classes, metric, test, delta, assume_held_out, rng)
+    if classes is not None and not (is_tiny and model is None):
+        part = _ClassifierReport(
+            given, rows, classes, metric_for, test, delta, assume_held_out, rng
+        )
         of_model, is_label_shift = part.run(model, orders, max_rows)
-        if is_shifted and not is_label_shift:
-            notes.append("More than the class mix changed, so its estimate may be far off.")
+        if is_tiny:
+            of_model["class_mix"], is_label_shift = None, False
+        elif is_shifted and not is_label_shift:
+            notes.append(
+                "More than the class mix may have changed, so its estimate may be far off."
+            )
     elif model is not None:
         try:
             of_model = _of_regressor(given, rows, model, metric, orders, max_rows, assume_held_out)
@@ -172,7 +191,7 @@ def shift_report(
         notes.append(f"An estimate of the score needs {FEWEST_ROWS} labels and a usable column.")
     untested = untested_among(rows.left_out)
     evidence = Evidence(
-        features, untested, is_shifted, distance, is_label_shift, rows.is_text, task
+        features, untested, is_shifted, distance, is_label_shift, rows.is_text, task, is_tiny
     )
     return ShiftReport(
         shifted=is_shifted,
@@ -259,10 +278,7 @@ def _task(model: Any, source: Stack) -> tuple[str | None, Classes | None]:
         return None, None
     if model is None:
         names, codes = read_codes(source.y, None, "y_source")
-        are_fractions = names.dtype.kind == "f" and not np.array_equal(names, np.rint(names))
-        # Many numbers that are not the codes 0, 1, 2 and so on are amounts, such as ages.
-        are_amounts = names.dtype.kind in "iuf" and MANY < len(names) < names[-1]
-        if are_fractions or are_amounts or looks_like_a_quantity(names, codes):
+        if are_amounts(names, codes):
             return "numbers", None
         classes = Classes(names, codes)
     elif is_classifier(model):
@@ -296,7 +312,7 @@ def _of_regressor(
     given: _ReportRows,
     rows: ComparedRows,
     model: Any,
-    metric: str,
+    metric: Metric,
     orders: Sides,
     max_rows: int | None,
     assume_held_out: bool,
@@ -323,7 +339,8 @@ class _ClassifierReport(NamedTuple):
     given: _ReportRows
     rows: ComparedRows
     classes: Classes
-    metric: str
+    # From the classes that the model was fitted on.
+    metric_for: Callable[[Array], Metric]
     test: MMDTestResult
     delta: float
     assume_held_out: bool
@@ -358,7 +375,7 @@ class _ClassifierReport(NamedTuple):
         if model is not None:
             groups = None if rows.groups is None else rows.groups[np.concatenate(sampled)]
             outputs = fit.outputs(features, positions)
-            metric = check_metric(self.metric, model, fit.names)
+            metric = self.metric_for(fit.names)
             answered = Rows(features, Answers(fit.predicted, fit.scores).take(positions), groups)
             fields["estimate"] = estimate_from_answers(
                 metric, model, source.take(own), labels[own], fit.names, answered, len(orders[1])
