@@ -7,6 +7,12 @@ from typing import Any
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import (
+    StackingClassifier,
+    StackingRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -15,6 +21,8 @@ from sklearn.utils import get_tags
 from domainshift.base import accepts
 
 ALL_ROWS, LABELLED_ROWS, WITHOUT_LABELS = "all rows", "labelled rows", "all rows without labels"
+
+_ENSEMBLES = StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
 
 
 @dataclass(frozen=True)
@@ -65,16 +73,16 @@ class StepRole:
             is_routed = self.takes("sample_weight") or get_config()["enable_metadata_routing"]
             inner = StepRole(last).weight_parameter
             return inner and ("sample_weight" if is_routed else f"{name}__{inner}")
+        if isinstance(self.step, _ENSEMBLES):
+            # They pass this one name to all their members.
+            members = [member for _, member in self.step.estimators if member != "drop"]
+            names = {StepRole(member).weight_parameter for member in members}
+            return "sample_weight" if names == {"sample_weight"} else None
         if self.takes("sample_weight"):
             return "sample_weight"
         if isinstance(self.step, TransformedTargetRegressor):
             regressor = self.step.regressor
             return "sample_weight" if regressor is None else StepRole(regressor).weight_parameter
-        if self.takes("fit_params") and hasattr(self.step, "estimators"):
-            # Voting and stacking pass this one name to all their members.
-            members = [member for _, member in self.step.estimators if member != "drop"]
-            names = {StepRole(member).weight_parameter for member in members}
-            return "sample_weight" if names == {"sample_weight"} else None
         # scikit-learn's searches pass their `**params` on to the estimator.
         return self._wrapped.weight_parameter if self.takes("params") else None
 
