@@ -95,7 +95,7 @@ def test_the_test_of_the_columns_holds_its_level(rng, mix, n_target):
         (X, y), (new, _) = gaussians(rng, 150), gaussians(rng, n_target, mix)
         X, new = (np.c_[part, rng.random((len(part), 4)) < 0.02] for part in (X, new))
         rows = stack(X, y, None, new)
-        return diagnose(read_problem(ds.AutoAdaptClassifier(), rows)[0]).pvalue
+        return diagnose(read_problem(ds.AutoAdaptClassifier(), rows)).pvalue
 
     assert np.mean([pvalue() < 0.05 for _ in range(100)]) <= 0.07
 

@@ -183,7 +183,7 @@ def test_rows_of_any_kind_are_weighed_and_each_stands_alone(kind):
         X = [" ".join(f"word{i}" for i in rng.integers(40, size=12)) for _ in y]
         estimator = make_pipeline(CountVectorizer(), Ridge())
     else:
-        X = sp.random_array((300, 600), density=0.02, format="csr", rng=rng)
+        X = sp.random_array((300, 600), density=0.02, format="csr", random_state=rng)
     model = ds.ConformalRegressor(estimator).fit(X[:200], y[:200], X_target=X[200:])
     assert model.calibration_ == ("importance weights",)
     stored = pickle.dumps(model)
