@@ -231,7 +231,8 @@ def _with_columns(X: pd.DataFrame, columns: Integers, values: Floats) -> pd.Data
     """Return a copy with other values in these columns. pandas would set them one at a time."""
     others = np.setdiff1d(np.arange(X.shape[1]), columns)
     parts = pd.DataFrame(values, X.index, copy=False), X.iloc[:, others]
-    joined = pd.concat(parts, axis=1).iloc[:, np.argsort(np.append(columns, others))]
+    order = np.argsort(np.append(columns, others))
+    joined = pd.concat(parts, axis=1, ignore_index=True).iloc[:, order]
     joined.columns, joined.attrs = X.columns, X.attrs
     return joined
 
