@@ -85,7 +85,7 @@ class NewtonSteps:
     ) -> tuple[Floats, Floats] | None:
         """A step by conjugate gradients. If it is cut short, the next Newton step goes on."""
         hessian_product, first = self._objective.hessian_product(terms), self._spent
-        change, changes = np.zeros_like(terms.slopes), []
+        change, changes = np.zeros_like(terms.slopes, order="C"), []
 
         def goal(squares: float) -> float:
             if squares <= 0 or (is_settled and squares <= tol * scale):

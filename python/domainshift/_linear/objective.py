@@ -1,7 +1,7 @@
 """A weighted loss over groups of rows, each with its own parameters, plus a quadratic penalty."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from domainshift._linear.losses import LossTerms
 
 
 def inner(a: Floats, b: Floats) -> float:
-    return float(np.dot(a.ravel(), b.ravel()))
+    order: Literal["C", "F"] = "F" if a.flags.f_contiguous else "C"
+    return float(np.dot(a.ravel(order), b.ravel(order)))
 
 
 def mix_groups(matrix: Floats, parameters: Floats) -> Floats:

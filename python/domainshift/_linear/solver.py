@@ -128,6 +128,8 @@ def solve_linear(
         decisions = objective.decide(start)
         if offset is not None:
             decisions += offset.reshape(len(y), -1)
+        if loss == "multinomial":  # as its terms are laid out; mixed layouts are slow
+            decisions = np.asfortranarray(decisions)
         return _minimise(objective, loss, y, start.copy(), decisions, tol)
 
 
@@ -147,6 +149,7 @@ def _minimise(
             break
         step, change = found
         if terms.is_softmax:
+            change = np.asfortranarray(change)
             step -= step.mean(axis=2, keepdims=True)
         slope = inner(gradient, step)
         if -slope <= 2 * tol * scale:
