@@ -77,7 +77,7 @@ from domainshift.weighting.importance import ImportanceWeights
 from domainshift.weighting.label_shift import LabelShiftClassifier
 from domainshift.weighting.tradaboost import TrAdaBoostClassifier, TrAdaBoostRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CORAL",
