@@ -214,7 +214,7 @@ def answers(model, X):
                 output = getattr(model, method)(X, domains=domains)
             except ValueError:
                 output = None
-            found[method, domains] = output.toarray() if sp.issparse(output) else output
+            found[method, domains] = as_array(output)
     return found
 
 
@@ -223,11 +223,14 @@ def attributes(model):
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
     listed = [name for name in names if name in type(model).__doc__ and hasattr(model, name)]
     values = {name: getattr(model, name) for name in listed}
-    return {
-        name: value.to_numpy() if isinstance(value, pd.DataFrame) else value
-        for name, value in values.items()
-        if not hasattr(value, "fit")
-    }
+    return {name: as_array(value) for name, value in values.items() if not hasattr(value, "fit")}
+
+
+def as_array(value):
+    """Frames and sparse matrices as arrays, and anything else as it is."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value.to_numpy()
+    return value.toarray() if sp.issparse(value) else value
 
 
 def portable(X):

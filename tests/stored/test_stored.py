@@ -46,8 +46,7 @@ def test_every_branch_answers_as_it_did(path):
     assert_same_answers(model, rows, answers)
     assert_same_answers(pickle.loads(pickle.dumps(model)), rows, answers)
     for name, value in attributes.items():
-        found = getattr(model, name)
-        np.testing.assert_equal(found.to_numpy() if hasattr(found, "iloc") else found, value, name)
+        np.testing.assert_equal(store.as_array(getattr(model, name)), value, name)
     assert repr(clone(model)) == repr(model)
 
 
@@ -77,11 +76,12 @@ def test_stored_moments_open(path):
     np.testing.assert_allclose(moments.covariance, np.cov(np.eye(3)))
 
 
+@pytest.mark.parametrize("release", ["41fdb9d", "0.2.0"])
 @pytest.mark.parametrize(
     "file", ["full.moments", "pooled.moments", "diagonal.moments", "moments.pkl"]
 )
-def test_stored_moments_keep_their_cells_names_and_detail(file):
-    path = HERE / "41fdb9d" / file
+def test_stored_moments_keep_their_cells_names_and_detail(file, release):
+    path = HERE / release / file
     moments = load(path) if path.suffix == ".pkl" else ds.Moments.load(path)
     X = store.sites()[0]
     assert moments.cells == [("a", 0), ("a", 1), ("b", 0), ("b", 1), ("target", None)]
