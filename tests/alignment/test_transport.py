@@ -188,6 +188,17 @@ def test_wide_rows_of_low_rank_are_debiased_alike_in_any_unit(rng, unit):
         assert_close(moved / unit, want, 1e-3)
 
 
+@pytest.mark.parametrize("n_rows", [10, 60, 250])
+def test_rows_that_are_fewer_than_the_columns_move_alike_dense_and_sparse(rng, n_rows):
+    X = rng.normal(size=(2 * n_rows, 300)) / np.arange(1, 301)
+    domains = np.repeat(["source", "target"], n_rows)
+    dense, sparse = (
+        ds.OptimalTransport(debias=True).fit_transform(rows, domains=domains)
+        for rows in (X, sp.csr_array(X))
+    )
+    np.testing.assert_allclose(dense, sparse, atol=1e-5)
+
+
 def test_classes_that_the_map_keeps_apart_get_the_plain_map(rng):
     (X, y), (T, _) = two_classes(rng, 0.5), two_classes(rng, 0.5, shift=3)
     auto, plain, full = (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from domainshift._compute.algebra import affine, multiply, rescale
+from domainshift._compute.algebra import affine, multiply, outer_product, rescale
 from domainshift._compute.lanczos import leading_eigenvectors
 from domainshift._compute.row_sums import hessian_product, weighted_sums
 from domainshift._compute.sampling import row_keys
@@ -131,6 +131,19 @@ def _principal_parts(
     rows: Matrix, shares: Floats, mean: Floats, total: float
 ) -> tuple[Floats, Floats]:
     """The leading directions' shares of the `total` variance, and those directions as rows."""
+    if not sp.issparse(rows) and len(rows) < len(mean):
+        # Few rows: their products with each other are the smaller matrix with those eigenvalues.
+        weighted = (rows - mean) * np.sqrt(shares / total)[:, None]
+        products = outer_product(weighted) + np.eye(len(rows))
+        values, mixes = leading_eigenvectors(
+            lambda vectors: multiply(vectors, products),
+            len(rows),
+            _N_DIRECTIONS,
+            _TOLERANCE,
+            _BLOCK,
+        )
+        directions = np.linalg.qr(multiply(mixes, weighted).T)[0].T
+        return np.maximum(values - 1, 0), np.ascontiguousarray(directions)
 
     def product(vectors: Floats) -> Floats:
         sums = hessian_product(rows, vectors.T, -(vectors @ mean), shares[:, None], None)[1].T
