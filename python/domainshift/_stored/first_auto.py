@@ -32,6 +32,8 @@ def to_blend_of_public_estimators(state: State) -> None:
         models["pseudo-label clusters"] = _restore(
             "domainshift:PseudoLabelClassifier", views | rounds, _model=old["clusters"]
         )
+        wide = ("units", "sparse", "centres", "scales", "floor", "wide_centres")
+        views["_view_map"] = {name: old["view_map"][name] for name in wide}
         models["self-trained ridge"] = _restore(
             "domainshift:SelfTrainedRidgeClassifier", views, _model=old["self_trained"]
         )

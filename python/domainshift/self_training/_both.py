@@ -16,11 +16,11 @@ def fit_both(
     """
     clusters = PseudoLabelClassifier(scaling=scaling, target_domain=target)
     ridge = SelfTrainedRidgeClassifier(scaling=scaling, target_domain=target)
-    sample, views, check = clusters._fit_views(clusters.n_components, *rows[:3], mix=mix)
+    sample, fitted = clusters._fit_wide_view(clusters.n_components, *rows[:3], mix=mix)
     settings = clusters.get_params()
     ridge.__dict__.update({k: value for k, value in vars(clusters).items() if k not in settings})
-    for model in (clusters, ridge):
-        model._train(sample, views, check)
+    check = clusters._train(sample, fitted)
+    ridge._train(sample, fitted, check.ridge_sharpness)
     # The share is one of uncalibrated scores, whose say a calibrating factor would multiply.
     of_clusters = check.cluster_share / check.cluster_sharpness
     of_ridge = (1 - check.cluster_share) / check.ridge_sharpness

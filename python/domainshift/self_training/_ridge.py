@@ -11,7 +11,6 @@ from domainshift.primitives.moments import means_and_variances
 from domainshift.self_training._centred import TINY, Centred, ridge_solver
 from domainshift.self_training._pseudo_labels import balance, one_hot, reweight
 from domainshift.self_training._sample import Sample
-from domainshift.self_training._views import Views
 
 RIDGE = 3.0
 # Guesses are probabilities, sharpened by this power. Hard labels drift towards the target's topics.
@@ -31,13 +30,13 @@ class SelfTrainedRidge(NamedTuple):
     offset: Floats
 
 
-def fit_self_trained_ridge(sample: Sample, views: Views, mix: Floats) -> SelfTrainedRidge:
+def fit_self_trained_ridge(sample: Sample, wide: Centred, mix: Floats) -> SelfTrainedRidge:
     n_classes, known = sample.n_classes, sample.labels[sample.target]
     # Rows and responses are centred on each side, so that only `mix` sets the thresholds.
     sides = np.repeat([0, 1], [sample.n_source, sample.n_target])
-    means = views.wide.means(sides, 2)
-    emphasis = _emphasis(views.wide, sample)
-    rows = views.wide.minus(means, sides).times_columns(emphasis)
+    means = wide.means(sides, 2)
+    emphasis = _emphasis(wide, sample)
+    rows = wide.minus(means, sides).times_columns(emphasis)
     target, given = rows.take(sample.target), centred_responses(sample.y, n_classes)
     solve = ridge_solver(rows, RIDGE)
 

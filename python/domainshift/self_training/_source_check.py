@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from domainshift._inputs.labels import UNLABELLED
+from domainshift._inputs.types import Floats, Integers
 from domainshift._models.class_mix import calibrate
 from domainshift._models.folds import ordered_folds
 from domainshift._models.subsamples import by_class
-from domainshift.self_training._centred import TINY
+from domainshift.self_training._centred import TINY, Centred
 from domainshift.self_training._clusters import Discriminant, class_sums, vote
 from domainshift.self_training._pseudo_labels import ramp
 from domainshift.self_training._ridge import RIDGE, centred_responses, out_of_fold_ridge
@@ -43,8 +44,7 @@ def check_on_source(sample: Sample, views: Views) -> SourceCheck:
         known = class_sums(views, np.where(folds == fold, UNLABELLED, y), sample.n_classes)
         test = np.flatnonzero(folds == fold)
         votes[test] = vote(list(map(Discriminant.of, known)), views.take(test))
-    rows = views.wide.minus(views.wide.means(), np.zeros(len(y), np.int64))
-    scores = out_of_fold_ridge(rows, centred_responses(y, sample.n_classes), folds, RIDGE)
+    scores = _ridge_scores(views.wide, y, sample.n_classes)
     clusters, ridge = (
         mean_by_class(values.argmax(axis=1) == y, y)
         for values in (votes, scores / (scores.std(axis=0) + TINY))
@@ -54,8 +54,22 @@ def check_on_source(sample: Sample, views: Views) -> SourceCheck:
     known_to_neighbours = (neighbours - chance) / max(ridge - chance, 0.01)
     trust = ramp(known_to_neighbours, _POOR_NEIGHBOURS, _FAIR_NEIGHBOURS)
     share *= _PART_THAT_STAYS + (1 - _PART_THAT_STAYS) * trust
-    of_clusters, of_ridge = (
-        max(calibrate(logits, y).slope, _LEAST_SHARPNESS)
-        for logits in (np.log(votes + TINY), scores / (scores.std() + TINY))
-    )
-    return SourceCheck(of_clusters, of_ridge, share)
+    return SourceCheck(_sharpness(np.log(votes + TINY), y), _sharpness(scores, y), share)
+
+
+def ridge_sharpness(sample: Sample, wide: Centred) -> float:
+    """That part of the check alone."""
+    picked = by_class(sample.y, _MOST_ROWS)
+    y = sample.y[picked]
+    return _sharpness(_ridge_scores(wide.take(picked), y, sample.n_classes), y)
+
+
+def _ridge_scores(wide: Centred, y: Integers, n_classes: int) -> Floats:
+    """Out of fold, and with unit spread."""
+    rows, folds = wide.minus(wide.means(), np.zeros(len(y), np.int64)), ordered_folds(y, _N_FOLDS)
+    scores = out_of_fold_ridge(rows, centred_responses(y, n_classes), folds, RIDGE)
+    return scores / (scores.std() + TINY)
+
+
+def _sharpness(logits: Floats, y: Integers) -> float:
+    return max(calibrate(logits, y).slope, _LEAST_SHARPNESS)

@@ -45,8 +45,24 @@ class Views(NamedTuple):
         )
 
 
+class WideMap(NamedTuple):
+    """The map to the `wide` and `metric` views. Centres and scales have a row for each domain."""
+
+    units: Units
+    sparse: bool
+    centres: Floats
+    scales: Floats
+    floor: float
+    wide_centres: Floats
+
+    def __call__(self, X: Matrix, domains: Integers) -> tuple[Centred, Centred]:
+        base = self.units.apply(sp.csr_array(X) if self.sparse else to_dense(X))
+        wide, metric = _normalise(self.units, base, domains, self.centres, self.scales, self.floor)
+        return wide.minus(self.wide_centres, domains), metric
+
+
 class ViewMap(NamedTuple):
-    """The map from rows to `Views`. Centres and scales have one row for each domain."""
+    """The map from rows to all `Views`. It begins with the fields of a `WideMap`."""
 
     units: Units
     sparse: bool
@@ -61,29 +77,26 @@ class ViewMap(NamedTuple):
     kernel_centres: Floats
 
     def __call__(self, X: Matrix, domains: Integers) -> Views:
-        wide, metric = self._normalised(X, domains)
+        wide_map = WideMap._make(self[: len(WideMap._fields)])
+        wide, metric = wide_map(X.astype(self.landmarks.base.dtype, copy=False), domains)
         kernel = _kernel_components(metric, self.landmarks, self.gamma, self.nystroem)
         return self.finish(wide, metric, kernel, domains)
 
-    def wide(self, X: Matrix, domains: Integers) -> Centred:
-        """Return that view alone."""
-        return self._normalised(X, domains)[0].minus(self.wide_centres, domains)
-
-    def _normalised(self, X: Matrix, domains: Integers) -> tuple[Centred, Centred]:
-        X = (sp.csr_array(X) if self.sparse else to_dense(X)).astype(self.landmarks.base.dtype)
-        base = self.units.apply(X)
-        return _normalise(self.units, base, domains, self.centres, self.scales, self.floor)
-
     def finish(self, wide: Centred, metric: Centred, kernel: Floats, domains: Integers) -> Views:
-        wide = wide.minus(self.wide_centres, domains)
         kernel = unit_rows(rescale(kernel, self.kernel_centres, None, domains))
         return Views(wide, wide.dot(self.axes), kernel, metric)
 
 
-def fit_views(
-    sample: Sample, units: Units, n_components: int, mix: Floats | None
-) -> tuple[ViewMap, Views, Floats]:
-    """The map, the sample's views, and the target's class mix, at which sources are centred."""
+class WideFit(NamedTuple):
+    """The map, the sample's two views, and the target's class mix, at which sources are centred."""
+
+    wide_map: WideMap
+    wide: Centred
+    metric: Centred
+    mix: Floats
+
+
+def fit_wide_view(sample: Sample, units: Units, n_components: int, mix: Floats | None) -> WideFit:
     _require_memory(sample.X, n_components)
     base = units.apply(sample.X)
     if mix is None:
@@ -96,9 +109,15 @@ def fit_views(
     scales, floor = _scales(base, sample, units.rooted, mix)
     wide, metric = _normalise(units, base, sample.domains, centres, scales, floor)
     wide_centres = _centres(wide, sample, mix)
+    wide_map = WideMap(units, sp.issparse(base), centres, scales, floor, wide_centres)
+    return WideFit(wide_map, wide.minus(wide_centres, sample.domains), metric, mix)
+
+
+def fit_views(sample: Sample, fitted: WideFit, n_components: int) -> tuple[ViewMap, Views]:
+    """Add the views that only the clusters need."""
+    wide_map, wide, metric, mix = fitted
     sizes = np.array([sample.n_source, sample.n_target])
-    evened = wide.minus(wide_centres, sample.domains).times_rows(np.repeat(sizes**-0.5, sizes))
-    axes = principal_axes(evened, n_components)
+    axes = principal_axes(wide.times_rows(np.repeat(sizes**-0.5, sizes)), n_components)
 
     n_rows = len(sample.labels)
     seeds = metric.take(evenly(n_rows, N_LANDMARKS))
@@ -109,20 +128,9 @@ def fit_views(
     nystroem = inverse_root(gram, 1e-5)[:, -n_components:]
     kernel = _kernel_components(metric, landmarks, gamma, nystroem)
 
-    view_map = ViewMap(
-        units,
-        sp.issparse(base),
-        centres,
-        scales,
-        floor,
-        wide_centres,
-        axes,
-        landmarks,
-        gamma,
-        nystroem,
-        _centres(Centred.plain(kernel), sample, mix),
-    )
-    return view_map, view_map.finish(wide, metric, kernel, sample.domains), mix
+    kernel_centres = _centres(Centred.plain(kernel), sample, mix)
+    view_map = ViewMap(*wide_map, axes, landmarks, gamma, nystroem, kernel_centres)
+    return view_map, view_map.finish(wide, metric, kernel, sample.domains)
 
 
 def _require_memory(X: Matrix, n_components: int) -> None:

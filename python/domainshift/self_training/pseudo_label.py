@@ -12,8 +12,8 @@ from domainshift.self_training._base import SelfTrainer
 from domainshift.self_training._centred import TINY
 from domainshift.self_training._clusters import ClusterModel, fit_clusters, vote
 from domainshift.self_training._sample import Sample
-from domainshift.self_training._source_check import SourceCheck
-from domainshift.self_training._views import ViewMap, Views
+from domainshift.self_training._source_check import SourceCheck, check_on_source
+from domainshift.self_training._views import ViewMap, WideFit, fit_views
 
 
 class PseudoLabelClassifier(SelfTrainer):
@@ -124,14 +124,19 @@ class PseudoLabelClassifier(SelfTrainer):
         n_components = check_count("n_components", self.n_components)
         check_count("n_rounds", self.n_rounds, at_least=0)
         check_count("n_neighbors", self.n_neighbors, at_least=0)
-        self._train(*self._fit_views(n_components, X, y, domains, X_target, y_target))
+        self._train(*self._fit_wide_view(n_components, X, y, domains, X_target, y_target))
         return self
 
-    def _train(self, sample: Sample, views: Views, check: SourceCheck) -> None:
+    def _train(self, sample: Sample, fitted: WideFit) -> SourceCheck:
+        view_map, views = fit_views(sample, fitted, self.n_components)
+        check = check_on_source(sample, views)
         model = fit_clusters(sample, views, self.target_mix_, self.n_rounds, self.n_neighbors)
-        self._model, self._sharpness = to_plain(model), check.cluster_sharpness
+        self._view_map, self._model = to_plain(view_map), to_plain(model)
+        self._sharpness = check.cluster_sharpness
+        return check
 
-    def _scores(self, view_map: ViewMap, X: Matrix, codes: Integers, in_target: bool) -> Floats:
-        model, views = from_plain(ClusterModel, self._model), view_map(X, codes)
+    def _scores(self, X: Matrix, codes: Integers, in_target: bool) -> Floats:
+        model = from_plain(ClusterModel, self._model)
+        views = from_plain(ViewMap, self._view_map)(X, codes)
         found = model.probabilities(views) if in_target else vote(model.discriminants, views)
         return np.log(found + TINY)

@@ -3,13 +3,13 @@
 from typing import Self
 
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
-from domainshift._stored.records import to_plain
+from domainshift._stored.records import from_plain, to_plain
 from domainshift.base import serial_fit
 from domainshift.self_training._base import SelfTrainer
 from domainshift.self_training._ridge import fit_self_trained_ridge
 from domainshift.self_training._sample import Sample
-from domainshift.self_training._source_check import SourceCheck
-from domainshift.self_training._views import N_COMPONENTS, ViewMap, Views
+from domainshift.self_training._source_check import ridge_sharpness
+from domainshift.self_training._views import N_COMPONENTS, WideFit, WideMap
 
 
 class SelfTrainedRidgeClassifier(SelfTrainer):
@@ -92,13 +92,16 @@ class SelfTrainedRidgeClassifier(SelfTrainer):
         self
             The fitted classifier.
         """
-        self._train(*self._fit_views(N_COMPONENTS, X, y, domains, X_target, y_target))
+        sample, fitted = self._fit_wide_view(N_COMPONENTS, X, y, domains, X_target, y_target)
+        self._train(sample, fitted, ridge_sharpness(sample, fitted.wide))
         return self
 
-    def _train(self, sample: Sample, views: Views, check: SourceCheck) -> None:
-        self._model = to_plain(fit_self_trained_ridge(sample, views, self.target_mix_))
+    def _train(self, sample: Sample, fitted: WideFit, sharpness: float) -> None:
+        self._view_map = to_plain(fitted.wide_map)
+        self._model = to_plain(fit_self_trained_ridge(sample, fitted.wide, self.target_mix_))
         # The scores have unit spread, of which less is signal if the target lacks classes.
-        self._sharpness = check.ridge_sharpness * self._variety
+        self._sharpness = sharpness * self._variety
 
-    def _scores(self, view_map: ViewMap, X: Matrix, codes: Integers, in_target: bool) -> Floats:
-        return view_map.wide(X, codes).dot(self._model["coef"]) + self._model["offset"]
+    def _scores(self, X: Matrix, codes: Integers, in_target: bool) -> Floats:
+        wide, _ = from_plain(WideMap, self._view_map)(X, codes)
+        return wide.dot(self._model["coef"]) + self._model["offset"]
