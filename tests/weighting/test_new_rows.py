@@ -101,8 +101,8 @@ def test_kmm_refuses_and_keeps_nothing_of_an_earlier_fit(pair):
         step.predict_weights(pair[0])
 
 
-def load(branch):
-    path = min(Path(store.__file__).parent.glob(f"*/ImportanceWeights-{branch}.pickle.gz"))
+def load(branch, release="0.2.0"):
+    path = Path(store.__file__).parent / release / f"ImportanceWeights-{branch}.pickle.gz"
     return pickle.loads(gzip.decompress(path.read_bytes()))
 
 
@@ -121,7 +121,7 @@ def test_a_stored_classifier_follows_its_out_of_fold_weights(branch):
 
 @pytest.mark.parametrize("method", ["classifier", "ulsif"])
 def test_a_released_pickle_asks_for_a_new_fit(method, pair):
-    step, rows, *_ = load(method)
+    step, rows, *_ = load(method, "41fdb9d")
     with pytest.raises(ValueError, match="Fit it again"):
         step.predict_weights(rows)
     assert step.fit(pair[0], X_target=pair[1]).predict_weights(pair[0]).shape == (600,)
