@@ -73,6 +73,7 @@ JOBS = [
     fit(ds.MSDA(2), 600, 500, method="fit_transform"),
     fit(ds.PseudoLabelClassifier(n_rounds=1), 4500, 400),
     hashed(ds.PseudoLabelClassifier(n_rounds=1), 300, 20_000),
+    fit(ds.SelfTrainedRidgeClassifier(), 9000, 100),
     hashed(ds.PriorClassifier(**fixed), 120, 30_000, 10),
     hashed(
         ds.CoRegularizedRegressor(source_weight=0.5, unlabelled_penalty=0, **fixed), 120, 100_000

@@ -1,7 +1,7 @@
 """What the self-trained classifiers share: the views of the rows, and prediction from them."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from domainshift.base import TargetClassifier
 from domainshift.self_training._ridge import class_variety
 from domainshift.self_training._sample import Sample, read_sample
 from domainshift.self_training._units import choose_units
-from domainshift.self_training._views import WideFit, fit_wide_view, prediction_blocks
+from domainshift.self_training._views import WideFit, fit_wide_view, prediction_blocks, require_room
 
 
 class SelfTrainer(TargetClassifier):
-    """A subclass sets the three private attributes, and predicts by `_scores`."""
+    """A subclass sets the private attributes below, and predicts by `_scores`."""
 
     scaling: str
+    _uses_all_views: ClassVar[bool]
     _view_map: dict[str, Any]
     _model: dict[str, Any]
     # The factor that calibrates the model's scores.
@@ -37,6 +38,7 @@ class SelfTrainer(TargetClassifier):
         scaling = check_choice("scaling", self.scaling, ("auto", "standard", "root"))
         sample = read_sample(self, *check_source_and_target(self, *arguments))
         units = choose_units(sample, None if scaling == "auto" else scaling == "root")
+        require_room(sample.X, n_components, self._uses_all_views)
         fitted = fit_wide_view(sample, units, n_components, mix)
         self.target_mix_, self._variety = fitted.mix, class_variety(fitted.mix, sample.prior)
         self.scaling_ = "root" if units.rooted else "standard"

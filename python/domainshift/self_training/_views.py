@@ -97,7 +97,6 @@ class WideFit(NamedTuple):
 
 
 def fit_wide_view(sample: Sample, units: Units, n_components: int, mix: Floats | None) -> WideFit:
-    _require_memory(sample.X, n_components)
     base = units.apply(sample.X)
     if mix is None:
         pooled = Centred.of(base, group_means(base))
@@ -133,14 +132,14 @@ def fit_views(sample: Sample, fitted: WideFit, n_components: int) -> tuple[ViewM
     return view_map, view_map.finish(wide, metric, kernel, sample.domains)
 
 
-def _require_memory(X: Matrix, n_components: int) -> None:
-    """Room for the power iteration, and then for the centred copies of the rows and their views."""
+def require_room(X: Matrix, n_components: int, for_all_views: bool) -> None:
+    """Room for the centred copies of the rows and the power iteration, and then for the views."""
     (n_rows, width), itemsize = X.shape, X.dtype.itemsize
     n_axes = min(n_components, width, n_rows)
-    copies = 4 * X.size * itemsize
+    copy = X.size * itemsize
     views = itemsize * n_rows * (3 * min(n_components, N_LANDMARKS, n_rows) + n_axes)
     require_memory(
-        copies + max(3 * 8 * width * n_axes, views),
+        max(4 * copy + 3 * 8 * width * n_axes, 2 * copy + for_all_views * views),
         f"Self-training on {n_rows:,} x {width:,} values",
         "Use fewer rows or features, or float32.",
     )

@@ -76,6 +76,8 @@ class PseudoLabelClassifier(SelfTrainer):
     True
     """
 
+    _uses_all_views = True
+
     def __init__(
         self,
         n_components: int = 128,

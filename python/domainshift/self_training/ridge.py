@@ -58,6 +58,8 @@ class SelfTrainedRidgeClassifier(SelfTrainer):
     True
     """
 
+    _uses_all_views = False
+
     def __init__(self, *, scaling: str = "auto", target_domain: Name = "target") -> None:
         self.scaling = scaling
         self.target_domain = target_domain
