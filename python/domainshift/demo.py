@@ -32,9 +32,9 @@ def two_laboratories(*, gain: float = 1.0, benign_kept: float = 1.0) -> Bunch:
     return Bunch(X=X[~dropped], y=y[~dropped], domains=np.where(is_new, "new", "old")[~dropped])
 
 
-def two_vocabularies(n_reviews: int = 500, n_words: int = 100) -> Bunch:
+def two_vocabularies() -> Bunch:
     """Word counts of reviews. A few words of praise or blame are shared, and most are not."""
-    rng = np.random.default_rng(0)
+    rng, n_reviews, n_words = np.random.default_rng(0), 500, 100
     y, domains = rng.integers(2, size=2 * n_reviews), np.repeat(["old", "new"], n_reviews)
     vocabulary = np.repeat(["shared", "old", "new"], [n_words // 5, n_words, n_words])
     is_used = (vocabulary == "shared") | (vocabulary == domains[:, None])

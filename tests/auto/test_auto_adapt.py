@@ -242,6 +242,20 @@ def test_a_frozen_model_is_adapted_and_never_refitted(rng):
     assert pickle.dumps(model).count(b"_baseline_prediction") == 1
 
 
+def test_a_slip_in_the_labels_is_reported_at_the_users_line_only(rng):
+    X = rng.normal(size=(300, 4))
+    y = np.where(X[:, 0] < 0, "no", np.where(np.arange(300) < 20, "Yes", "yes"))
+    with pytest.warns(UserWarning, match="both 'Yes' and 'yes'") as caught:
+        ds.AutoAdaptClassifier().fit(X, y, X_target=X / 2 + 3)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_a_class_in_place_of_a_model_is_refused(rng):
+    X = rng.normal(size=(60, 2))
+    with pytest.raises(ValueError, match="estimator must be a scikit-learn classifier"):
+        ds.AutoAdaptClassifier(LogisticRegression).fit(X, X[:, 0] > 0, X_target=X)
+
+
 def test_a_frozen_model_is_refused_on_its_training_rows(rng):
     X, y = gaussians(rng, 400)
     frozen = FrozenEstimator(RandomForestClassifier(30, random_state=0).fit(X, y))

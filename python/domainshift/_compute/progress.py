@@ -8,9 +8,9 @@ _Item = TypeVar("_Item")
 _SECONDS_BEFORE_SHOWING = 2
 
 
-def progress(items: Iterable[_Item], description: str, total: int | None = None) -> Iterable[_Item]:
+def progress(items: Iterable[_Item], description: str) -> Iterable[_Item]:
     if not ("ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())):
         return items
     from tqdm.auto import tqdm
 
-    return tqdm(items, description, total, leave=False, delay=_SECONDS_BEFORE_SHOWING)
+    return tqdm(items, description, leave=False, delay=_SECONDS_BEFORE_SHOWING)

@@ -3,8 +3,8 @@
 import sys
 import warnings
 
-# A fit reaches us through any number of decorators, pipelines, searches and parallel loops.
-_LIBRARIES = ("domainshift", "sklearn", "joblib")
+# A fit reaches us through any number of decorators, pipelines, cached properties and loops.
+_LIBRARIES = ("domainshift", "sklearn", "joblib", "functools", "contextlib")
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
