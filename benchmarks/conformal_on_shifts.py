@@ -1,8 +1,9 @@
-"""Coverage and size of 90% conformal sets and intervals on a folder of real shifts.
+"""Coverage and size of 90% conformal sets and intervals on real shifts.
 
-It has `index.csv` and a table for each task. A boosted model is fitted on half of the source, and
-the other half calibrates. Nothing is scored on the first 20 target rows, whose labels one column
-gets. Sizes are relative to those from calibrating on all of the target's own labels.
+The folder holds `shifts/`, with one file for each task and their index. A boosted model is fitted
+on half of the source, and the other half calibrates. Nothing is scored on the first 20 target rows,
+whose labels one column gets. Sizes are relative to those from calibrating on all of the target's
+own labels.
 """
 
 import argparse
@@ -23,7 +24,7 @@ SOURCE_ROWS, TARGET_ROWS, N_LABELS = 4000, 1500, 20
 
 
 def splits(folder, task, seed):
-    table = pd.read_csv(folder / f"{task.name}.csv.gz").sample(frac=1, random_state=seed)
+    table = pd.read_csv(folder / "shifts" / f"{task.name}.csv.gz").sample(frac=1, random_state=seed)
     y, domains = table.pop("target").to_numpy(), table.pop("domain").to_numpy()
     X = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
     for name in task.targets.split(";"):
@@ -102,7 +103,7 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     options = parser.parse_args()
     table = {}
-    for task in pd.read_csv(options.folder / "index.csv").itertuples():
+    for task in pd.read_csv(options.folder / "shifts" / "index.csv").itertuples():
         if task.name in (options.tasks or [task.name]):
             found = [
                 results(task.kind == "classification", *split)

@@ -1,7 +1,8 @@
-"""Weights, linear maps and TrAdaBoost before a linear model, on a folder of real shifts.
+"""Weights, linear maps and TrAdaBoost before a linear model, on real shifts.
 
-It has `index.csv` and a table for each task. Each target domain is adapted to in turn, with one
-seed. Nothing is scored on its first 20 rows, whose labels the methods "with labels" get.
+The folder holds `shifts/`, with one file for each task and their index. Each target domain is
+adapted to in turn, with one seed. Nothing is scored on its first 20 rows, whose labels the methods
+"with labels" get.
 """
 
 import argparse
@@ -23,7 +24,7 @@ SOURCE_ROWS, TARGET_ROWS, N_LABELS = 4000, 1500, 20
 
 
 def splits(folder, task):
-    table = pd.read_csv(folder / f"{task.name}.csv.gz").sample(frac=1, random_state=0)
+    table = pd.read_csv(folder / "shifts" / f"{task.name}.csv.gz").sample(frac=1, random_state=0)
     for name in task.targets.split(";"):
         is_source = table.domain < name if task.ordered else table.domain != name
         source, target = table[is_source][:SOURCE_ROWS], table[table.domain == name][:TARGET_ROWS]
@@ -73,7 +74,7 @@ def main():
     parser.add_argument("--only", nargs="+", help='the columns to compute beside "none"')
     options = parser.parse_args()
     table = {}
-    for task in pd.read_csv(options.folder / "index.csv").itertuples():
+    for task in pd.read_csv(options.folder / "shifts" / "index.csv").itertuples():
         if task.kind == options.kind:
             found = [scores(task, options.only, *split) for split in splits(options.folder, task)]
             table[task.name] = pd.DataFrame(found).mean()
