@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.datasets import load_wine
 
 import domainshift as ds
 from conventions import Conventions, site_data
@@ -85,5 +86,18 @@ def test_classes_without_any_spread(rng):
 class TestSelfTrainedRidgeClassifier(Conventions):
     estimator = ds.SelfTrainedRidgeClassifier()
     target = "unlabelled"
-    tolerance = 2e-2  # sparse columns are weighed before each domain is centred
     float32_tolerance = 5e-3
+
+
+@pytest.mark.parametrize("kind", [ds.PseudoLabelClassifier, ds.SelfTrainedRidgeClassifier])
+@pytest.mark.parametrize("fitted_dtype", [np.float32, np.float64])
+def test_sparse_rows_far_from_zero_give_the_dense_result(kind, fitted_dtype):
+    X, y = load_wine(return_X_y=True)
+    X = (X + 1e4).astype(np.float32)
+
+    def probabilities(rows):
+        model = kind(scaling="standard").fit(rows[::2], y[::2], X_target=rows[1::2])
+        return model.predict_proba(X[1::2])
+
+    sparse = probabilities(sp.csr_array(X, dtype=fitted_dtype))
+    np.testing.assert_allclose(sparse, probabilities(X.astype(np.float64)), atol=1e-4)

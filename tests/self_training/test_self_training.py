@@ -36,6 +36,8 @@ def test_products_match_the_dense_matrix(rows_and_values, rng):
     assert_close(rows.times_columns(V[:, 0]).dot(V), (values * V[:, 0]) @ V, 1e-9)
     assert_close(rows.squares(), (values**2).sum(axis=1), 1e-9)
     assert_close(rows.means()[0], values.mean(axis=0), 1e-9)
+    thirds = np.arange(50) % 3
+    assert_close(rows.variances(thirds, 3), [values[k::3].var(axis=0) for k in range(3)], 1e-9)
     assert_close(rows.inner(rows.take(slice(5, 9))), values @ values[5:9].T, 1e-9)
 
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from domainshift._inputs.domains import check_fitted_domains
 from domainshift._inputs.matrices import check_new_matrix
@@ -37,6 +38,8 @@ class SelfTrainer(TargetClassifier):
     ) -> tuple[Sample, WideFit]:
         scaling = check_choice("scaling", self.scaling, ("auto", "standard", "root"))
         sample = read_sample(self, *check_source_and_target(self, *arguments))
+        if sp.issparse(sample.X):  # centred after the products, which would cancel in float32
+            sample = sample._replace(X=sample.X.astype(np.float64, copy=False))
         units = choose_units(sample, None if scaling == "auto" else scaling == "root")
         require_room(sample.X, n_components, self._uses_all_views)
         fitted = fit_wide_view(sample, units, n_components, mix)

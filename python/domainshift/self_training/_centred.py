@@ -14,7 +14,7 @@ from domainshift._compute.kernels import Kernel, nearest_rows
 from domainshift._features.column_units import scale_columns
 from domainshift._inputs.types import Array, Floats, Integers, Matrix
 from domainshift._linear.conjugate_gradients import conjugate_gradients
-from domainshift.primitives.moments import group_means
+from domainshift.primitives.moments import group_means, means_and_variances
 
 TINY = 1e-12
 _WIDEST_STORED_PRODUCT = 2048
@@ -111,6 +111,16 @@ class Centred(NamedTuple):
         if self.has_offsets:
             means -= algebra.multiply(group_means(self.left, groups, n_groups), self.right)
         return means
+
+    def variances(self, groups: Integers, n_groups: int) -> Floats:
+        variances = means_and_variances(self.base, groups, n_groups)[1]
+        for group in np.unique(groups) if self.has_offsets else ():
+            base, left, right = self.take(np.flatnonzero(groups == group))
+            if len(left) > 1:
+                left = left - left.mean(axis=0)
+                extra = (left.T @ left) @ right - 2 * (base.T @ left).T
+                variances[group] += np.einsum("kj,kj->j", right, extra) / len(left)
+        return np.maximum(variances, 0)
 
     def dot(self, V: Floats) -> Floats:
         if not sp.issparse(self.base):

@@ -7,7 +7,6 @@ from scipy.special import softmax
 
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers
-from domainshift.primitives.moments import means_and_variances
 from domainshift.self_training._centred import TINY, Centred, ridge_solver
 from domainshift.self_training._pseudo_labels import balance, one_hot, reweight
 from domainshift.self_training._sample import Sample
@@ -71,8 +70,8 @@ def _emphasis(rows: Centred, sample: Sample) -> Floats:
 
     Self-training amplifies the directions of most variance, which need not be the classes'.
     """
-    means, variances = means_and_variances(rows.base, sample.cells, sample.n_classes + 1)
-    prior, means = sample.prior, means[:-1]
+    cells = sample.cells, sample.n_classes + 1
+    prior, means, variances = sample.prior, rows.means(*cells)[:-1], rows.variances(*cells)
     between = prior @ (means - prior @ means) ** 2
     source = prior @ variances[:-1] + between
     errors = np.sqrt(between * sample.n_source / (sample.n_classes - 1) / (source + TINY))

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+import numpy as np
+
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix, Name
 from domainshift._stored.records import from_plain, to_plain
 from domainshift.base import serial_fit
@@ -105,5 +107,6 @@ class SelfTrainedRidgeClassifier(SelfTrainer):
         self._sharpness = sharpness * self._variety
 
     def _scores(self, X: Matrix, codes: Integers, in_target: bool) -> Floats:
-        wide, _ = from_plain(WideMap, self._view_map)(X, codes)
+        wide_map = from_plain(WideMap, self._view_map)
+        wide, _ = wide_map(X.astype(np.float64, copy=False) if wide_map.sparse else X, codes)
         return wide.dot(self._model["coef"]) + self._model["offset"]
