@@ -27,7 +27,7 @@ from domainshift._inputs.types import Array, Column, Data, Floats, Matrix
 
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 # Larger values leave no room to add up their squares.
-_LARGEST = {4: 1e16, 8: 1e150}
+LARGEST = {4: 1e16, 8: 1e150}
 _SERIAL_DOT = 8192
 
 
@@ -47,7 +47,7 @@ def check_matrix(X: Data, name: str = "X", *, min_rows: int = 1) -> Matrix:
             f"{min_rows if n_rows < min_rows else 1} is required."
         )
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data[None]
-    if not math.sqrt(_sum_of_squares(values)) < _LARGEST[values.itemsize]:
+    if not math.sqrt(_sum_of_squares(values)) < LARGEST[values.itemsize]:
         _refuse_extreme_values(matrix, name, column_names(X))
     return matrix
 
@@ -237,7 +237,7 @@ def refuse_kernel_overflow(values: Floats | float) -> None:
 
 def _refuse_extreme_values(matrix: Matrix, name: str, names: list[Any] | None) -> None:
     values: Array = matrix if isinstance(matrix, np.ndarray) else matrix.data
-    largest = _LARGEST[values.itemsize]
+    largest = LARGEST[values.itemsize]
     if -largest < values.min() and values.max() < largest:
         return
     position = np.unravel_index(np.argmin(np.abs(values) < largest), values.shape)

@@ -18,7 +18,7 @@ from domainshift._compute.row_sums import weighted_scatter, weighted_sums
 from domainshift._inputs.domains import SOURCE, Domains, check_beside_rows, check_domains
 from domainshift._inputs.frames import column_names, column_order
 from domainshift._inputs.labels import Classes, factorize, read_classes
-from domainshift._inputs.matrices import check_matrix, is_float_array
+from domainshift._inputs.matrices import LARGEST, check_matrix, is_float_array
 from domainshift._inputs.names import listing, sorted_names
 from domainshift._inputs.parameters import check_flag
 from domainshift._inputs.types import Column, Data, Floats, Integers, Matrix
@@ -34,7 +34,7 @@ _FEWEST_SHARED_ROWS = 3
 # Up to this many, values are checked sooner than their moments are.
 _FEW_VALUES = 1 << 15
 # Well below the largest value that is accepted in either precision.
-_MODERATE = 1e15
+_MODERATE = min(LARGEST.values()) / 10
 
 
 @dataclass(eq=False, repr=False)
