@@ -92,7 +92,9 @@ def principal_components(
 
     tolerance = 1e-5 if covariance.is_single else 1e-8
     if gaps is None and _is_wide(covariance.rows):
-        values, vectors = _from_gram_matrix(covariance, count, tolerance)
+        centred = rescale(covariance.rows.astype(np.float64, copy=False), covariance.mean)
+        values, vectors = axes_of_few_rows(centred, count, tolerance)
+        values = values / len(centred)
     else:
         values, vectors = leading_eigenvectors(
             lambda rows: shrink(covariance.product(shrink(rows[:, back])))[:, order],
@@ -119,15 +121,15 @@ def _is_wide(rows: Matrix) -> bool:
     return isinstance(rows, np.ndarray) and len(rows) < min(rows.shape[1] / 2, _WIDEST_FORMED)
 
 
-def _from_gram_matrix(
-    covariance: Covariance, count: int, tolerance: float
-) -> tuple[Floats, Floats]:
-    """The rows' Gram matrix has the same eigenvalues, and its eigenvectors combine the rows."""
-    rows = rescale(covariance.rows.astype(np.float64, copy=False), covariance.mean)
+def axes_of_few_rows(rows: Floats, count: int, tolerance: float) -> tuple[Floats, Floats]:
+    """The leading eigenvalues and vectors of `rows.T @ rows`. One without variance is all zeros.
+
+    The rows' Gram matrix has the same eigenvalues, and its eigenvectors combine the rows.
+    """
     gram = outer_product(rows)
     values, combinations = leading_eigenvectors(
         lambda block: multiply(gram, block.T).T, len(rows), count, tolerance, _NARROW_BLOCK
     )
     vectors, varies = multiply(combinations, rows), values > _NO_VARIANCE * values[0]
     vectors /= np.where(varies, np.linalg.norm(vectors, axis=1), np.inf)[:, None]
-    return values / len(rows), vectors
+    return values, vectors

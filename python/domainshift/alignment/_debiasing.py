@@ -5,17 +5,20 @@ q = ε / 4v (Janati et al. 2020). A faint direction keeps little but the noise o
 so there a row takes its own coordinate instead.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from domainshift._compute.algebra import affine, multiply, outer_product, rescale
+from domainshift._compute.algebra import affine, multiply, rescale
 from domainshift._compute.lanczos import leading_eigenvectors
 from domainshift._compute.row_sums import hessian_product, weighted_sums
 from domainshift._compute.sampling import row_keys
 from domainshift._inputs.labels import UNLABELLED
 from domainshift._inputs.types import Floats, Integers, Matrix
+from domainshift.alignment._components import axes_of_few_rows
 
 # Any further direction has under 1/32 of the variance, and is treated as their mean.
 _N_DIRECTIONS, _BLOCK, _TOLERANCE = 32, 4, 1e-6
@@ -44,11 +47,21 @@ class Debiasing(NamedTuple):
         return rows
 
 
-class Masses(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Masses:
     """One side's rows, each with its share of the mass."""
 
     rows: Matrix
     shares: Floats
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        return _moments(self.rows, self.shares)
+
+    @cached_property
+    def principal_parts(self) -> tuple[Floats, Floats]:
+        mean, variances = self.moments
+        return _principal_parts(self.rows, self.shares, mean, float(variances.sum()))
 
 
 class _Shrinkage(NamedTuple):
@@ -87,12 +100,12 @@ def floor_for_classes(source: Masses, target: Masses, epsilon: float, labels: In
 
 def _shrinkage(own: Masses, anchors: Masses, epsilon: float) -> _Shrinkage | None:
     """Return None if no column varies on both sides."""
-    (mean, variances), (anchor_mean, anchor_variances) = _moments(*own), _moments(*anchors)
+    (mean, variances), (anchor_mean, anchor_variances) = own.moments, anchors.moments
     if not (varies := (variances > 0) & (anchor_variances > 0)).any():
         return None
     # The median, so that a change in a few loud columns does not rescale the faint ones.
     scale = float(np.median(np.sqrt(anchor_variances[varies]) / np.sqrt(variances[varies])))
-    parts, directions = _principal_parts(*own, mean, total := float(variances.sum()))
+    (parts, directions), total = own.principal_parts, float(variances.sum())
     rest, n_others = max(1 - parts.sum(), 0), len(mean) - len(parts)
     sharpness = 4 * np.append(parts, rest / max(n_others, 1)) * (scale * total / epsilon)
     factors = sharpness / (1 + np.hypot(1, sharpness))
@@ -132,18 +145,9 @@ def _principal_parts(
 ) -> tuple[Floats, Floats]:
     """The leading directions' shares of the `total` variance, and those directions as rows."""
     if not sp.issparse(rows) and len(rows) < len(mean):
-        # Few rows: their products with each other are the smaller matrix with those eigenvalues.
         weighted = (rows - mean) * np.sqrt(shares / total)[:, None]
-        products = outer_product(weighted) + np.eye(len(rows))
-        values, mixes = leading_eigenvectors(
-            lambda vectors: multiply(vectors, products),
-            len(rows),
-            _N_DIRECTIONS,
-            _TOLERANCE,
-            _BLOCK,
-        )
-        directions = np.linalg.qr(multiply(mixes, weighted).T)[0].T
-        return np.maximum(values - 1, 0), np.ascontiguousarray(directions)
+        values, directions = axes_of_few_rows(weighted, _N_DIRECTIONS, _TOLERANCE)
+        return np.maximum(values, 0), directions
 
     def product(vectors: Floats) -> Floats:
         sums = hessian_product(rows, vectors.T, -(vectors @ mean), shares[:, None], None)[1].T

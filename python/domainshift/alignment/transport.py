@@ -309,11 +309,14 @@ class OptimalTransport(OneToOneFeatureMixin, DomainTransformer):
             move = move._replace(fitted=moving.rows, penalty_columns=columns)
         shares, anchor_shares = [found.x_shares, found.y_shares][:: 1 if is_forward else -1]
         if self.debias:
-            floor = 1.0
+            sides, floor = (Masses(moving.rows, shares), Masses(staying.rows, anchor_shares)), 1.0
             if has_classes and is_option(self.debias, "auto"):
-                given = Masses(source.rows, source.masses), Masses(target.rows, target.masses)
-                floor = floor_for_classes(*given, epsilon, labels)
-            sides = Masses(moving.rows, shares), Masses(staying.rows, anchor_shares)
+                # The same masses have the same directions, which are then found once.
+                is_same = is_forward and np.array_equal(shares, source.masses)
+                given = sides[0] if is_same else Masses(source.rows, source.masses)
+                floor = floor_for_classes(
+                    given, Masses(target.rows, target.masses), epsilon, labels
+                )
             move = move._replace(debiasing=fit_debiasing(*sides, epsilon, floor))
         keeps_spread = not is_forward if is_option(self.keep_spread, "auto") else self.keep_spread
         if keeps_spread:
