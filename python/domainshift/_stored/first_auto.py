@@ -9,6 +9,13 @@ from sklearn.linear_model import LogisticRegression
 State = dict[str, Any]
 
 
+def nest_wide_map(view_map: State) -> State:
+    """Before version 1, the fields of the map to the wide view stood among the others."""
+    rest = dict(view_map)
+    wide = ("units", "sparse", "centres", "scales", "floor", "wide_centres")
+    return {"wide_map": {name: rest.pop(name) for name in wide}, **rest}
+
+
 def to_blend_of_public_estimators(state: State) -> None:
     state.update(estimator=None, assume="auto", scoring=None, assume_held_out=False)
     if (old := state.pop("_candidates", None)) is None:
@@ -26,14 +33,13 @@ def to_blend_of_public_estimators(state: State) -> None:
         models["class-mix correction"] = _blend(models, plain, shared, np.log(old["mix_ratios"]))
     if old["view_map"] is not None:
         views = shared | {name: state[name] for name in ("domains_", "scaling_", "target_mix_")}
-        views |= {"_view_map": old["view_map"], "_target_code": old["target_code"]}
+        views |= {"_view_map": nest_wide_map(old["view_map"]), "_target_code": old["target_code"]}
         views |= {"scaling": "auto", "target_domain": state["target_domain"], "_sharpness": 1.0}
         rounds = {"n_components": 128, "n_rounds": 8, "n_neighbors": 5}
         models["pseudo-label clusters"] = _restore(
             "domainshift:PseudoLabelClassifier", views | rounds, _model=old["clusters"]
         )
-        wide = ("units", "sparse", "centres", "scales", "floor", "wide_centres")
-        views["_view_map"] = {name: old["view_map"][name] for name in wide}
+        views["_view_map"] = views["_view_map"]["wide_map"]
         models["self-trained ridge"] = _restore(
             "domainshift:SelfTrainedRidgeClassifier", views, _model=old["self_trained"]
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from domainshift._inputs.names import name_array, plain_name
-from domainshift._stored.first_auto import to_blend_of_public_estimators
+from domainshift._stored.first_auto import nest_wide_map, to_blend_of_public_estimators
 
 State = dict[str, Any]
 _VERSION_KEY = "_state_version"
@@ -43,8 +43,10 @@ def _keep_the_output_unscaled(state: State) -> None:
         state["scale_"] = 1.0
 
 
-def _keep_the_probabilities_uncalibrated(state: State) -> None:
+def _nest_the_map_and_stay_uncalibrated(state: State) -> None:
     state["_sharpness"] = 1.0
+    if "_view_map" in state:
+        state["_view_map"] = nest_wide_map(state["_view_map"])
 
 
 def _add_the_settings_of_kmm_and_kliep(state: State) -> None:
@@ -59,7 +61,7 @@ MIGRATIONS: list[dict[str, Callable[[State], None]]] = [
     {
         "DomainEstimator": _name_dates_as_pandas_does,
         "AutoAdaptClassifier": to_blend_of_public_estimators,
-        "PseudoLabelClassifier": _keep_the_probabilities_uncalibrated,
+        "PseudoLabelClassifier": _nest_the_map_and_stay_uncalibrated,
         "ImportanceWeights": _add_the_settings_of_kmm_and_kliep,
         "MSDA": _keep_the_output_unscaled,
         "MDA": _keep_the_scale_of_the_paper,

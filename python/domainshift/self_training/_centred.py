@@ -116,10 +116,9 @@ class Centred(NamedTuple):
         variances = means_and_variances(self.base, groups, n_groups)[1]
         for group in np.unique(groups) if self.has_offsets else ():
             base, left, right = self.take(np.flatnonzero(groups == group))
-            if len(left) > 1:
-                left = left - left.mean(axis=0)
-                extra = (left.T @ left) @ right - 2 * (base.T @ left).T
-                variances[group] += np.einsum("kj,kj->j", right, extra) / len(left)
+            left = left - left.mean(axis=0)
+            extra = (left.T @ left) @ right - 2 * (base.T @ left).T
+            variances[group] += np.einsum("kj,kj->j", right, extra) / len(left)
         return np.maximum(variances, 0)
 
     def dot(self, V: Floats) -> Floats:

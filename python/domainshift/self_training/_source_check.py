@@ -44,7 +44,7 @@ def check_on_source(sample: Sample, views: Views) -> SourceCheck:
         known = class_sums(views, np.where(folds == fold, UNLABELLED, y), sample.n_classes)
         test = np.flatnonzero(folds == fold)
         votes[test] = vote(list(map(Discriminant.of, known)), views.take(test))
-    scores = _ridge_scores(views.wide, y, sample.n_classes)
+    scores = _ridge_scores(views.wide, y, folds, sample.n_classes)
     clusters, ridge = (
         mean_by_class(values.argmax(axis=1) == y, y)
         for values in (votes, scores / (scores.std(axis=0) + TINY))
@@ -61,12 +61,13 @@ def ridge_sharpness(sample: Sample, wide: Centred) -> float:
     """That part of the check alone."""
     picked = by_class(sample.y, _MOST_ROWS)
     y = sample.y[picked]
-    return _sharpness(_ridge_scores(wide.take(picked), y, sample.n_classes), y)
+    scores = _ridge_scores(wide.take(picked), y, ordered_folds(y, _N_FOLDS), sample.n_classes)
+    return _sharpness(scores, y)
 
 
-def _ridge_scores(wide: Centred, y: Integers, n_classes: int) -> Floats:
+def _ridge_scores(wide: Centred, y: Integers, folds: Integers, n_classes: int) -> Floats:
     """Out of fold, and with unit spread."""
-    rows, folds = wide.minus(wide.means(), np.zeros(len(y), np.int64)), ordered_folds(y, _N_FOLDS)
+    rows = wide.minus(wide.means(), np.zeros(len(y), np.int64))
     scores = out_of_fold_ridge(rows, centred_responses(y, n_classes), folds, RIDGE)
     return scores / (scores.std() + TINY)
 

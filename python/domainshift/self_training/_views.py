@@ -62,14 +62,9 @@ class WideMap(NamedTuple):
 
 
 class ViewMap(NamedTuple):
-    """The map from rows to all `Views`. It begins with the fields of a `WideMap`."""
+    """The map from rows to all `Views`."""
 
-    units: Units
-    sparse: bool
-    centres: Floats
-    scales: Floats
-    floor: float
-    wide_centres: Floats
+    wide_map: WideMap
     axes: Floats
     landmarks: Centred
     gamma: float
@@ -77,8 +72,7 @@ class ViewMap(NamedTuple):
     kernel_centres: Floats
 
     def __call__(self, X: Matrix, domains: Integers) -> Views:
-        wide_map = WideMap._make(self[: len(WideMap._fields)])
-        wide, metric = wide_map(X.astype(self.landmarks.base.dtype, copy=False), domains)
+        wide, metric = self.wide_map(X.astype(self.landmarks.base.dtype, copy=False), domains)
         kernel = _kernel_components(metric, self.landmarks, self.gamma, self.nystroem)
         return self.finish(wide, metric, kernel, domains)
 
@@ -128,7 +122,7 @@ def fit_views(sample: Sample, fitted: WideFit, n_components: int) -> tuple[ViewM
     kernel = _kernel_components(metric, landmarks, gamma, nystroem)
 
     kernel_centres = _centres(Centred.plain(kernel), sample, mix)
-    view_map = ViewMap(*wide_map, axes, landmarks, gamma, nystroem, kernel_centres)
+    view_map = ViewMap(wide_map, axes, landmarks, gamma, nystroem, kernel_centres)
     return view_map, view_map.finish(wide, metric, kernel, sample.domains)
 
 
